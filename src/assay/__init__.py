@@ -1,0 +1,1 @@
+"""Assay judges compute kernels: is it right, and how much faster is it?"""

@@ -1,0 +1,13 @@
+"""Errors that stop Assay before it can reach a verdict."""
+
+
+class AssayError(Exception):
+    """Base of every error that Assay raises on purpose."""
+
+
+class UsageError(AssayError):
+    """An option is wrong, or a file cannot be read or is not what it should be."""
+
+
+class MachineError(AssayError):
+    """This machine lacks something that the job needs, or failed while doing it."""

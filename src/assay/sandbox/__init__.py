@@ -1,0 +1,1 @@
+"""Runs untrusted code with nothing to see and nothing to leave behind."""
