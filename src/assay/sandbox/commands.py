@@ -1,0 +1,115 @@
+"""Runs programs, such as compilers, in a sandbox that holds nothing but the files given."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from assay.sandbox.channel import Channel, ChannelError, PeerLate
+from assay.sandbox.policy import Policy
+from assay.sandbox.processes import ForkServer
+from assay.sandbox.supervisor import LOG_BYTES
+
+MAX_FILE_BYTES = 1 << 30
+_SUCCEEDED, _FAILED, _PRESENT, _ABSENT = b"ok", b"failed", b"present", b"absent"
+
+_server = ForkServer(preload=f"{__name__}:_preload")
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    ok: bool
+    timed_out: bool
+    log: str
+    outputs: dict[str, bytes]
+
+
+def warm_up() -> None:
+    """Start the server in the background, for a caller who expects to run commands soon."""
+    _server.start()
+
+
+def run_commands(
+    stages: Sequence[Sequence[Sequence[str]]],
+    *,
+    files: Mapping[str, bytes],
+    outputs: Sequence[str],
+    readable: Sequence[Path] = (),
+    env: Mapping[str, str] | None = None,
+    timeout_s: float,
+) -> CommandResult:
+    """Run the stages in order until one fails, and the commands of a stage side by side.
+
+    They start in a fresh folder that holds `files`. Those of `outputs` that exist afterwards are returned.
+    """
+    policy = Policy(readable=tuple(str(path.absolute()) for path in readable), environment=dict(env or {}))
+    ours, theirs = Channel.pair()
+    with closing(theirs):
+        process = _server.spawn(f"{__name__}:_serve", [theirs.fileno()], policy=policy)
+    ok, timed_out, produced = False, False, {}
+    try:
+        process.wait_until_started()
+        deadline = time.monotonic() + timeout_s
+        order = {"stages": stages, "files": list(files), "outputs": outputs}
+        for payload in (json.dumps(order, default=list).encode(), *files.values()):
+            ours.send(payload, deadline=deadline)
+        succeeded = _receive(ours, deadline) == _SUCCEEDED
+        produced = {
+            name: _receive(ours, deadline) for name in outputs if _receive(ours, deadline) == _PRESENT
+        }
+        ok = succeeded
+    except ChannelError as error:
+        timed_out = isinstance(error, PeerLate)
+    finally:
+        ending = process.end()
+        ours.close()
+    note = f"\nStopped: the limit on {ending.exceeded} was passed." if ending.exceeded else ""
+    return CommandResult(ok, timed_out, ending.log + note, produced)
+
+
+def _receive(channel: Channel, deadline: float | None = None) -> bytes:
+    frame = channel.receive(limit=MAX_FILE_BYTES, deadline=deadline)
+    frame.close()
+    return frame.payload
+
+
+def _preload() -> None:
+    """Importing this module is all that its server needs."""
+
+
+def _serve(descriptor: int) -> None:
+    owner = Channel(descriptor)
+    order = json.loads(_receive(owner))
+    for name in order["files"]:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(_receive(owner))
+    owner.send(_SUCCEEDED if all(map(_run_stage, order["stages"])) else _FAILED)
+    for output in map(Path, order["outputs"]):
+        present = output.is_file() and output.stat().st_size <= MAX_FILE_BYTES
+        owner.send(_PRESENT if present else _ABSENT)
+        if present:
+            owner.send(output.read_bytes())
+
+
+def _run_stage(commands: Sequence[Sequence[str]]) -> bool:
+    with ExitStack() as stack:
+        logs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
+        started = [_start(command, log) for command, log in zip(commands, logs, strict=True)]
+        statuses = [1 if process is None else process.wait() for process in started]
+        for log in logs:
+            os.write(1, os.pread(log.fileno(), LOG_BYTES // 2, 0))
+    return not any(statuses)
+
+
+def _start(command: Sequence[str], log: IO[bytes]) -> subprocess.Popen[bytes] | None:
+    try:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    except OSError as error:
+        os.write(log.fileno(), f"{command[0]}: {error.strerror}\n".encode())
+        return None

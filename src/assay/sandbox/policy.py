@@ -1,0 +1,44 @@
+"""What a sandbox may see and use, and which layers enforce it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+LAYERS = {
+    "pid-namespace": "other processes are invisible",
+    "mount-namespace": "only Python, the toolchain and a private scratch folder exist",
+    "network-namespace": "there is no network device",
+    "ipc-namespace": "System V and POSIX IPC objects are private",
+    "user-namespace": "privileges end at the sandbox",
+    "separate-user": "runs as a user who owns nothing",
+    "landlock": "files are readable or writable only where listed",
+    "seccomp": "no sockets, tracing or escape from being stopped",
+    "resource-limits": "memory, processes, files and output are bounded",
+}
+# Either of the two layers about users serves, and neither is needed where the rest is in force.
+EXPECTED_LAYERS = tuple(layer for layer in LAYERS if layer not in ("user-namespace", "separate-user"))
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def default_memory_bytes() -> int:
+    """Three quarters of what this machine or container has, so that the judge itself survives."""
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in _CGROUP_LIMITS:
+        try:
+            available = min(available, int(Path(path).read_text()))
+        except (OSError, ValueError):
+            continue  # no such controller, or "max"
+    return available * 3 // 4
+
+
+@dataclass(frozen=True)
+class Policy:
+    readable: tuple[str, ...] = ()
+    """Paths to show read-only, besides Python and the toolchain."""
+    gpu: bool = False
+    environment: dict[str, str] = field(default_factory=dict)
+    memory_bytes: int = field(default_factory=default_memory_bytes)
+    scratch_bytes: int = 2 << 30
+    processes: int = 128
+    threads: int = 2048

@@ -1,0 +1,173 @@
+"""The owner's side of a fork server and of the workers that it starts."""
+
+import atexit
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import IO
+
+from assay.errors import MachineError
+from assay.sandbox import visible
+from assay.sandbox.channel import Channel, ChannelError, PeerGone, wait_for_any
+from assay.sandbox.policy import Policy
+from assay.sandbox.supervisor import Ending
+
+_START_TIMEOUT_S = 300.0  # importing torch from a cold network disk can take minutes
+_END_TIMEOUT_S = 60.0
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Process:
+    """A supervised worker. It ends, with all that it started, at `end` or when its owner dies."""
+
+    def __init__(self, control: Channel, greeting: socket.socket, server_log: Callable[[], str]) -> None:
+        self.control = control
+        """Becomes readable when the worker has ended."""
+        self._greeting = greeting
+        self._server_log = server_log
+        self._identity: tuple[int, tuple[str, ...]] | None = None
+        self._ending: Ending | None = None
+
+    @property
+    def group(self) -> int:
+        """The process group that holds the worker and all its descendants."""
+        return self.wait_until_started()[0]
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return self.wait_until_started()[1]
+
+    def wait_until_started(self) -> tuple[int, tuple[str, ...]]:
+        if self._identity is None:
+            self._greeting.settimeout(_START_TIMEOUT_S)
+            text = b""
+            with suppress(TimeoutError, ConnectionError):
+                text, ancillary, _, _ = self._greeting.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
+            if not text:
+                cause = (self.end().log or self._server_log()).strip().rpartition("\n")[2]
+                raise MachineError(f"A worker process could not start: {cause or 'no reason was given'}")
+            self._identity = _CREDENTIALS.unpack(ancillary[0][2])[0], tuple(json.loads(text))
+        return self._identity
+
+    def ask_to_end(self) -> None:
+        self.control.hang_up()
+
+    def end(self, *, grace_s: float = 0.0) -> Ending:
+        """With `grace_s`, a worker that is already dying gets to report its own cause."""
+        if self._ending is None:
+            wait_for_any([self.control], time.monotonic() + grace_s)
+            self.ask_to_end()
+            self._ending = self._await_ending()
+            self.control.close()
+            self._greeting.close()
+        return self._ending
+
+    def _await_ending(self) -> Ending:
+        try:
+            return Ending(
+                **json.loads(self.control.receive(deadline=time.monotonic() + _END_TIMEOUT_S).payload)
+            )
+        except ChannelError:  # the supervisor itself was killed, or the kernel cannot end a process
+            if self._identity:
+                with suppress(ProcessLookupError):
+                    os.killpg(self._identity[0], signal.SIGKILL)
+            return Ending(-signal.SIGKILL, None, "")
+
+
+class ForkServer:
+    """Starts on first use, and again if it has died or its owner has forked. Thread-safe."""
+
+    def __init__(self, *, preload: str = "", environment: Mapping[str, str] | None = None) -> None:
+        """`preload` names a function, as "module:name", that the server calls before any fork."""
+        self._preload = preload
+        self._environment = dict(environment or {})
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], Channel, IO[bytes]] | None = None
+        self._started_with: dict[str, str] = {}
+        atexit.register(self.close)
+        os.register_at_fork(after_in_child=self._forget)
+
+    def start(self) -> None:
+        """Returns at once: the server imports while the caller does something else."""
+        with self._lock:
+            self._ensure_running()
+
+    def spawn(self, entry: str, descriptors: Sequence[int], *, policy: Policy | None) -> Process:
+        """Call `entry`, given as "module:name", with the descriptors. No policy means no sandbox."""
+        control, their_control = Channel.pair()
+        greeting, their_greeting = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        greeting.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        order = json.dumps({"entry": entry, "policy": policy and asdict(policy)}).encode()
+        with self._lock, suppress(PeerGone):  # a dead server shows as a worker that does not start
+            self._ensure_running().send(
+                order, [their_control.fileno(), their_greeting.fileno(), *descriptors]
+            )
+        their_control.close()
+        their_greeting.close()
+        return Process(control, greeting, self._log)
+
+    def close(self) -> None:
+        if self._running:
+            server, requests, log = self._running
+            self._running = None
+            requests.close()
+            server.kill()  # supervisors do not depend on it, and it may still be importing
+            server.wait()
+            log.close()
+
+    def _ensure_running(self) -> Channel:
+        environment = {**visible.clean_environment(), **self._environment}
+        if self._running and self._running[0].poll() is None and environment == self._started_with:
+            return self._running[1]
+        self.close()
+        requests, theirs = Channel.pair()
+        log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the server
+        launcher = (
+            f"import sys; sys.path[:] = {_import_path()!r}; from assay.sandbox.server import main; main()"
+        )
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-c", launcher, str(theirs.fileno()), self._preload],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            cwd="/",
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # Ctrl-C is for the owner, who then ends the workers in order
+        )
+        theirs.close()
+        self._running, self._started_with = (server, requests, log), environment
+        return requests
+
+    def _log(self) -> str:
+        if self._running is None:
+            return ""
+        descriptor = self._running[2].fileno()
+        return os.pread(descriptor, 4096, max(0, os.fstat(descriptor).st_size - 4096)).decode(
+            errors="replace"
+        )
+
+    def _forget(self) -> None:
+        if self._running:
+            self._running[1].close()
+        self._running = None
+        self._lock = threading.Lock()
+
+
+def _import_path() -> list[str]:
+    """The caller's own, so that workers get the same packages, less the folders of its project."""
+    home = str(visible.PACKAGE_FOLDER.parent)
+    installed = [Path(sys.base_prefix, sys.platlibdir), *visible.import_folders()]
+    kept = [entry for entry in sys.path if entry == home or any(map(Path(entry).is_relative_to, installed))]
+    return kept if home in kept else [*kept, home]
