@@ -9,9 +9,26 @@ def find_cxx() -> Path | None:
     """The C++ compiler that torch would use: `$CXX`, else `c++`, else one under its own name."""
     for name in (os.environ.get("CXX"), "c++", "g++", "clang++"):
         if name and (found := shutil.which(name)):
-            # Only the folder is resolved: clang and ccache decide what to be from their own name.
-            path = Path(found).absolute()
-            return path.parent.resolve() / path.name
+            return _past_links(Path(found).absolute())
+    return None
+
+
+def _past_links(path: Path) -> Path:
+    # Links may lead through /etc, which a sandbox cannot see. But clang and ccache
+    # decide what to be from the name they are called by, so that must still say C++.
+    while path.is_symlink() and "++" in path.readlink().name:
+        path = path.parent / path.readlink()
+    return path.parent.resolve() / path.name
+
+
+def find_cuda_home() -> Path | None:
+    """The first toolkit with a compiler and headers: `$CUDA_HOME`, by nvcc on the path, /usr/local/cuda."""
+    homes = [Path(home) for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    if nvcc := shutil.which("nvcc"):
+        homes.append(Path(nvcc).resolve().parent.parent)
+    for home in (*homes, Path("/usr/local/cuda")):
+        if (home / "bin/nvcc").is_file() and (home / "include/cuda_runtime.h").is_file():
+            return home.resolve()
     return None
 
 

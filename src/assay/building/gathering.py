@@ -1,0 +1,207 @@
+"""Turns the arguments of `load` and `load_inline` into a request. Runs in the candidate's process."""
+
+import os
+import re
+import shlex
+import site
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from assay.building.compilers import find_cuda_home
+from assay.building.request import CUDA_SUFFIXES, MAX_REQUEST_BYTES, BuildRequest, SourceFile
+from assay.building.scanning import INCLUDE
+
+Arguments = Mapping[str, Any]
+"""The arguments of torch's function by name, with the defaults filled in."""
+
+_INLINE_CUDA_HEADERS = ["#include <torch/types.h>", "#include <cuda.h>", "#include <cuda_runtime.h>"]
+
+
+@dataclass(frozen=True)
+class Gathered:
+    request: BuildRequest
+    origins: Mapping[str, Path]
+    """Where each file came from. Those made from strings are absent."""
+
+
+def gather_inline(arguments: Arguments) -> Gathered:
+    implicit = not arguments["no_implicit_headers"]
+    cpp = [*(["#include <torch/extension.h>"] if implicit else []), *_as_list(arguments["cpp_sources"])]
+    texts = {"main.cpp": "\n".join([*cpp, *_module_definition(arguments)])}
+    if cuda := _as_list(arguments["cuda_sources"] or []):
+        texts["cuda.cu"] = "\n".join([*(_INLINE_CUDA_HEADERS if implicit else []), *cuda])
+    if arguments["sycl_sources"]:
+        raise ValueError("Assay cannot build SYCL sources.")
+    folder = arguments["build_directory"]
+    return _gather(arguments, texts, [], _absolute(folder) if folder else None)
+
+
+def gather_files(arguments: Arguments) -> Gathered:
+    if arguments["is_python_module"] and arguments["is_standalone"]:
+        raise ValueError("`is_python_module` and `is_standalone` are mutually exclusive.")
+    return _gather(arguments, {}, [_absolute(source) for source in _as_list(arguments["sources"])], None)
+
+
+def _module_definition(arguments: Arguments) -> list[str]:
+    functions = arguments["functions"]
+    if functions is None:
+        return []
+    if not isinstance(functions, str | list | dict):
+        raise ValueError(f"Expected 'functions' to be a list or dict, but was {type(functions)}")
+    docs = functions if isinstance(functions, dict) else {name: name for name in _as_list(functions)}
+    wrap = "torch::wrap_pybind_function({})" if arguments["with_pytorch_error_handling"] else "{}"
+    lines = [f'm.def("{name}", {wrap.format(name)}, "{doc}");' for name, doc in docs.items()]
+    return ["PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {", *lines, "}"]
+
+
+def _gather(
+    arguments: Arguments, inline: Mapping[str, str], sources: Sequence[Path], folder: Path | None
+) -> Gathered:
+    cflags, from_cflags = _split_flags(arguments["extra_cflags"])
+    cuda_cflags, from_cuda_cflags = _split_flags(arguments["extra_cuda_cflags"])
+    named = [_absolute(os.fspath(path).strip()) for path in arguments["extra_include_paths"] or ()]
+    include_dirs = list(dict.fromkeys([*named, *from_cflags, *from_cuda_cflags]))
+    tree = _Tree([path for path in include_dirs if not _is_installed(path)])
+    tree.read(sources, inline.values(), folder)
+    texts = {name: tree.relocate(text, folder, "") for name, text in inline.items()} | tree.texts()
+    units = [*inline, *map(tree.name_of, sources)]
+    with_cuda = arguments["with_cuda"]
+    request = BuildRequest(
+        name=arguments["name"],
+        files=tuple(SourceFile(path=name, text=text) for name, text in texts.items()),
+        units=tuple(units),
+        include_dirs=tuple(
+            filter(
+                None, (str(path) if _is_installed(path) else tree.folder_name(path) for path in include_dirs)
+            )
+        ),
+        cflags=cflags,
+        cuda_cflags=cuda_cflags,
+        ldflags=tuple(_words(arguments["extra_ldflags"])),
+        with_cuda=any(unit.endswith(CUDA_SUFFIXES) for unit in units)
+        if with_cuda is None
+        else bool(with_cuda),
+        arch_list=os.environ.get("TORCH_CUDA_ARCH_LIST", ""),
+        kind="executable"
+        if arguments.get("is_standalone")
+        else "module"
+        if arguments["is_python_module"]
+        else "library",
+    )
+    return Gathered(request, {tree.name_of(path): path for path in tree.files})
+
+
+class _Tree:
+    """The candidate's own files that a build reaches, named alike wherever on the disk they lie."""
+
+    def __init__(self, include_dirs: Sequence[Path]) -> None:
+        self.files: dict[Path, str] = {}
+        self._include_dirs = include_dirs
+        self._used_dirs: set[Path] = set()
+        self._root = Path("/")
+
+    def read(self, sources: Sequence[Path], inline_texts: Iterable[str], inline_folder: Path | None) -> None:
+        pending = [*sources, *(path for text in inline_texts for path in self._included(text, inline_folder))]
+        while pending:
+            path = pending.pop()
+            if path not in self.files:
+                with path.open("rb") as file:
+                    self.files[path] = file.read(MAX_REQUEST_BYTES).decode("utf-8-sig", errors="replace")
+                pending += self._included(self.files[path], path.parent)
+        if self.files:
+            self._root = Path(os.path.commonpath([*(path.parent for path in self.files), *self._used_dirs]))
+
+    def texts(self) -> dict[str, str]:
+        return {
+            self.name_of(path): self.relocate(text, path.parent, os.path.dirname(self.name_of(path)))  # noqa: PTH120
+            for path, text in sorted(self.files.items())
+        }
+
+    def name_of(self, path: Path) -> str:
+        return str("files" / path.relative_to(self._root))
+
+    def folder_name(self, folder: Path) -> str | None:
+        return self.name_of(folder) if folder in self._used_dirs else None
+
+    def relocate(self, text: str, old_folder: Path | None, new_folder: str) -> str:
+        """Point includes that would miss after the move, such as absolute ones, at the copies."""
+
+        def point_at_copy(found: re.Match[str]) -> str:
+            path = self._beside(found, old_folder)
+            if path is None or path not in self.files:
+                return found[0]
+            name = os.path.relpath(self.name_of(path), new_folder or ".")
+            return found[0] if name == found["name"] else f'#include "{name}"'
+
+        return INCLUDE.sub(point_at_copy, text) if self.files else text
+
+    def _included(self, text: str, folder: Path | None) -> list[Path]:
+        paths = (self._beside(found, folder) or self._searched(found) for found in INCLUDE.finditer(text))
+        return [path for path in paths if path is not None]
+
+    def _beside(self, found: re.Match[str], folder: Path | None) -> Path | None:
+        name = Path(found["name"])
+        if name.is_absolute():
+            return _absolute(name) if _is_file(name) and not _is_installed(name) else None
+        if found["open"] == '"' and folder is not None and _is_file(folder / name):
+            return _absolute(folder / name)
+        return None
+
+    def _searched(self, found: re.Match[str]) -> Path | None:
+        for folder in self._include_dirs:
+            if not found["name"].startswith("/") and _is_file(folder / found["name"]):
+                self._used_dirs.add(folder)
+                return _absolute(folder / found["name"])
+        return None
+
+
+def _words(flags: Iterable[str] | None) -> list[str]:
+    # torch joins the flags into a shell command, so "-O3 -g" is two and "" is none.
+    return [word for word in shlex.split(" ".join(flags or ())) if word]
+
+
+def _split_flags(flags: Iterable[str] | None) -> tuple[tuple[str, ...], list[Path]]:
+    """The flags other than -I, and the folders that those name."""
+    others, folders = [], []
+    words = iter(_words(flags))
+    for word in words:
+        if word.startswith("-I"):
+            folders.append(_absolute(word[2:] or next(words, ".")))
+        else:
+            others.append(word)
+    return tuple(others), folders
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | os.PathLike) else list(value)
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _is_file(path: Path) -> bool:
+    # Unlike Path.is_file, this says no when the sandbox forbids the question.
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def _is_installed(path: Path) -> bool:
+    """Whether compilers can see the path for themselves."""
+    return any(path.is_relative_to(root) for root in _installed_roots())
+
+
+@cache
+def _installed_roots() -> list[str | Path]:
+    cuda_home = find_cuda_home()
+    return [
+        "/usr",
+        "/lib",
+        sys.prefix,
+        sys.base_prefix,
+        *site.getsitepackages(),
+        *([cuda_home] if cuda_home else []),
+    ]

@@ -1,0 +1,194 @@
+"""The light route's one-off parts: the bridge library, the headers and what is known about the real ones."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from assay.building import operators, standard_library, survey
+from assay.building.cache import CacheKey, Entry
+from assay.building.scanning import macros_defined
+from assay.building.toolchain import Toolchain
+from assay.errors import MachineError
+from assay.sandbox.commands import run_commands
+
+PACKAGE = Path(__file__).parent
+TIMEOUT_S = 900
+HOST_HEADER = "assay_host.h"
+
+# The real headers that the light ones stand in for.
+MAIN_HEADERS = {
+    "ATen/ATen.h": "aten",
+    "torch/types.h": "types",
+    "torch/extension.h": "extension",
+    "torch/torch.h": "extension",
+}
+STAND_INS = {
+    **MAIN_HEADERS,
+    "ATen/Dispatch.h": "dispatch",
+    "ATen/cuda/CUDAContext.h": "cuda_context",
+    "c10/core/ScalarType.h": "values",
+    "c10/cuda/CUDAException.h": "cuda_errors",
+    "c10/cuda/CUDAGuard.h": "cuda_guard",
+    "c10/cuda/CUDAStream.h": "cuda_stream",
+    "c10/util/ArrayRef.h": "values",
+    "c10/util/Exception.h": "checks",
+    "c10/util/Optional.h": "values",
+    "pybind11/pybind11.h": "binding",
+    "pybind11/stl.h": "binding",
+}
+
+
+class KitError(MachineError):
+    """The light route cannot work with this compiler and torch. The real headers still can."""
+
+
+@dataclass(frozen=True)
+class KitKey(CacheKey):
+    tools: Mapping[str, str]
+    sources_sha256: str
+
+    @property
+    def library(self) -> str:
+        return f"libassay_bridge_{self.digest()[:12]}.so"
+
+
+@dataclass(frozen=True)
+class HostHeaderKey(CacheKey):
+    kit: str
+    optimised: bool
+    """GCC refuses a precompiled header unless both sides agree on this."""
+
+
+@dataclass(frozen=True)
+class Kit:
+    include_dir: Path
+    library: Path
+    survey: survey.Survey
+    _operators: Mapping[str, str]
+
+    @classmethod
+    def read(cls, key: KitKey, entry: Entry) -> "Kit":
+        # A build looks up a few operators of thousands, so each is parsed on use.
+        lines = (line.partition(" ") for line in entry.read("operators.txt").decode().splitlines())
+        return cls(
+            entry.folder / "include",
+            entry.folder / key.library,
+            survey.Survey.model_validate_json(entry.read("survey.json")),
+            {name: overloads for name, _, overloads in lines},
+        )
+
+    def overloads(self, name: str) -> list[operators.Overload]:
+        return [operators.Overload(*fields) for fields in json.loads(self._operators.get(name, "[]"))]
+
+
+def kit_key(toolchain: Toolchain) -> KitKey:
+    generators = [PACKAGE / f"{name}.py" for name in ("kit", "operators", "standard_library", "survey")]
+    return KitKey(toolchain.identity(cuda=False), sha256_of_files((*_native_files(), *generators)))
+
+
+@cache
+def sha256_of_files(paths: tuple[Path, ...]) -> str:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def build_kit(key: KitKey, toolchain: Toolchain) -> dict[str, bytes]:
+    """The files of the kit's cache entry."""
+    try:
+        index = operators.index_operators(toolchain.torch_include)
+        generated = operators.bridge_headers(index)
+    except (OSError, LookupError, ValueError) as error:
+        raise KitError(
+            f"torch {toolchain.torch_version} lays out its operators in an unknown way: {error}"
+        ) from error
+    native = {str(path.relative_to(PACKAGE / "native")): path.read_bytes() for path in _native_files()}
+    headers = {name: text for name, text in native.items() if name.startswith("include/")}
+    sources = {
+        "real.cpp": survey.SOURCE,
+        "light.cpp": standard_library.include_lines(standard_library.ALWAYS) + "#include <assay/values.h>\n",
+        "unit/assay_unit_prelude.h": standard_library.include_lines(standard_library.PRECOMPILED),
+        **{f"unit/{name}": text for name, text in generated.items()},
+    }
+    files = {**native, **{name: text.encode() for name, text in sources.items()}}
+    made = _run(toolchain, _bridge_stages(key, toolchain), files, [key.library, "real.ii", "light.ii"])
+    light_macros = macros_defined(b"\n".join([made["light.ii"], *headers.values()]).decode())
+    facts = survey.survey_headers(
+        made["real.ii"].decode(errors="replace"), light_macros, toolchain.torch_include
+    )
+    return {
+        **headers,
+        **{f"include/{real}": f"#include <assay/{light}.h>\n".encode() for real, light in STAND_INS.items()},
+        key.library: made[key.library],
+        "survey.json": facts.model_dump_json().encode(),
+        "operators.txt": "".join(f"{name} {json.dumps(found)}\n" for name, found in index.items()).encode(),
+    }
+
+
+def build_host_headers(
+    keys: Sequence[HostHeaderKey], kit: Kit, toolchain: Toolchain
+) -> list[dict[str, bytes]]:
+    """The files of each precompiled header's cache entry."""
+    offered = set(standard_library.PRECOMPILED) & set(kit.survey.extension_headers)
+    text = f"{standard_library.include_lines(offered)}#include <assay/dispatch.h>\n".encode()
+    compile_header = [
+        *_compiler(toolchain),
+        "-isystem",
+        str(kit.include_dir),
+        "-x",
+        "c++-header",
+        HOST_HEADER,
+    ]
+    commands = [
+        [*compile_header, *_system_includes(toolchain), "-O2" if key.optimised else "-O0", "-o", key.digest()]
+        for key in keys
+    ]
+    made = _run(toolchain, [commands], {HOST_HEADER: text}, [key.digest() for key in keys], [kit.include_dir])
+    return [{HOST_HEADER: text, f"{HOST_HEADER}.gch": made[key.digest()]} for key in keys]
+
+
+def _bridge_stages(key: KitKey, toolchain: Toolchain) -> list[list[list[str]]]:
+    compiler = [*_compiler(toolchain), "-Iinclude", "-Iunit", *_system_includes(toolchain), "-w"]
+    units = ("core", "operators", "python")
+    compile_units = [[*compiler, "-O1", "-c", f"bridge/{unit}.cpp", "-o", f"{unit}.o"] for unit in units]
+    preprocess = [[*compiler, "-E", "-dD", f"{name}.cpp", "-o", f"{name}.ii"] for name in ("real", "light")]
+    link = [str(toolchain.cxx), "-shared", "-s", "core.o", "operators.o", f"-L{toolchain.torch_dir / 'lib'}"]
+    libraries = ["-lc10", "-ltorch_cpu", "-ltorch_python"]
+    options = [f"-Wl,-soname,{key.library}", "-Wl,-Bsymbolic-functions"]
+    bridge = [*link, "python.o", *libraries, *options, "-o", key.library]
+    # Python's own symbols stay undefined until loading, so the rest is checked by a link without them.
+    check = [*link, *libraries, "-Wl,-z,defs", "-o", "check.so"]
+    return [[*compile_units, *preprocess], [bridge, check]]
+
+
+def _compiler(toolchain: Toolchain) -> list[str]:
+    return [str(toolchain.cxx), "-fPIC", f"-std=c++{toolchain.standard}"]
+
+
+def _system_includes(toolchain: Toolchain) -> list[str]:
+    return [word for folder in toolchain.include_dirs(cuda=False) for word in ("-isystem", str(folder))]
+
+
+def _native_files() -> list[Path]:
+    return sorted(path for path in (PACKAGE / "native").rglob("*") if path.suffix in (".h", ".cpp"))
+
+
+def _run(
+    toolchain: Toolchain,
+    stages: Sequence[Sequence[Sequence[str]]],
+    files: Mapping[str, bytes],
+    outputs: Sequence[str],
+    readable: Sequence[Path] = (),
+) -> dict[str, bytes]:
+    result = run_commands(
+        stages,
+        files=files,
+        outputs=outputs,
+        readable=[*toolchain.readable(), *readable],
+        env=toolchain.environment(),
+        timeout_s=TIMEOUT_S,
+    )
+    if not result.ok or result.outputs.keys() != set(outputs):
+        raise KitError(f"{toolchain.cxx} could not build it:\n{result.log[:4000]}")
+    return result.outputs

@@ -1,0 +1,103 @@
+"""The command lines of a build. They are torch's own, plus the light route's folders and checks."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from assay.building.request import BuildRequest
+from assay.building.toolchain import Toolchain
+
+# A request's paths cannot start with a dot.
+OUTPUT = ".output"
+_NVCC_FLAGS = (
+    *("-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__"),
+    *("-D__CUDA_NO_HALF2_OPERATORS__", "--expt-relaxed-constexpr"),
+)
+
+
+def object_file(index: int) -> str:
+    return f".unit{index}.o"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    request: BuildRequest
+    toolchain: Toolchain
+    arch_flags: Sequence[str]
+
+    @property
+    def can_link(self) -> bool:
+        return not self.request.with_cuda or self.toolchain.torch_cuda is not None
+
+    def compile(self, index: int, light_flags: Sequence[str] = ()) -> list[str]:
+        unit = self.request.units[index]
+        shared = [*self._macros(), *(f"-I{folder}" for folder in self.request.include_dirs), *light_flags]
+        for folder in self.toolchain.include_dirs(cuda=self.request.with_cuda):
+            shared += ["-isystem", str(folder)]
+        own = self._nvcc(shared) if self.request.is_cuda(unit) else self._cxx(shared)
+        return [*own, "-c", unit, "-o", object_file(index)]
+
+    def link(self) -> list[str]:
+        python = [] if self.request.kind == "executable" else ["-ltorch_python"]
+        return self._link([*self._torch_libraries(), "-ltorch", *python])
+
+    def link_light(self, bridge: Path, *, with_cublas: bool) -> list[str]:
+        # The real link leaves cuBLAS undefined, to be found among torch's dependencies on loading.
+        cublas = ["-lcublas", "-lcublasLt"] if with_cublas and self.request.with_cuda else []
+        checks = ["-Wl,-z,defs", "-Wl,-Bsymbolic-functions"]
+        # GNU ld spends most of a second on libtorch's symbols.
+        linker = (
+            ["-fuse-ld=gold"] if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]) else []
+        )
+        return self._link([str(bridge), *self._torch_libraries(), *cublas, *checks, *linker])
+
+    def _macros(self) -> list[str]:
+        macros = [] if self.can_link else ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
+        if self.request.kind != "executable":
+            macros += [f"-DTORCH_EXTENSION_NAME={self.request.name}", "-DTORCH_API_INCLUDE_EXTENSION_H"]
+        return macros
+
+    def _cxx(self, shared: list[str]) -> list[str]:
+        standard = f"-std=c++{self.toolchain.standard}"
+        return [str(self.toolchain.cxx), *shared, "-fPIC", standard, *self.request.cflags]
+
+    def _nvcc(self, shared: list[str]) -> list[str]:
+        flags = self.request.cuda_cflags
+        has_standard = any(flag.startswith("-std=") for flag in flags)
+        return [
+            *(str(self.toolchain.nvcc), "-ccbin", str(self.toolchain.cxx), *shared, *_NVCC_FLAGS),
+            *(*self.arch_flags, "--compiler-options", "-fPIC", *flags),
+            *([] if has_standard else [f"-std=c++{self.toolchain.standard}"]),
+        ]
+
+    def _torch_libraries(self) -> list[str]:
+        return [
+            "-lc10",
+            "-ltorch_cpu",
+            *(["-lc10_cuda", "-ltorch_cuda", "-lcudart"] if self.request.with_cuda else []),
+        ]
+
+    def _link(self, libraries: list[str]) -> list[str]:
+        folders = self.toolchain.library_dirs(cuda=self.request.with_cuda)
+        kind = f"-Wl,-rpath,{folders[0]}" if self.request.kind == "executable" else "-shared"
+        return [
+            *(str(self.toolchain.cxx), *map(object_file, range(len(self.request.units))), kind),
+            *(_by_versioned_name(flag, folders) for flag in (*self.request.ldflags, *libraries)),
+            *(f"-L{folder}" for folder in (*folders, *self._driver_stubs())),
+            *("-o", OUTPUT),
+        ]
+
+    def _driver_stubs(self) -> list[Path]:
+        home = self.toolchain.cuda_home
+        return [home / "lib64/stubs"] if home is not None and self.request.with_cuda else []
+
+
+def _by_versioned_name(flag: str, folders: Sequence[Path]) -> str:
+    """NVIDIA's wheels ship libcublas.so.13 but no libcublas.so, which is what -lcublas looks for."""
+    library = re.fullmatch(r"-l(\w{1,64})", flag)
+    if library is None or any((folder / f"lib{library[1]}.so").exists() for folder in folders):
+        return flag
+    versioned = (path.name for folder in folders for path in sorted(folder.glob(f"lib{library[1]}.so.*")))
+    return next((f"-l:{name}" for name in versioned), flag)

@@ -1,0 +1,57 @@
+"""Facts about the installed torch's real headers, so that the light ones neither offer more nor differ."""
+
+import posixpath
+import re
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from assay.building.scanning import macros_defined, names_in
+
+_DIVIDER = "assay_survey_divider"
+SOURCE = f"#include <ATen/ATen.h>\n{_DIVIDER}\n#include <torch/extension.h>\n"
+_ENTERED_FILE = re.compile(r'^# 1 "(.+)" 1', re.MULTILINE)
+_LINE_MARKER = re.compile(r"^# \d+ .*\n", re.MULTILINE)
+_POSIX_HEADERS = ("unistd.h", "pthread.h")
+
+
+class Survey(BaseModel):
+    aten_headers: list[str]
+    """The standard headers that <ATen/ATen.h> brings."""
+    extension_headers: list[str]
+    oldest_standard: int
+    blas_handle_parameters: str
+    # These two are long and asked about a few times, so they stay as text: searching beats parsing.
+    macros: str
+    """Those that the real headers define and the light ones do not."""
+    names: str
+
+    def only_real_defines(self, macro: str) -> bool:
+        return f" {macro} " in self.macros
+
+
+def survey_headers(real: str, light_macros: frozenset[str], torch_include: Path) -> Survey:
+    """`real` is SOURCE after preprocessing, with its macro definitions and line markers kept."""
+    oldest = re.search(r"__cplusplus < 20(\d\d)", (torch_include / "ATen/ATen.h").read_text())
+    context = (torch_include / "ATen/cuda/CUDAContextLight.h").read_text()
+    handle = re.search(r"getCurrentCUDABlasHandle\((.*)\);", context)
+    return Survey(
+        aten_headers=_standard_headers(real.partition(_DIVIDER)[0]),
+        extension_headers=_standard_headers(real),
+        oldest_standard=int(oldest[1]) if oldest else 17,
+        blas_handle_parameters=handle[1] if handle else "",
+        macros=_as_text(macros_defined(real) - light_macros),
+        names=_as_text(names_in(" ".join(set(_LINE_MARKER.sub("", real).split())))),
+    )
+
+
+def _standard_headers(preprocessed: str) -> list[str]:
+    files = [posixpath.split(path) for path in set(_ENTERED_FILE.findall(preprocessed))]
+    library = min((folder for folder, name in files if name == "vector"), key=len)
+    return sorted(
+        {name for folder, name in files if (folder == library and name[0] != "_") or name in _POSIX_HEADERS}
+    )
+
+
+def _as_text(names: frozenset[str]) -> str:
+    return f" {' '.join(sorted(names))} "
