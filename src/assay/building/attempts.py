@@ -2,11 +2,11 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from assay.building import eligibility, light
+from assay.building import eligibility, light, nvcc
 from assay.building.kit import HOST_HEADER, Kit
 from assay.building.recipes import OUTPUT, Recipe
 from assay.building.request import Route, Status
@@ -38,65 +38,89 @@ def host_header_variant(flags: Sequence[str]) -> bool | None:
 
 
 @dataclass
+class _Plan:
+    compiles: list[list[str]] = field(default_factory=list)
+    joins: list[list[str]] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    readable: list[Path] = field(default_factory=list)
+
+    def add_passes(self, passes: nvcc.Passes) -> None:
+        self.compiles += [passes.device, passes.host]
+        self.joins.append(passes.join)
+        self.files |= passes.files
+
+
+@dataclass
 class Attempts:
     recipe: Recipe
     timeout_s: float
     progress: Callable[[str], None]
     _started: float = field(default_factory=time.monotonic)
 
-    def light_first(self, kit: Kit, host_header_dir: Path | None) -> Outcome:
+    def light_first(self, kit: Kit, host_header_dir: Path | None, *, fall_back: bool) -> Outcome:
+        outcome = self._light_outcome(kit, host_header_dir)
+        return self.full(outcome.fallback_reason) if outcome.fallback_reason and fall_back else outcome
+
+    def _light_outcome(self, kit: Kit, host_header_dir: Path | None) -> Outcome:
         request = self.recipe.request
         texts = request.texts()
         units = [expand(unit, texts, request.include_dirs) for unit in request.units]
         for name, code in zip(request.units, units, strict=True):
             if reason := eligibility.obstacle(code, request.flags_for(name), kit.survey):
-                return self.full(f"{name} {reason}")
+                return Outcome("compile_error", "light", reason, f"{name} {reason}")
         self.progress(f"Compiling {request.name}")
         for generous in (False, True):
             result = self._light(units, kit, host_header_dir, generous=generous)
             if result.ok or result.timed_out:
                 return self._outcome(result, "light")
-        return self.full(_first_error(result.log))
+        return self._outcome(result, "light", _first_error(result.log))
 
     def full(self, reason: str) -> Outcome:
         request = self.recipe.request
         self.progress(f"Compiling {request.name} with torch's full headers, which takes a minute")
         compiles = [self.recipe.compile(index) for index in range(len(request.units))]
-        return self._outcome(self._run([compiles], self.recipe.link(), {}, []), "full", reason)
+        return self._outcome(self._build(_Plan(compiles), self.recipe.link()), "full", reason)
 
     def _light(
         self, units: Sequence[Code], kit: Kit, host_header_dir: Path | None, *, generous: bool
     ) -> CommandResult:
+        """The lean attempt takes every shortcut. The generous one takes none, in case one was at fault."""
         request = self.recipe.request
-        files: dict[str, str] = {}
-        compiles = []
+        plan = _Plan(readable=[kit.library.parent, *([host_header_dir] if host_header_dir else [])])
         for index, code in enumerate(units):
-            headers = light.unit_headers(
-                code, kit, cuda=request.is_cuda(request.units[index]), generous=generous
-            )
-            files |= {f".headers{index}/{name}": text for name, text in headers.files.items()}
-            flags = ["-isystem", f".headers{index}", "-isystem", str(kit.include_dir)]
+            cuda = request.is_cuda(request.units[index])
+            headers = light.unit_headers(code, kit, cuda=cuda, generous=generous)
+            plan.files |= {f".headers{index}/{name}": text for name, text in headers.files.items()}
+            flags = ["-isystem", f".headers{index}", "-isystem", str(kit.include_dir), *headers.flags]
             if headers.takes_host_header and host_header_dir is not None:
                 flags += ["-include", str(host_header_dir / HOST_HEADER)]
-            compiles.append(self.recipe.compile(index, flags))
+            command = self.recipe.compile(index, flags)
+            if cuda and not generous and (passes := self._nvcc_passes(command, index)):
+                plan.add_passes(passes)
+            else:
+                plan.compiles.append(command)
         with_cublas = any(name.startswith("cublas") for code in units for name in code.names)
-        link = self.recipe.link_light(kit.library, with_cublas=with_cublas)
-        readable = [kit.library.parent, *([host_header_dir] if host_header_dir else [])]
-        return self._run([compiles], link, files, readable)
+        link = self.recipe.link_light(
+            kit.library, None if generous else kit.stubs_dir, with_cublas=with_cublas
+        )
+        return self._build(plan, link)
 
-    def _run(
-        self,
-        stages: list[list[list[str]]],
-        link: list[str],
-        files: Mapping[str, str],
-        readable: Sequence[Path],
-    ) -> CommandResult:
+    def _nvcc_passes(self, command: list[str], index: int) -> nvcc.Passes | None:
+        folder = f".nvcc{index}"
+        plan = _Plan(files={f"{folder}/.keep": ""})
+        result = self._run([[nvcc.dry_run(command, folder)]], plan)
+        return nvcc.split_passes(result.log, f"_assay_unit_{index}") if result.ok else None
+
+    def _build(self, plan: _Plan, link: list[str]) -> CommandResult:
+        return self._run([plan.compiles, plan.joins, [link] if self.recipe.can_link else []], plan)
+
+    def _run(self, stages: list[list[list[str]]], plan: _Plan) -> CommandResult:
         toolchain = self.recipe.toolchain
         return run_commands(
-            [*stages, [link]] if self.recipe.can_link else stages,
-            files={name: text.encode() for name, text in {**self.recipe.request.texts(), **files}.items()},
+            [stage for stage in stages if stage],
+            files={name: text.encode() for name, text in (self.recipe.request.texts() | plan.files).items()},
             outputs=[OUTPUT],
-            readable=[*toolchain.readable(), *readable],
+            readable=[*toolchain.readable(), *plan.readable],
             env=toolchain.environment(),
             timeout_s=max(self.timeout_s - (time.monotonic() - self._started), 0.001),
         )

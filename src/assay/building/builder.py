@@ -13,7 +13,7 @@ from assay.building.architectures import arch_flags
 from assay.building.attempts import Attempts, Outcome, host_header_variant
 from assay.building.cache import Cache, CacheKey, Entry, sha256_text
 from assay.building.recipes import Recipe
-from assay.building.request import BuildReport, BuildRequest
+from assay.building.request import BuildReport, BuildRequest, Route
 from assay.building.toolchain import Toolchain
 
 Progress = Callable[[str], None]
@@ -40,6 +40,7 @@ class ExtensionKey(CacheKey):
     """Set only when a flag such as -march=native makes it matter."""
     kit: str
     """Empty when the light route is off."""
+    only: Route | None
     builder_sha256: str
 
 
@@ -48,19 +49,23 @@ def _ignore(_message: str) -> None:
 
 
 class Builder:
-    """Thread-safe. `cuda_arch` is the GPU's, such as "9.0". `light=False` always uses the real headers."""
+    """Thread-safe. `cuda_arch` is the GPU's, such as "9.0".
+
+    `only` forbids the other route, for measuring and testing: a verdict needs both.
+    """
 
     def __init__(
         self,
         cache_dir: Path,
         *,
         cuda_arch: str | None,
-        light: bool = True,
+        only: Route | None = None,
         toolchain: Toolchain | None = None,
     ) -> None:
         self._cache = Cache(cache_dir)
         self._cuda_arch = cuda_arch
-        self._why_not_light = "" if light else "the light route is turned off"
+        self._why_not_light = "the light route is turned off" if only == "full" else ""
+        self._only = only
         self._given_toolchain = toolchain
         self._kits: dict[Path, kit.Kit] = {}
         self.warnings = self._cache.warnings
@@ -123,6 +128,7 @@ class Builder:
             tools=self.toolchain.identity(cuda=request.with_cuda),
             processor=f"{_processor()} {self._cuda_arch}" if is_native else "",
             kit="" if self._why_not_light else self._kit_key.digest(),
+            only=self._only,
             builder_sha256=_builder_sha256(),
         )
 
@@ -153,7 +159,9 @@ class Builder:
                 if optimised is None
                 else self._hold_host_header(held, light_kit, progress, optimised=optimised)
             )
-            outcome = Attempts(recipe, timeout_s, progress).light_first(light_kit, header)
+            outcome = Attempts(recipe, timeout_s, progress).light_first(
+                light_kit, header, fall_back=self._only is None
+            )
         report = BuildReport(
             name=recipe.request.name,
             status=outcome.status,

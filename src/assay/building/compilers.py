@@ -23,7 +23,7 @@ def _past_links(path: Path) -> Path:
 
 def find_cuda_home() -> Path | None:
     """The first toolkit with a compiler and headers: `$CUDA_HOME`, by nvcc on the path, /usr/local/cuda."""
-    homes = [Path(home) for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    homes = [Path(value) for name in ("CUDA_HOME", "CUDA_PATH") if (value := os.environ.get(name))]
     if nvcc := shutil.which("nvcc"):
         homes.append(Path(nvcc).resolve().parent.parent)
     for home in (*homes, Path("/usr/local/cuda")):

@@ -21,7 +21,8 @@ _PLACE = re.compile(
 _KIND = re.compile(r"(?:fatal |catastrophic )?(error|warning)\b")
 _QUOTED_SOURCE = re.compile(r" +\d* \|")
 _NOISE = re.compile(
-    r"In file included from | +from .*:\d+[:,]$|\S+: (In|At) |\d+ errors? detected in|compilation terminated|Remark: "
+    r"In file included from | +from .*:\d+[:,]$|\S+: (In|At) "
+    r"|\d+ errors? detected in|compilation terminated|Remark: "
 )
 
 

@@ -22,11 +22,14 @@ _LIBRARY_MACRO = re.compile(r"_*(AT|C10|TORCH|CUBLAS|CUSPARSE|CUSOLVER)_")
 # These hide text from the scan, turn the real headers' warnings into errors, or change layouts.
 _OPAQUE_FLAG = re.compile(
     r"(^|[,= ])(--?(pre-)?include|-imacros|-Werror|--Werror|-pedantic-errors|-optf|--options-file|@|-x"
-    r"|-fno-(exceptions|rtti)|-fpack-struct|-fabi|-f(un)?signed-char|-D ?_GLIBCXX|-D ?(TORCH|C10|AT)_(?!USE_CUDA_DSA))"
+    r"|-fno-(exceptions|rtti)|-fpack-struct|-fabi|-f(un)?signed-char"
+    r"|-D ?_GLIBCXX|-D ?(TORCH|C10|AT)_(?!USE_CUDA_DSA))"
 )
+_TORCH = r"(?:at|c10|torch|py|pybind11|caffe2)"
 _HAZARDS = {
-    r"\bnamespace (?:\w+ ?= ?)?(?::: ?)?(?:at|c10|torch|py|pybind11|caffe2)\b(?! ?=)": "opens a namespace of torch",
-    r"(?:at|c10|torch) ?:: ?(?:Dimname|Generator|Sym|IListRef|ITensorListRef|_ops|impl)": "names an internal type",
+    rf"\bnamespace (?::: ?)?{_TORCH}\b(?! ?=)": "opens a namespace of torch",
+    r"\bnamespace \w+ ?= ?(?::: ?)?(?:at|c10|torch)\b": "renames a namespace of torch",
+    rf"{_TORCH} ?:: ?(?:Dimname|Generator|Sym|I(?:Tensor)?ListRef|_ops|impl)": "names an internal type",
     r"\b(?:assay|ASSAY)(?:_| ?::)": "uses a name of the light header",
     r"\b__has_include": "asks which headers exist",
     r"# ?include(?:_next)?\b": "computes the name of a header",

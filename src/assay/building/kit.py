@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from assay.building import operators, standard_library, survey
+from assay.building import operators, standard_library, stubs, survey
 from assay.building.cache import CacheKey, Entry
 from assay.building.scanning import macros_defined
 from assay.building.toolchain import Toolchain
@@ -66,6 +66,7 @@ class HostHeaderKey(CacheKey):
 class Kit:
     include_dir: Path
     library: Path
+    stubs_dir: Path
     survey: survey.Survey
     _operators: Mapping[str, str]
 
@@ -76,6 +77,7 @@ class Kit:
         return cls(
             entry.folder / "include",
             entry.folder / key.library,
+            entry.folder / "stubs",
             survey.Survey.model_validate_json(entry.read("survey.json")),
             {name: overloads for name, _, overloads in lines},
         )
@@ -85,7 +87,9 @@ class Kit:
 
 
 def kit_key(toolchain: Toolchain) -> KitKey:
-    generators = [PACKAGE / f"{name}.py" for name in ("kit", "operators", "standard_library", "survey")]
+    generators = [
+        PACKAGE / f"{name}.py" for name in ("kit", "operators", "standard_library", "stubs", "survey")
+    ]
     return KitKey(toolchain.identity(cuda=False), sha256_of_files((*_native_files(), *generators)))
 
 
@@ -120,6 +124,7 @@ def build_kit(key: KitKey, toolchain: Toolchain) -> dict[str, bytes]:
     return {
         **headers,
         **{f"include/{real}": f"#include <assay/{light}.h>\n".encode() for real, light in STAND_INS.items()},
+        **_build_stubs(toolchain),
         key.library: made[key.library],
         "survey.json": facts.model_dump_json().encode(),
         "operators.txt": "".join(f"{name} {json.dumps(found)}\n" for name, found in index.items()).encode(),
@@ -146,6 +151,19 @@ def build_host_headers(
     ]
     made = _run(toolchain, [commands], {HOST_HEADER: text}, [key.digest() for key in keys], [kit.include_dir])
     return [{HOST_HEADER: text, f"{HOST_HEADER}.gch": made[key.digest()]} for key in keys]
+
+
+def _build_stubs(toolchain: Toolchain) -> dict[str, bytes]:
+    folder = toolchain.torch_dir / "lib"
+    names = [name for name in ("libtorch_cpu.so", "libtorch_cuda.so") if (folder / name).exists()]
+    script = 'nm --dynamic --defined-only --portability "$0" > "$1"'
+    tables = _run(
+        toolchain, [[["/bin/sh", "-c", script, str(folder / name), name] for name in names]], {}, names
+    )
+    sources = {f"{name}.s": stubs.stub_assembly(tables[name].decode()).encode() for name in names}
+    link = [str(toolchain.cxx), "-shared", "-nostdlib", "-s"]
+    commands = [[*link, f"{name}.s", f"-Wl,-soname,{name}", "-o", name] for name in names]
+    return {f"stubs/{name}": stub for name, stub in _run(toolchain, [commands], sources, names).items()}
 
 
 def _bridge_stages(key: KitKey, toolchain: Toolchain) -> list[list[list[str]]]:

@@ -1,10 +1,11 @@
 """Writes the part of the light header that differs from one source file to the next."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from assay.building import operators, standard_library
-from assay.building.kit import MAIN_HEADERS, Kit
+from assay.building.kit import MAIN_HEADERS, STAND_INS, Kit
 from assay.building.scanning import Code
 
 _SWITCHES = {
@@ -25,11 +26,23 @@ _CUDA_TYPES = {
     "cuda_bf16.h": re.compile(r"bfloat|BF16"),
 }
 _OF_DTYPE_ONLY = re.compile(r"^k(Half|Float16|F16|BFloat16)$")
+# Parts of what nvcc always includes, by their include guards, and the names that call for them.
+_SKIPPABLE = {
+    "__cuda_cuda_h__": _CUDA_TYPES["cuda.h"],
+    "__TEXTURE_INDIRECT_FUNCTIONS_H__": re.compile(r"^tex(\d|Cube)"),
+    "__SURFACE_INDIRECT_FUNCTIONS_H__": re.compile(r"^surf(\d|Cube)"),
+}
+_SPECIAL_FUNCTIONS_GUARD = "_GLIBCXX_BITS_SPECFUN_H"
+_PLAIN_INCLUDE = re.compile(
+    r"[a-z_]+|(cuda|cuda_runtime|cuda_runtime_api|cuda_fp16|cuda_bf16|device_launch_parameters|math_constants"
+    r"|assert|float|limits|math|stdint|stdio|stdlib|string)\.h"
+)
 
 
 @dataclass(frozen=True)
 class UnitHeaders:
     files: dict[str, str]
+    flags: list[str]
     takes_host_header: bool
     """Whether the precompiled header offers nothing more than this unit's real headers would."""
 
@@ -41,15 +54,26 @@ def unit_headers(code: Code, kit: Kit, *, cuda: bool, generous: bool) -> UnitHea
     chosen, in_use = _operators(code, kit, generous=generous)
     needed = None if generous else standard_library.headers_for(code)
     standard = offered if needed is None else offered & (needed | standard_library.headers_for_types(in_use))
-    switches = [name for name, pattern in _SWITCHES.items() if _mentions(code.names, pattern)]
+    # Another library's header may silently do less when something that it tests for is absent.
+    is_plain = not generous and all(
+        name in STAND_INS or _PLAIN_INCLUDE.fullmatch(name) for name in code.includes
+    )
+    types = _torch_types(code, generous=generous)
+    if cuda:
+        types |= _wanted(_CUDA_TYPES, code.names) if is_plain else set(_CUDA_TYPES)
     prelude = [
         f"#define ASSAY_BLAS_HANDLE_PARAMETERS {kit.survey.blas_handle_parameters}\n",
-        *(f"#define {name}\n" for name in switches),
+        *(f"#define {name}\n" for name in sorted(_wanted(_SWITCHES, code.names))),
         standard_library.include_lines(standard),
-        standard_library.include_lines(_type_headers(code, cuda=cuda, generous=generous)),
+        standard_library.include_lines(types),
     ]
-    files = {"assay_unit_prelude.h": "".join(prelude), **operators.unit_headers(chosen)}
-    return UnitHeaders(files, takes_host_header=has_extension and not cuda and _starts_with_torch(code))
+    can_skip = cuda and is_plain and needed is not None
+    skipped = {_SPECIAL_FUNCTIONS_GUARD, *_SKIPPABLE} - _wanted(_SKIPPABLE, code.names) if can_skip else set()
+    return UnitHeaders(
+        files={"assay_unit_prelude.h": "".join(prelude), **operators.unit_headers(chosen)},
+        flags=[f"-D{guard}" for guard in sorted(skipped)],
+        takes_host_header=has_extension and not cuda and _starts_with_torch(code),
+    )
 
 
 def _operators(code: Code, kit: Kit, *, generous: bool) -> tuple[list[tuple[str, operators.Overload]], str]:
@@ -69,16 +93,18 @@ def _operators(code: Code, kit: Kit, *, generous: bool) -> tuple[list[tuple[str,
     return chosen, "\n".join(in_use)
 
 
-def _type_headers(code: Code, *, cuda: bool, generous: bool) -> set[str]:
-    names = code.names
-    if not any(name.startswith("AT_DISPATCH") for name in names):
-        names = frozenset(name for name in names if not _OF_DTYPE_ONLY.match(name))
-    choices = {**_TORCH_TYPES, **(_CUDA_TYPES if cuda else {})}
-    return {header for header, pattern in choices.items() if generous or _mentions(names, pattern)}
+def _torch_types(code: Code, *, generous: bool) -> set[str]:
+    if generous:
+        return set(_TORCH_TYPES)
+    # kHalf alone is only a number, until a dispatch macro turns it into the type.
+    dispatches = any(name.startswith("AT_DISPATCH") for name in code.names)
+    return _wanted(
+        _TORCH_TYPES, [name for name in code.names if dispatches or not _OF_DTYPE_ONLY.match(name)]
+    )
 
 
-def _mentions(names: frozenset[str], pattern: re.Pattern[str]) -> bool:
-    return any(map(pattern.search, names))
+def _wanted(table: Mapping[str, re.Pattern[str]], names: Collection[str]) -> set[str]:
+    return {item for item, pattern in table.items() if any(map(pattern.search, names))}
 
 
 def _starts_with_torch(code: Code) -> bool:

@@ -9,13 +9,14 @@ ALWAYS = (
 )
 PRECOMPILED = (*ALWAYS, "algorithm", "array", "stdexcept", "string", "string_view", "tuple", "vector")
 
-_MATH = """abs fabs fmax fmin fma fmod sqrt cbrt pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan
-    atan2 sinh cosh tanh erf erfc floor ceil round trunc rint nearbyint lround hypot copysign isnan isinf
-    isfinite signbit lgamma tgamma ldexp frexp"""
+_MATH = """abs fabs fmax fmin fma fmod sqrt cbrt pow exp exp2 expm1 log log2 log10 log1p sin cos tan
+    asin acos atan atan2 sinh cosh tanh erf erfc floor ceil round trunc rint nearbyint lround hypot copysign
+    isnan isinf isfinite signbit lgamma tgamma ldexp frexp"""
 _BASICS = """size_t ptrdiff_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t uintptr_t
-    memcpy memset memmove printf fprintf malloc free exit abort numeric_limits move forward swap pair make_pair
-    optional nullopt make_optional initializer_list is_same is_same_v enable_if enable_if_t conditional
-    conditional_t is_floating_point is_floating_point_v is_integral is_integral_v decay_t integral_constant"""
+    memcpy memset memmove printf fprintf malloc free exit abort numeric_limits move forward swap pair
+    make_pair optional nullopt make_optional initializer_list is_same is_same_v enable_if enable_if_t decay_t
+    conditional conditional_t is_floating_point is_floating_point_v is_integral is_integral_v
+    integral_constant"""
 _NAMES_BY_HEADER = {
     "utility": f"{_MATH} {_BASICS}",
     "algorithm": "min max clamp fill fill_n copy copy_n sort reverse min_element max_element",
