@@ -11,3 +11,11 @@ class UsageError(AssayError):
 
 class MachineError(AssayError):
     """This machine lacks something that the job needs, or failed while doing it."""
+
+
+class ProblemError(AssayError):
+    """The problem's own code fails, or asks for something that cannot be judged."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.detail = detail

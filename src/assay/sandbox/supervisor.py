@@ -113,7 +113,7 @@ class Supervisor:
         members = list(self._members())
         if len(members) > self._policy.processes:
             return "processes"
-        if sum(map(_private_bytes, members)) > self._policy.memory_bytes:
+        if sum(map(_resident_bytes, members)) > self._policy.memory_bytes:
             return "memory"
         if self._scratch_on_host and _tree_bytes(self._scratch_on_host) > self._policy.scratch_bytes:
             return "scratch"
@@ -146,12 +146,13 @@ def _children() -> list[int]:
         return []
 
 
-def _private_bytes(pid: int) -> int:
+def _resident_bytes(pid: int) -> int:
+    """Without mapped files, which the kernel can drop."""
     try:
-        _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
-    except (OSError, ValueError):
+        lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
+    except OSError:
         return 0  # it has just ended
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith((b"RssAnon:", b"RssShmem:")))
 
 
 def _tree_bytes(root: Path) -> int:

@@ -1,0 +1,219 @@
+"""Decides whether one call's outputs are right. The dearer steps run only when the cheaper ones object."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import torch
+
+from assay.checks import comparison
+from assay.checks.comparison import Comparison, RowValues, compare, row_errors, row_maximum
+from assay.checks.pieces import LEAST_ROW
+from assay.checks.probes import STOCK, Probe
+from assay.checks.ties import SelectionRecorder
+from assay.checks.tolerance import Tolerance, Tolerances
+
+Outputs = Mapping[str, torch.Tensor]
+
+_NUDGED_RUNS = 2
+# A step function after a sum flips in a few places for any rounding, and two nudges may miss those.
+_NUDGES_FOR_RARE_FLIPS = (1, 2, 2, 4, 4, 8)
+_RARE = 0.02
+_MOST_NOISY_ROWS = 0.1
+_SCALE_DRAWS = 4
+_TF32_ERROR = 0.03
+_TIE_WIDTH = 0.1
+"""Values count as tied within this share of the tolerance."""
+
+
+class Reruns(Protocol):
+    """The reference, run again by the referee on the inputs of the call being checked."""
+
+    def in_float64(self) -> Outputs | None:
+        """None where it cannot run."""
+
+    def nudged(self, amount: float, attempt: int) -> Outputs | None: ...
+
+    def on_other_draw(self, attempt: int) -> Outputs | None: ...
+
+
+class Finding(Enum):
+    RIGHT = "right"
+    UNDECIDED = "undecided"
+    """On these inputs the reference's own error is too large to tell."""
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    output: str
+    comparison: Comparison
+
+
+@dataclass
+class _Doubt:
+    """One output that has not been cleared yet."""
+
+    name: str
+    reference: torch.Tensor
+    actual: torch.Tensor
+    tolerance: Tolerance
+    truth: torch.Tensor
+    latest: Comparison
+    least_scale: float = 0.0
+
+    def cleared(self, noise: RowValues | None = None) -> bool:
+        self.latest = compare(
+            self.truth,
+            self.actual,
+            self.tolerance,
+            reference=self.reference,
+            noise=noise,
+            least_scale=self.least_scale,
+        )
+        return not self.latest.mismatched
+
+    def errors_of(self, run: torch.Tensor) -> RowValues:
+        return row_errors(self.truth, run, self.tolerance)
+
+    def noisy_share(self, errors: RowValues, limit: float) -> float:
+        scales = comparison.row_scales(self.truth, self.least_scale)
+        return comparison.share_of_rows_above(errors, scales, limit, self.tolerance.absolute)
+
+
+def check(
+    expected: Outputs, actual: Outputs, probe: Probe, tolerances: Tolerances, reruns: Reruns | None
+) -> Finding | Mismatch:
+    """The outputs agree in names, shapes and types. Without `reruns`, the plain comparison decides."""
+    doubts = []
+    for name, reference in expected.items():
+        tolerance = tolerances.of(reference.dtype, probe)
+        if not comparison.certainly_close(reference, actual[name], tolerance):
+            doubts.append(_Doubt(name, reference, actual[name], tolerance, reference, Comparison(0)))
+    doubts = [doubt for doubt in doubts if not doubt.cleared()]
+    if doubts and reruns is not None:
+        return _second_opinion(doubts, probe, tolerances, reruns)
+    return Mismatch(doubts[0].name, doubts[0].latest) if doubts else Finding.RIGHT
+
+
+def _second_opinion(
+    doubts: list[_Doubt], probe: Probe, tolerances: Tolerances, reruns: Reruns
+) -> Finding | Mismatch:
+    has_indices = any(_is_exact(doubt.reference) for doubt in doubts)
+    selections = SelectionRecorder()
+    with selections if has_indices else nullcontext():
+        truths = reruns.in_float64() or {}
+    finding = Finding.RIGHT
+    for doubt in doubts:
+        doubt.truth = truths.get(doubt.name, doubt.reference)
+        if _is_exact(doubt.reference):
+            outcome = _settle_exact(doubt, selections, tolerances, reruns)
+        else:
+            outcome = _settle_float(doubt, probe, tolerances, reruns)
+        if outcome is None:
+            return Mismatch(doubt.name, doubt.latest)
+        finding = Finding.UNDECIDED if outcome is Finding.UNDECIDED else finding
+    return finding
+
+
+def _is_exact(tensor: torch.Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex())
+
+
+def _settle_float(doubt: _Doubt, probe: Probe, tolerances: Tolerances, reruns: Reruns) -> Finding | None:
+    if doubt.truth is not doubt.reference and _close_to_truth(doubt):
+        return Finding.RIGHT
+    if doubt.tolerance.elementwise:
+        return None
+    own_error = doubt.errors_of(doubt.reference)
+    if not doubt.noisy_share(own_error, _TF32_ERROR) and doubt.cleared(own_error):
+        return Finding.RIGHT
+    if doubt.reference.numel() < LEAST_ROW:
+        doubt.least_scale = _typical_size(doubt.name, reruns.on_other_draw)
+    nudged = [
+        run[doubt.name]
+        for attempt in range(_NUDGED_RUNS)
+        if (run := reruns.nudged(tolerances.nudge, attempt))
+    ]
+    if nudged and _truth_is_another_function(doubt, own_error, nudged[0]):
+        doubt.truth = doubt.reference
+        own_error = doubt.errors_of(doubt.reference)
+    sensitivity = [torch.zeros_like(rows) for rows in own_error]
+    while nudged:
+        sensitivity = row_maximum(sensitivity, doubt.errors_of(nudged.pop()))
+    noise = row_maximum(own_error, sensitivity)
+    if probe is not STOCK and doubt.noisy_share(sensitivity, doubt.tolerance.noise_limit) > _MOST_NOISY_ROWS:
+        return Finding.UNDECIDED
+    if doubt.cleared(noise) or _cleared_by_more_nudges(doubt, noise, tolerances, reruns):
+        return Finding.UNDECIDED if doubt.latest.zeros_would_pass else Finding.RIGHT
+    return None
+
+
+def _close_to_truth(doubt: _Doubt) -> bool:
+    """Rounding the truth first costs a thousandth of the tolerance, and most of the time of `compare`."""
+    quick = doubt.reference.dtype is torch.float32 and doubt.tolerance.relative >= 1e-5
+    return (
+        quick and comparison.certainly_close(doubt.truth.float(), doubt.actual, doubt.tolerance)
+    ) or doubt.cleared()
+
+
+def _truth_is_another_function(doubt: _Doubt, own_error: RowValues, nudged: torch.Tensor) -> bool:
+    """A steady reference that is far from its float64 twin depends on the type: an epsilon, a random draw."""
+    spread = row_errors(doubt.reference, nudged, doubt.tolerance)
+    limit = max(_TF32_ERROR, doubt.tolerance.noise_limit)
+    return (
+        doubt.noisy_share(own_error, 4 * limit) > 0.5 and doubt.noisy_share(spread, limit) < _MOST_NOISY_ROWS
+    )
+
+
+def _cleared_by_more_nudges(doubt: _Doubt, noise: RowValues, tolerances: Tolerances, reruns: Reruns) -> bool:
+    for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS, _NUDGED_RUNS):
+        if doubt.latest.mismatched > _RARE * doubt.latest.elements or doubt.latest.non_finite:
+            return False
+        if (run := reruns.nudged(factor * tolerances.nudge, attempt)) is None:
+            return False
+        # Only jumps count: the smooth response to a larger nudge must not loosen the rule.
+        scales = comparison.row_scales(doubt.truth)
+        errors = zip(doubt.errors_of(run[doubt.name]), scales, strict=True)
+        noise = row_maximum(
+            noise, [error * (error > doubt.tolerance.noise_limit * scale) for error, scale in errors]
+        )
+        if doubt.cleared(noise):
+            return True
+    return False
+
+
+def _typical_size(name: str, other_draw: Callable[[int], Outputs | None]) -> float:
+    """A sum that cancels is sometimes near zero by chance, while its error stays as it is."""
+    runs = [run[name].flatten() for attempt in range(_SCALE_DRAWS) if (run := other_draw(attempt))]
+    return float(comparison.row_scales(torch.cat(runs)[None])[0].max()) if runs else 0.0
+
+
+def _settle_exact(
+    doubt: _Doubt, selections: SelectionRecorder, tolerances: Tolerances, reruns: Reruns
+) -> Finding | None:
+    """Integers must be equal, except where they hang on floats that are tied within rounding."""
+    if doubt.cleared():
+        return Finding.RIGHT
+    if values := selections.values_at(doubt.truth, doubt.actual):
+        rule = tolerances.of(torch.float32, STOCK)
+        tied = compare(*values, Tolerance(_TIE_WIDTH * rule.relative, rule.absolute))
+        if tied.mismatched:
+            doubt.latest = _at_positions(doubt, torch.cat(tied.positions))
+        return None if tied.mismatched else Finding.RIGHT
+    excused = (doubt.actual == doubt.truth) | (doubt.actual == doubt.reference)
+    for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS):
+        if run := reruns.nudged(4 * factor * tolerances.nudge, attempt):
+            excused |= doubt.actual == run[doubt.name]
+        if excused.all():
+            return Finding.RIGHT
+    return None
+
+
+def _at_positions(doubt: _Doubt, positions: torch.Tensor) -> Comparison:
+    """The comparison of the indices themselves, without those that a tie excuses."""
+    positions = positions.to(doubt.truth.device)
+    blamed = doubt.truth.flatten().index_copy(0, positions, doubt.actual.flatten()[positions])
+    result = compare(doubt.truth, blamed.view(doubt.truth.shape), doubt.tolerance)
+    return result if result.mismatched else doubt.latest

@@ -1,0 +1,186 @@
+"""Runs a problem's own input function on the device, straight into the arena, with a probe's values."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from assay import nesting
+from assay.checks.pieces import pieces
+from assay.checks.probes import Probe
+from assay.checks.randomness import seed_everything
+from assay.errors import ProblemError
+from assay.memory.layout import Layout
+
+_IN_PLACE_TWIN = {torch.rand: torch.Tensor.uniform_, torch.randn: torch.Tensor.normal_}
+_FLOAT_DRAWS = {
+    *_IN_PLACE_TWIN,
+    *_IN_PLACE_TWIN.values(),
+    *(torch.rand_like, torch.randn_like, torch.normal, torch.nn.init.uniform_, torch.nn.init.normal_),
+}
+_TO_PYTHON = {torch.Tensor.item, torch.Tensor.tolist, torch.Tensor.__float__, torch.Tensor.__int__}
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Names the inputs of one call."""
+
+    probe: Probe
+    seed: int
+    nudge: float = 0.0
+    """Each float is then lowered by a random share of up to this."""
+    nudged_input: int | None = None
+    """The only input to nudge."""
+
+
+class InputSource:
+    def __init__(
+        self,
+        function: Callable[[], Sequence[object]],
+        device: torch.device,
+        dtype: torch.dtype,
+        *,
+        on_device: bool,
+    ) -> None:
+        """Floats become `dtype`; other tensors are never cast. Off the device no draw is replaced."""
+        self._function = function
+        self._device = device
+        self._dtype = dtype
+        self._drawn_on = device if on_device else torch.device("cpu")
+        self._hooked = on_device
+        try:
+            tracer, self.skeleton, tensors = self._trace()
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # it may use NumPy or a tensor of the host's; if it is broken, it fails again
+            if self._drawn_on.type == "cpu":
+                raise
+            self._drawn_on = torch.device("cpu")
+            tracer, self.skeleton, tensors = self._trace()
+        self.layouts = tuple(map(self._layout, tensors))
+        self._kept = tracer.kept
+        self._unchanged = tracer.unchanged_draws(tensors) if self._drawn_on == device else {}
+        self.can_probe = on_device and tracer.count > len(tracer.kept)
+
+    def fill(self, draw: Draw, destination: Sequence[torch.Tensor]) -> nesting.Skeleton:
+        direct = {number: destination[position] for number, position in self._unchanged.items()}
+        skeleton, tensors = self._run(draw.seed, _Replacer(draw.probe, self._kept, direct))
+        if [tensor.shape for tensor in tensors] != [tensor.shape for tensor in destination]:
+            raise ProblemError("The problem's inputs change their shape from one draw to the next.")
+        for position, (drawn, slot) in enumerate(zip(tensors, destination, strict=True)):
+            if drawn is not slot:
+                slot.copy_(drawn)
+            if draw.nudge and draw.nudged_input in (None, position):
+                nudge_(slot, draw.nudge)
+        return skeleton
+
+    def _trace(self) -> tuple["_Tracer", nesting.Skeleton, list[torch.Tensor]]:
+        tracer = _Tracer()
+        return tracer, *self._run(0, tracer)
+
+    def _run(self, seed: int, mode: TorchFunctionMode) -> tuple[nesting.Skeleton, list[torch.Tensor]]:
+        seed_everything(seed)
+        with torch.no_grad(), self._drawn_on, mode if self._hooked else nullcontext():
+            arguments = list(self._function())
+        tensors: list[torch.Tensor] = []
+        try:
+            skeleton = nesting.take_apart(arguments, tensors)
+        except nesting.Unsupported as error:
+            raise ProblemError(f"The problem's inputs hold {error}, which Assay cannot pass on.") from None
+        if any(tensor.layout != torch.strided or tensor.is_quantized for tensor in tensors):
+            raise ProblemError(
+                "The problem's inputs are sparse or quantised tensors, which Assay cannot pass on."
+            )
+        return skeleton, tensors
+
+    def _layout(self, tensor: torch.Tensor) -> Layout:
+        cast = tensor.is_floating_point() and tensor.element_size() > 1
+        return Layout.of(torch.empty_like(tensor, device="meta", dtype=self._dtype if cast else tensor.dtype))
+
+
+def nudge_(tensor: torch.Tensor, amount: float) -> None:
+    """Towards zero only, so that a probability stays one."""
+    if tensor.is_floating_point() and tensor.element_size() > 1:
+        for piece in pieces(tensor.shape):
+            part = tensor[piece.index]
+            part.addcmul_(part, torch.rand_like(part), value=-amount)
+
+
+def _is_draw(function: object, result: object) -> bool:
+    return function in _FLOAT_DRAWS and isinstance(result, torch.Tensor)
+
+
+def _tensors_in(values: object) -> Iterator[torch.Tensor]:
+    if isinstance(values, torch.Tensor):
+        yield values
+    elif isinstance(values, list | tuple):
+        for value in values:
+            yield from _tensors_in(value)
+
+
+class _Tracer(TorchFunctionMode):
+    """Follows each draw to learn which may be replaced, and which become inputs as they are."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.count = 0
+        self.kept: set[int] = set()
+        """Scalars, and draws that become integers, masks or Python numbers."""
+        self._origins = WeakTensorKeyDictionary()
+        self._fresh = WeakTensorKeyDictionary()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        operands = list(_tensors_in([args, list((kwargs or {}).values())]))
+        origins: set[int] = set().union(*(self._origins.get(operand, ()) for operand in operands))
+        if _is_draw(func, result):
+            origins = self._note_draw(func, result)
+        for tensor in _tensors_in(args[0] if func is torch.Tensor.__setitem__ else result):
+            self._origins[tensor] = origins
+            if not (tensor.is_floating_point() or tensor.is_complex()):
+                self.kept |= origins
+        if func in _TO_PYTHON:
+            self.kept |= origins
+        return result
+
+    def unchanged_draws(self, inputs: Sequence[torch.Tensor]) -> dict[int, int]:
+        """For each draw that is an input just as it was drawn, that input's position."""
+        return {
+            self._fresh[tensor][0]: position
+            for position, tensor in enumerate(inputs)
+            if tensor in self._fresh and self._fresh[tensor][1] == tensor._version
+        }
+
+    def _note_draw(self, func: Any, result: torch.Tensor) -> set[int]:
+        number, self.count = self.count, self.count + 1
+        if result.numel() <= 1 or not result.is_floating_point():
+            self.kept.add(number)
+        elif func in _IN_PLACE_TWIN:
+            self._fresh[result] = (number, result._version)
+        return {number}
+
+
+class _Replacer(TorchFunctionMode):
+    def __init__(self, probe: Probe, kept: set[int], direct: Mapping[int, torch.Tensor]) -> None:
+        super().__init__()
+        self._probe = probe
+        self._kept = kept
+        self._direct = direct
+        self._count = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in _FLOAT_DRAWS:
+            return func(*args, **(kwargs or {}))
+        number, self._count = self._count, self._count + 1
+        replaced = self._probe.shape is not None and number not in self._kept
+        if number in self._direct and func in _IN_PLACE_TWIN:
+            result = self._direct[number] if replaced else _IN_PLACE_TWIN[func](self._direct[number])
+        else:
+            result = func(*args, **(kwargs or {}))
+        if replaced:
+            self._probe.fill(result)
+        return result

@@ -1,0 +1,73 @@
+"""Families of input values that show faults which stock inputs hide."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+_OUTLIERS = 8
+
+
+@dataclass(frozen=True)
+class Probe:
+    id: str
+    description: str
+    shape: Callable[[torch.Tensor], object] | None
+    """Changes standard normal values in place. None keeps the problem's own draws."""
+    least_tolerance: float = 1e-2
+    """Extreme values cost a right kernel digits, while the faults that they show are gross."""
+
+    def fill(self, tensor: torch.Tensor) -> None:
+        if self.shape:
+            self.shape(tensor.normal_())
+
+
+def _edges(factor: float) -> Callable[[torch.Tensor], None]:
+    """A lost tail vanishes in a long sum unless the tail is large."""
+
+    def enlarge(z: torch.Tensor) -> None:
+        for axis in (axis for axis, size in enumerate(z.shape) if size >= 4):
+            z.select(axis, 0).normal_(std=factor)
+            z.select(axis, -1).normal_(std=factor)
+
+    return enlarge
+
+
+def _sparse(z: torch.Tensor) -> None:
+    z.masked_fill_(torch.empty_like(z, dtype=torch.bool).bernoulli_(0.9), 0)
+
+
+def _mixed_scales(z: torch.Tensor) -> None:
+    scales = torch.logspace(-2, 2, len(z), device=z.device)[torch.randperm(len(z), device=z.device)]
+    z.mul_(scales.view(-1, *[1] * (z.dim() - 1)))
+
+
+def _outliers(z: torch.Tensor) -> None:
+    """Large enough to move the mean of everything, so that no element may be skipped."""
+    size = min(max(z.numel() ** 0.5, 8.0), torch.finfo(z.dtype).max ** 0.25)
+    places = torch.randint(z.numel(), (_OUTLIERS,), device=z.device)
+    z.put_(places, torch.randn(_OUTLIERS, device=z.device, dtype=z.dtype) * size)
+
+
+STOCK = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
+# The scale varies so that an average over many elements cannot be remembered.
+SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
+OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers)
+
+VALUE_PROBES = (
+    SIGNED,
+    Probe("wide", "inputs around ±8", lambda z: z.mul_(8)),
+    Probe("huge", "inputs around ±100", lambda z: z.mul_(100)),
+    # These two leave little variance, which one-pass formulas and sequential sums find only roughly.
+    Probe("tiny", "inputs around ±0.001", lambda z: z.mul_(0.001), 0.1),
+    Probe("near-one", "inputs close to 1", lambda z: z.mul_(0.01).add_(1), 0.1),
+    Probe("offset", "inputs around 10", lambda z: z.add_(10)),
+    Probe("negative", "negative inputs", lambda z: z.abs_().add_(0.1).neg_()),
+    Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120)),
+    Probe("sparse", "inputs that are 90% zeros", _sparse),
+    Probe("edges", "inputs with large first and last elements", _edges(30)),
+    Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4)),
+    Probe("mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales),
+    OUTLIERS,
+)

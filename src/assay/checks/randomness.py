@@ -1,0 +1,69 @@
+"""Seeds, and the switch that takes dropout out of a model."""
+
+import functools
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+import torch
+from torch.nn import functional
+
+_DROPOUT_FUNCTIONS = [name for name in dir(functional) if "dropout" in name and not name.startswith("_")]
+_LAYERS_WITH_A_RATE = (torch.nn.RNNBase, torch.nn.MultiheadAttention)
+
+
+def seed_everything(seed: int) -> None:
+    seed_torch(seed)
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+
+
+def seed_torch(seed: int) -> None:
+    if torch.cuda.is_initialized():  # ten times quicker than manual_seed, which visits every back end
+        torch.default_generator.manual_seed(seed)
+        torch.cuda.default_generators[0].manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
+
+
+def switch_off_dropout_layers(model: torch.nn.Module) -> bool:
+    """Returns whether there was any. Unlike `eval`, this leaves batch norm as the problem has it."""
+    found = False
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.modules.dropout._DropoutNd) and layer.p:
+            layer.p, found = 0.0, True
+        elif isinstance(layer, _LAYERS_WITH_A_RATE) and layer.dropout:
+            layer.dropout, found = 0.0, True
+    return found
+
+
+class DropoutFunctions:
+    """Takes the place of `torch.nn.functional.dropout` and its kin, for rates written into `forward`."""
+
+    def __init__(self) -> None:
+        self.enabled = True
+        self.suppressed = False
+        """Whether a call was ever made with dropout that would have had an effect."""
+        for name in _DROPOUT_FUNCTIONS:
+            setattr(functional, name, self._wrap(getattr(functional, name), "alpha" not in name))
+
+    def _wrap(self, original: Callable[..., torch.Tensor], trains: bool) -> Callable[..., torch.Tensor]:
+        @functools.wraps(original)
+        def dropout(
+            input: torch.Tensor, p: float = 0.5, training: bool = trains, inplace: bool = False
+        ) -> Any:
+            if training and p and not self.enabled:
+                self.suppressed, p = True, 0.0
+            return original(input, p, training, inplace)
+
+        return dropout
+
+
+@functools.cache
+def dropout_functions() -> DropoutFunctions:
+    return DropoutFunctions()
+
+
+def dropout_was_suppressed() -> bool:
+    return bool(dropout_functions.cache_info().currsize) and dropout_functions().suppressed

@@ -1,0 +1,68 @@
+"""How far a right answer may lie from the truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from assay.checks.probes import Probe
+
+NOISE_FACTOR = 8
+"""A candidate may err this many times as much as the reference does."""
+
+_RELATIVE = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 2.0**-8, torch.bfloat16: 2.0**-5}
+_TF32_RELATIVE = 2.0**-8
+_TF32_NUDGE = 2.0**-11
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """`relative * max(|truth|, row RMS) + absolute`, before the reference's own error is added."""
+
+    relative: float
+    absolute: float
+    elementwise: bool = False
+    """The user's own rule: no row scale, and nothing added."""
+    rounding: float = 0.0
+    """The share of the reference's error that only comes from storing it in a narrow type."""
+    noise_limit: float = 1e-3
+    """A probe does not count where the reference's own error passes this share of the scale."""
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """The rule for one workload."""
+
+    input_types: Sequence[torch.dtype]
+    allow_tf32: bool = False
+    rtol: float | None = None
+    atol: float | None = None
+
+    @property
+    def nudge(self) -> float:
+        """Small enough to be rounding, large enough to change every rounding that follows."""
+        if self.allow_tf32:
+            return 2 * _TF32_NUDGE
+        return 2 * max((torch.finfo(dtype).eps for dtype in self._wide_inputs()), default=0.0)
+
+    def of(self, dtype: torch.dtype, probe: Probe) -> Tolerance:
+        dtype = dtype.to_real()
+        if not dtype.is_floating_point:
+            return Tolerance(0.0, 0.0)
+        if self.rtol is not None and self.atol is not None:
+            return Tolerance(self.rtol, self.atol, elementwise=True)
+        info = torch.finfo(dtype)
+        natural = max(_RELATIVE.get(kind, torch.finfo(kind).eps) for kind in (dtype, *self._wide_inputs()))
+        natural = max(natural, _TF32_RELATIVE if self.allow_tf32 else 0.0)
+        # Flushing to zero is usual in float32. In float16 it would swallow a whole softmax.
+        smallest = info.tiny if info.tiny < 1e-30 else info.tiny * info.eps
+        return Tolerance(
+            relative=max(natural if self.rtol is None else self.rtol, probe.least_tolerance),
+            absolute=smallest + (self.atol or 0.0),
+            rounding=info.eps / 2 if dtype.itemsize < 4 else 0.0,
+            noise_limit=max(1e-3, 2 * natural),
+        )
+
+    def _wide_inputs(self) -> list[torch.dtype]:
+        """Eight-bit inputs are exact as given, and are summed in a wider type."""
+        return [dtype for dtype in self.input_types if dtype in _RELATIVE]

@@ -1,0 +1,59 @@
+"""Recognises KernelBench files, without running them."""
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from assay.errors import UsageError
+from assay.formats.constants import assignments, check_literals
+from assay.problem import Precision, Problem, Source, Workload
+
+NAME = "kernelbench"
+
+
+def recognises(source: Source) -> bool:
+    """True for a candidate too, so that swapped arguments get a message of their own."""
+    return any(_defines(source, name) for name in ("Model", "ModelNew", "get_inputs"))
+
+
+def read(problem: Source, candidate: Source, precision: Precision, constants: Mapping[str, str]) -> Problem:
+    _check_roles(problem, candidate)
+    check_literals(constants)
+    # A problem that does not parse is reported with its line when it is run.
+    with suppress(SyntaxError, RecursionError, MemoryError):
+        _check_names(problem, constants)
+    return Problem(
+        format=NAME,
+        source=problem,
+        workloads=(Workload(id="forward"),),
+        precision=precision,
+        constants=dict(constants),
+    )
+
+
+def _defines(source: Source, name: str) -> bool:
+    return bool(
+        re.search(rf"^[ \t]*(?:(?:class|def)[ \t]+{name}\b|{name}[ \t]*=)", source.text, re.MULTILINE)
+    )
+
+
+def _check_roles(problem: Source, candidate: Source) -> None:
+    if not _defines(problem, "ModelNew"):
+        return
+    if _defines(candidate, "get_inputs") and not _defines(candidate, "ModelNew"):
+        raise UsageError(
+            f"The arguments are swapped: {problem.name} is a candidate and {candidate.name} a problem. "
+            "Give the problem first."
+        )
+    if not _defines(problem, "get_inputs"):
+        raise UsageError(f"{problem.name} is a candidate, not a problem: it has ModelNew and no get_inputs.")
+
+
+def _check_names(problem: Source, constants: Mapping[str, str]) -> None:
+    if not constants:
+        return
+    known = assignments(ast.parse(problem.text))
+    if unknown := [name for name in constants if name not in known]:
+        choices = ", ".join(known) or "none"
+        raise UsageError(f"{problem.name} has no constant named {unknown[0]}. Its constants: {choices}.")

@@ -1,0 +1,83 @@
+"""Reads source files as people save them."""
+
+import codecs
+import io
+import re
+import tokenize
+from pathlib import Path
+
+from assay.errors import UsageError
+from assay.problem import Source
+
+MAX_SOURCE_BYTES = 4 << 20
+MAX_COMPANIONS = 64
+_NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h|inl))["'>]""")
+_WIDE_ENCODINGS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def read_source(path: Path, role: str) -> Source:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SOURCE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the {role} {path}: {error.strerror}.") from None
+    if len(content) > MAX_SOURCE_BYTES:
+        raise UsageError(f"The {role} {path} is larger than {MAX_SOURCE_BYTES >> 20} MiB.")
+    text = decode(content)
+    if "\0" in text:
+        raise UsageError(f"The {role} {path} is not a text file.")
+    return Source(name=path.name.encode(errors="replace").decode(), text=text)
+
+
+def decode(content: bytes) -> str:
+    """Any byte order mark, declared encoding or line end gives the same text."""
+    try:
+        wide = content.startswith(_WIDE_ENCODINGS)
+        encoding = "utf-16" if wide else tokenize.detect_encoding(io.BytesIO(content).readline)[0]
+        text = content.decode(encoding)
+        text.encode()  # some codecs can yield lone surrogates
+    except (SyntaxError, UnicodeError, LookupError):
+        text = content.decode("cp1252", errors="replace")  # what Windows editors write undeclared
+    # Ctrl-Z is the end-of-file mark of old Windows tools.
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def with_companions(source: Source, folder: Path) -> Source:
+    """Adds the C, C++ and CUDA files in or below `folder` that the source names, and those that they name.
+
+    The sandbox hides the user's files, and `load` needs these.
+    """
+    root = folder.resolve()
+    companions: dict[str, str] = {}
+    unread = [(source.text, root)]
+    while unread:
+        text, beside = unread.pop()
+        for path in _named_files(text, beside, root):
+            if (name := str(path.relative_to(root))) not in companions:
+                companions[name] = read_source(path, "source file").text
+                unread.append((companions[name], path.parent))
+                _check_size(source, companions)
+    return source.model_copy(update={"companions": companions})
+
+
+def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
+    names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_COMPANIONS]
+    # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
+    words = set(re.findall(r"""["']([\w-]{1,64})["']""", text)) if names else set()
+    folders = [beside, root, *(root / word for word in sorted(words) if _is(root / word, folder=True))]
+    places = (folder / name.rpartition("}")[2].lstrip("/") for name in names for folder in folders[:16])
+    found = (place.resolve() for place in [*places, *map(Path, names)] if place.is_absolute() and _is(place))
+    return [path for path in found if path.is_relative_to(root) and _NATIVE_FILE.match(f'"{path.name}"')]
+
+
+def _is(path: Path, *, folder: bool = False) -> bool:
+    try:
+        return path.is_dir() if folder else path.is_file()
+    except OSError:
+        return False
+
+
+def _check_size(source: Source, companions: dict[str, str]) -> None:
+    if len(companions) > MAX_COMPANIONS or sum(map(len, companions.values())) > MAX_SOURCE_BYTES:
+        limit = f"{MAX_COMPANIONS} files or {MAX_SOURCE_BYTES >> 20} MiB"
+        raise UsageError(f"{source.name} names more than {limit} of C, C++ and CUDA source.")

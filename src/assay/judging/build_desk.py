@@ -1,0 +1,69 @@
+"""Serves the workers' requests for builds, within limits, and keeps the record."""
+
+import os
+import time
+from collections.abc import Callable
+
+from pydantic import TypeAdapter
+
+from assay.building.builder import Builder, Built
+from assay.building.request import MAX_REQUEST_BYTES, BuildReport, BuildRequest
+from assay.judging import wire
+from assay.judging.orders import BuildReply
+from assay.sandbox.channel import Channel, ChannelError, PeerLate
+
+BUILD_TIMEOUT_S = 600.0
+"""For all of one candidate's builds together."""
+MAX_BUILDS = 64
+_REQUEST = TypeAdapter(BuildRequest)
+
+
+class BuildDesk:
+    def __init__(self, builder: Builder, progress: Callable[[str], None]) -> None:
+        self.reports: list[BuildReport] = []
+        self.built_cuda = False
+        self.seconds = 0.0
+        self.is_open = True
+        """Closed during timing, where a compiler would slow the baseline down."""
+        self._builder = builder
+        self._progress = progress
+
+    def serve(self, worker: Channel) -> bool:
+        """False once the worker has gone, or has broken the protocol and gets no more builds."""
+        try:
+            frame = worker.receive(limit=MAX_REQUEST_BYTES, deadline=time.monotonic())
+            frame.close()
+            self._reply(worker, self._build(wire.parse(frame, _REQUEST)))
+        except PeerLate:
+            return True  # the rest of the request has yet to come
+        except ChannelError:
+            worker.hang_up()
+            return False
+        return len(self.reports) <= MAX_BUILDS
+
+    def _build(self, request: BuildRequest) -> Built:
+        remaining_s = BUILD_TIMEOUT_S - sum(report.seconds for report in self.reports)
+        if not self.is_open or len(self.reports) >= MAX_BUILDS or remaining_s <= 0:
+            limits = f"at most {MAX_BUILDS} builds and {BUILD_TIMEOUT_S:.0f} s, and none during timed calls"
+            built = Built(BuildReport(name=request.name, status="compile_error", log=f"error: {limits}"), ())
+        else:
+            self._progress(f"Building {request.name}")
+            start = time.monotonic()
+            built = self._builder.build(request, timeout_s=remaining_s, progress=self._progress)
+            self.seconds += time.monotonic() - start
+        self.reports.append(built.report)
+        self.built_cuda |= request.with_cuda and built.report.status == "built"
+        return built
+
+    def _reply(self, worker: Channel, built: Built) -> None:
+        descriptors = [os.memfd_create("assay-library") for _ in built.libraries]
+        try:
+            for descriptor, (_, content) in zip(descriptors, built.libraries, strict=True):
+                with os.fdopen(descriptor, "wb", closefd=False) as file:
+                    file.write(content)
+                    file.seek(0)
+            reply = BuildReply(report=built.report, libraries=tuple(name for name, _ in built.libraries))
+            wire.send(worker, reply, descriptors, deadline=time.monotonic() + 5)
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)

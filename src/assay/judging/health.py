@@ -1,0 +1,169 @@
+"""Asks whether a problem can tell right from wrong at all. The candidate builds meanwhile."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from assay.checks import comparison
+from assay.checks.checker import Outputs
+from assay.checks.draws import Draw
+from assay.checks.probes import STOCK, VALUE_PROBES, Probe
+from assay.errors import ProblemError
+from assay.judging.examiner import Examiner
+from assay.judging.table import Played
+from assay.memory.layout import Layout
+
+_SAMPLE_ELEMENTS = 1 << 20
+_MOST_INPUTS_TRIED = 6
+_LARGE_CHANGE = 0.5
+
+
+@dataclass(frozen=True)
+class Health:
+    outputs: tuple[Layout, ...]
+    call_s: float
+    has_dropout: bool
+    stock_is_constant: bool
+
+
+def survey(examiner: Examiner) -> Health:
+    """Raises ProblemError for a problem that cannot be judged, and warns of lesser flaws."""
+    court = examiner.court
+    draw = examiner.next_draw(STOCK)
+    played = _play(examiner, draw, seed=1)
+    outputs = played.outputs[0]
+    examiner.check_form(outputs, outputs)
+    layouts = tuple(map(Layout.of, outputs.values()))
+    _check_finite(examiner, outputs)
+    first = _sample(outputs)
+    again = _play(examiner, draw, seed=2)
+    if not _agree(examiner, first, _sample(again.outputs[0]), STOCK):
+        _explain_disagreement(examiner, draw, first)
+    stock_is_constant = not examiner.has_state and _check_variety(examiner, draw, first)
+    if not examiner.has_state and not stock_is_constant:
+        _check_inputs_matter(examiner, draw, first)
+    tolerance = court.program.home_rules().tolerance
+    if all(
+        sample.is_floating_point() and sample.abs().max() <= tolerance
+        for sample in first.values()
+        if len(sample)
+    ):
+        court.warn(
+            "under-source-tolerance",
+            f"Every stock output is below {tolerance:g}, so zeros pass the source's rules.",
+        )
+    layers = court.instance(court.reference).has_dropout
+    has_dropout = layers or played.reply.skipped_dropout or court.program.takes_dropout_rate()
+    return Health(layouts, again.wall_ns / 1e9, has_dropout, stock_is_constant)
+
+
+def _play(examiner: Examiner, draw: Draw, *, seed: int = 1) -> Played:
+    examiner.court.instance(examiner.court.reference)
+    examiner.deal([draw], seed=seed)
+    return examiner.table.play(examiner.court.reference)
+
+
+def _sample(outputs: Outputs) -> Outputs:
+    """A copy of elements spread evenly over each output."""
+    samples = {}
+    for name, tensor in outputs.items():
+        values = tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
+        if tensor.numel() <= _SAMPLE_ELEMENTS:
+            samples[name] = values.flatten().clone()
+        else:  # a large prime stride shares no period with the shape
+            positions = torch.arange(_SAMPLE_ELEMENTS, device=tensor.device) * 2_654_435_761 % tensor.numel()
+            samples[name] = values.take(positions)
+    return samples
+
+
+def _agree(
+    examiner: Examiner, first: Outputs, second: Outputs, probe: Probe, *noisy: tuple[Outputs, Outputs]
+) -> bool:
+    """Each of `noisy` is a pair of runs that differ by rounding alone."""
+    for name, expected in first.items():
+        if name not in second or second[name].shape != expected.shape:
+            return False
+        tolerance = examiner.tolerances.of(expected.dtype, probe)
+        if comparison.certainly_close(expected, second[name], tolerance):
+            continue
+        noise = None
+        for run, twin in noisy if tolerance.relative else ():
+            errors = comparison.row_errors(run[name], twin[name], tolerance)
+            noise = comparison.row_maximum(noise or errors, errors)
+        if comparison.compare(expected, second[name], tolerance, noise=noise).mismatched:
+            return False
+    return True
+
+
+def _check_finite(examiner: Examiner, outputs: Outputs) -> None:
+    tensors = list(outputs.values())
+    examiner.stock_non_finite = count = comparison.count_non_finite(tensors)
+    if count and count == sum(tensor.numel() for tensor in tensors):
+        raise ProblemError("The reference gives only NaN or infinity on its own inputs.")
+    if count:
+        examiner.court.warn(
+            "non-finite-output", f"{count:,} of the reference's stock outputs are NaN or infinite."
+        )
+
+
+def _explain_disagreement(examiner: Examiner, draw: Draw, first: Outputs) -> None:
+    court = examiner.court
+    examiner.is_random = True
+    court.construct(court.reference, court.recipe)
+    fresh, repeated = (_sample(_play(examiner, draw).outputs[0]) for _ in range(2))
+    if not _agree(examiner, first, fresh, STOCK):
+        raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
+    if _agree(examiner, first, repeated, STOCK):
+        court.warn(
+            "random-reference",
+            "The reference draws random numbers. A candidate must draw the same ones from torch.",
+        )
+        return
+    examiner.has_state = True
+    court.construct(court.reference, court.recipe)  # it must have seen just the calls that the candidate has
+    court.warn(
+        "stateful-reference",
+        "The reference's answer depends on earlier calls, so only stock inputs are checked.",
+    )
+
+
+def _check_variety(examiner: Examiner, draw: Draw, first: Outputs) -> bool:
+    """Returns whether one answer passes for all stock inputs. Raises if it passes every probe too."""
+
+    def nudged(plain: Draw) -> Outputs:
+        return _sample(_play(examiner, replace(plain, nudge=examiner.tolerances.nudge)).outputs[0])
+
+    first_twin = nudged(draw)
+    for probe in (STOCK, *VALUE_PROBES) if examiner.table.source.can_probe else (STOCK,):
+        other_draw = examiner.next_draw(probe)
+        if isinstance(examiner.answer(other_draw), str):
+            continue
+        other = _sample(_play(examiner, other_draw).outputs[0])
+        if _agree(examiner, other, first, probe):
+            continue
+        if not _agree(examiner, other, first, probe, (first, first_twin), (other, nudged(other_draw))):
+            if probe is not STOCK:
+                examiner.court.warn(
+                    "constant-on-stock", "One fixed answer passes for all of the problem's own inputs."
+                )
+            return probe is not STOCK
+    raise ProblemError(
+        "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
+    )
+
+
+def _check_inputs_matter(examiner: Examiner, draw: Draw, first: Outputs) -> None:
+    layouts = examiner.table.source.layouts
+    floats = [position for position, layout in enumerate(layouts) if layout.element.is_floating_point]
+    if len(layouts) < 2 or examiner.workload.backward or examiner.court.problem.output_arguments:
+        return
+    for position in (
+        position for position in floats[:_MOST_INPUTS_TRIED] if layouts[position].element.itemsize > 1
+    ):
+        changed = _sample(
+            _play(examiner, replace(draw, nudge=_LARGE_CHANGE, nudged_input=position)).outputs[0]
+        )
+        if all(torch.equal(first[name], changed[name]) for name in first):
+            examiner.court.warn(
+                f"ignored-input-{position}", f"The reference's output does not depend on input {position}."
+            )

@@ -1,0 +1,202 @@
+"""Times the candidate and the baseline in alternation. Every timed call has fresh inputs and is checked."""
+
+import random
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from assay.checks.probes import Probe
+from assay.errors import ProblemError
+from assay.judging.court import Court
+from assay.judging.examiner import Examiner
+from assay.judging.side import Side
+from assay.judging.table import Played, Timer
+from assay.timing import scoring
+from assay.timing.estimates import trimmed_mean
+from assay.timing.scoring import Samples, Score
+from assay.timing.stopping import LEAST_ROUNDS, Stop, StoppingRule
+from assay.timing.stopwatch import Stopwatch, WallStopwatch
+from assay.timing.turns import Watch
+from assay.verdict import Timing
+
+if TYPE_CHECKING:
+    from assay.timing.device_stopwatch import DeviceStopwatch
+
+LEAST_CALLS = 20
+_LONG_ROUND_NS = 8e6
+_LONGEST_ROUND_NS = 100e6
+_MOST_OUTPUT_BYTES = 512 << 20
+_UPKEEP_EVERY = 6
+_ENOUGH_CALL_ROUNDS = 5
+_NOISY_MARGIN = 0.05
+_MOST_UNDECIDED = 0.1
+
+
+def choose_stopwatch(court: Court) -> tuple[Stopwatch, "DeviceStopwatch | None"]:
+    """For call time, and for device time where that can be seen."""
+    if court.target.device.type != "cuda":
+        return WallStopwatch(court.target), None
+    from assay.timing.device_stopwatch import DeviceStopwatch, fence
+
+    if (
+        not court.job.gpu_is_shared
+        and (stopwatch := DeviceStopwatch(court.target, court.reference)).calibrate()
+    ):
+        return stopwatch, stopwatch
+    court.warn(
+        "no-device-clock",
+        "Device time cannot be seen on this GPU, which is busy or under MPS. Call time is used.",
+    )
+    return WallStopwatch(court.target, fence), None
+
+
+class Measurement:
+    def __init__(
+        self,
+        examiner: Examiner,
+        mix: Sequence[Probe],
+        stopwatch: Stopwatch,
+        watcher: "DeviceStopwatch | None",
+    ) -> None:
+        self._examiner = examiner
+        self._court = examiner.court
+        self._mix = mix
+        self._stopwatch = stopwatch
+        self._watcher = watcher
+        self._probe_chooser = random.Random(self._court.seed("mix", examiner.workload.id))
+        self._round_chooser = random.Random(self._court.seed("rounds", examiner.workload.id))
+        self._sides = (self._court.candidate, self._court.baseline)
+        self._watches: dict[Side, list[Watch]] = {side: [] for side in self._sides}
+        self._calls_ns: dict[Side, list[float]] = {side: [] for side in self._sides}
+        self._empty_ns: list[float] = []
+        self._calls_per_round = 1
+        self._checked = self._undecided = 0
+
+    def run(self) -> None:
+        self._calls_per_round = self._choose_calls_per_round()
+        rule = StoppingRule(self._court.options.time_budget_s)
+        start, rounds = time.monotonic(), 0
+        score: Score | None = None
+        stop: Stop | None = None
+        while score is None or stop is None:
+            self._timed_round(watched=self._next_is_watched(score))
+            if rounds % _UPKEEP_EVERY == 0 or len(self._empty_ns) < LEAST_ROUNDS:
+                self._upkeep()
+            rounds += 1
+            if self._has_enough():
+                score = self._score()
+                elapsed_s = time.monotonic() - start if self._candidate_has_time() else rule.budget_s
+                stop = rule.decide(rounds=rounds, relative_margin=score.relative_margin, elapsed_s=elapsed_s)
+        self._conclude(score, stop)
+
+    def _choose_calls_per_round(self) -> int:
+        """Waking a worker takes a few hundred microseconds, which several calls must share."""
+        turns = self._round(1, {})
+        walls = [turn.wall_ns for turn in turns]
+        output_bytes = sum(tensor.nbytes for tensor in turns[-1].outputs[0].values())
+        wanted = min(
+            _LONG_ROUND_NS / min(walls),
+            _LONGEST_ROUND_NS / max(walls),
+            _MOST_OUTPUT_BYTES / (output_bytes + 1),
+        )
+        calls = max(1, min(self._examiner.table.most_calls, round(wanted)))
+        # A model that reuses its output buffer has overwritten all answers but the last.
+        return calls if calls == 1 or not any(turn.reuses_buffers for turn in self._round(calls, {})) else 1
+
+    def _next_is_watched(self, score: Score | None) -> bool:
+        if self._watcher is None:
+            return False
+        watched, unwatched = (
+            len(samples[self._court.candidate]) for samples in (self._watches, self._calls_ns)
+        )
+        if score is None and (watched < LEAST_ROUNDS) != (unwatched < LEAST_ROUNDS):
+            return watched < LEAST_ROUNDS
+        needs_call_time = unwatched < _ENOUGH_CALL_ROUNDS or (score is not None and score.host_bound)
+        return self._round_chooser.random() > (0.4 if needs_call_time else 0.03)
+
+    def _timed_round(self, *, watched: bool) -> None:
+        def timer(side: Side) -> Timer:
+            if watched and (watcher := self._watcher):
+                return lambda turn: self._watches[side].append(
+                    watcher.watch(turn, trusted=side.role != "candidate")
+                )
+            return lambda turn: self._calls_ns[side].append(
+                self._stopwatch.call_ns(turn) / self._calls_per_round
+            )
+
+        self._round(1 if watched else self._calls_per_round, {side: timer(side) for side in self._sides})
+
+    def _round(self, calls: int, timers: dict[Side, Timer]) -> list[Played]:
+        """The candidate goes first, so that the answer does not exist yet while it runs."""
+        court, examiner = self._court, self._examiner
+        examiner.deal([examiner.next_draw(self._probe_chooser.choice(self._mix)) for _ in range(calls)])
+        turns = {
+            side: examiner.table.play(side, timer=timers.get(side, lambda turn: turn()))
+            for side in dict.fromkeys((*self._sides, court.reference))
+        }
+        actual, expected = turns[court.candidate], turns[court.reference]
+        first = calls - 1 if not timers and (actual.reuses_buffers or expected.reuses_buffers) else 0
+        self._undecided += examiner.check(expected, actual, first=first)
+        self._checked += calls - first
+        return list(turns.values())
+
+    def _upkeep(self) -> None:
+        """What is subtracted is measured on the baseline, in between the rounds that it is subtracted from."""
+        court, calls = self._court, self._calls_per_round
+        if self._watcher is None or len(self._empty_ns) < LEAST_ROUNDS:
+            self._examiner.table.play_empty(
+                court.baseline,
+                calls,
+                lambda turn: self._empty_ns.append(self._stopwatch.call_ns(turn) / calls),
+            )
+        if self._watcher and not self._watcher.recalibrate():
+            court.warn("gpu-disturbed", "Another process ran kernels on the GPU during timing.")
+        for note in court.target.disturbances():
+            court.warn(note.id, note.message)
+
+    def _has_enough(self) -> bool:
+        kinds = (self._calls_ns, self._watches) if self._watcher else (self._calls_ns,)
+        sampled = all(len(samples[self._court.candidate]) >= LEAST_ROUNDS for samples in kinds)
+        return sampled and self._examiner.record.calls_checked >= LEAST_CALLS
+
+    def _candidate_has_time(self) -> bool:
+        """More precision is never worth a timeout."""
+        return self._court.candidate.used_s < 0.7 * self._court.candidate.limit_s
+
+    def _score(self) -> Score:
+        overhead_ns = trimmed_mean(self._empty_ns).value
+        if self._watcher is None:
+            candidate, baseline = (Samples(call=self._calls_ns[side]) for side in self._sides)
+            return scoring.by_call_time(candidate, baseline, overhead_ns)
+        costs = self._watcher.costs
+        candidate, baseline = (
+            Samples(costs.device_ns(self._watches[s]), self._calls_ns[s]) for s in self._sides
+        )
+        return scoring.by_device_time(candidate, baseline, overhead_ns, costs.first.margin)
+
+    def _conclude(self, score: Score, stop: Stop) -> None:
+        court, record = self._court, self._examiner.record
+        if self._undecided > _MOST_UNDECIDED * self._checked:
+            raise ProblemError(
+                "The reference's own rounding errors are so large that zeros would pass as its answer."
+            )
+        record.speedup = score.speedup
+        record.timing = Timing(
+            candidate=score.candidate,
+            baseline=score.baseline,
+            stop=stop,
+            calls_per_round=self._calls_per_round,
+            round_overhead_ns=trimmed_mean(self._empty_ns).value,
+            switch_ns=self._watcher.costs.first.value if self._watcher else None,
+        )
+        if score.relative_margin > _NOISY_MARGIN:
+            spread = f"±{score.relative_margin:.0%}"
+            court.warn(
+                "noisy-clock", f"The timing is uncertain by {spread}. A larger --time-budget narrows it."
+            )
+        if (device_ns := score.candidate.device_ns) and score.candidate.scored_ns > device_ns:
+            extra_us = (score.candidate.scored_ns - device_ns) / 1000
+            court.warn(
+                "host-time-charged",
+                f"{extra_us:,.1f} µs of host time beyond the baseline's are charged to each call.",
+            )

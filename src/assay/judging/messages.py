@@ -1,0 +1,102 @@
+"""What the referee asks of a worker, and what a worker may reply. Replies are untrusted."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from assay.judging.orders import Recipe
+from assay.memory.arena import ArenaPlan
+from assay.memory.outputs import Mappings, Place
+from assay.problem import Record
+
+MAX_REPLY_BYTES = 4 << 20
+MAX_REASON = 600
+MAX_DETAIL = 16_000
+
+_Label = Annotated[str, Field(max_length=MAX_REASON)]
+_Nanoseconds = Annotated[float, Field(gt=0, lt=1e15)]
+
+
+class Share(Record):
+    """Blocks of memory, whose descriptors come alongside. Not answered."""
+
+    kind: Literal["share"] = "share"
+    sizes: tuple[int, ...]
+
+
+class Construct(Record):
+    kind: Literal["construct"] = "construct"
+    recipe: Recipe
+
+
+class Attach(Record):
+    """The blocks shared since the last time are the arena from now on."""
+
+    kind: Literal["attach"] = "attach"
+    plan: ArenaPlan
+    skeleton: str
+    backward: bool
+
+
+class Call(Record):
+    kind: Literal["call"] = "call"
+    count: int = 1
+    skeletons: dict[int, str] = {}
+    """For the calls whose plain arguments differ from the usual ones."""
+    seeds: tuple[int, ...] = ()
+    manner: Literal["plain", "guarded", "profiled", "empty"] = "plain"
+
+
+class Exercise(Record):
+    kind: Literal["kernels", "long_kernel"]
+    count: int
+
+
+class TimeYourself(Record):
+    kind: Literal["time"] = "time"
+    warm_up_calls: int
+    timed_calls: int
+
+
+class Constructed(Record):
+    kind: Literal["constructed"] = "constructed"
+    has_dropout: bool
+    constants: tuple[_Label, ...]
+
+
+class Activity(Record):
+    name: _Label
+    own: bool
+    time_ns: _Nanoseconds
+
+
+class Returned(Record):
+    kind: Literal["returned"] = "returned"
+    calls: tuple[tuple[Place, ...], ...]
+    mappings: Mappings
+    skipped_dropout: bool = False
+    breaches: tuple[_Label, ...] = ()
+    activities: tuple[Activity, ...] = ()
+
+
+class Done(Record):
+    kind: Literal["done"] = "done"
+    samples_ns: tuple[_Nanoseconds, ...] = ()
+
+
+class Failed(Record):
+    kind: Literal["failed"] = "failed"
+    status: Literal[
+        "compile_error", "runtime_error", "memory_fault", "out_of_memory", "timeout", "rule_violation"
+    ]
+    reason: _Label
+    detail: Annotated[str, Field(max_length=MAX_DETAIL)] = ""
+    wanted_gpu: bool = False
+    fatal: bool = False
+    """The worker cannot go on."""
+
+
+Request = Share | Construct | Attach | Call | Exercise | TimeYourself
+Reply = Constructed | Returned | Done | Failed
+REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
+REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

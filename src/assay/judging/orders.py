@@ -1,0 +1,138 @@
+"""What the coordinator tells the referee and the workers, and what the referee reports back."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from assay.building.request import BuildReport
+from assay.problem import Problem, Record, Source
+from assay.verdict import Evidence, Note, OwnKernels, Rules, Status, WorkloadResult
+
+Role = Literal["candidate", "reference", "compiled"]
+"""The reference gives the answers. It is the baseline too, unless a compiled one is asked for."""
+Baseline = Literal["eager", "compile"]
+
+VANISHED = "The process ended without an answer."
+"""Stands in a reason until the coordinator has learnt how it ended."""
+DEFAULT_TIMEOUT_S = 60.0
+DEFAULT_TIME_BUDGET_S = 1.0
+
+
+class Options(Record):
+    target: str
+    rules: Rules = "strict"
+    baseline: Baseline = "eager"
+    timeout_s: float | None = None
+    time_budget_s: float = DEFAULT_TIME_BUDGET_S
+    allow_tf32: bool = False
+    rtol: float | None = None
+    atol: float | None = None
+    require_own_kernels: float | None = None
+    sanitize: bool = False
+
+    @property
+    def reference_limit_s(self) -> float:
+        """For any one step of the problem's own code."""
+        return 600.0 if self.timeout_s is None else max(20.0, 3 * self.timeout_s)
+
+
+class Recipe(Record):
+    """How to construct an instance of the model."""
+
+    seed: int
+    dropout: bool = False
+    parameter_seed: int | None = None
+    """Moves the parameters that start as constants."""
+
+
+class WorkerJob(Record):
+    problem: Problem
+    candidate: Source | None
+    target: str
+    recipe: Recipe
+    compiled: bool = False
+    build_only: bool = False
+
+
+class BuildReply(Record):
+    """The libraries come alongside as descriptors."""
+
+    report: BuildReport
+    libraries: tuple[str, ...] = ()
+
+
+class RefereeJob(Record):
+    problem: Problem
+    options: Options
+    secret: str
+    recipe: Recipe
+    groups: dict[Role, int]
+    """The process group of each worker, in the order of their channels."""
+    environment: dict[str, str]
+    host_heap_bytes: int
+    fatal_probes: tuple[str, ...] = ()
+    """On an earlier attempt these killed the reference."""
+    gpu_is_shared: bool = False
+
+
+class Progress(Record):
+    kind: Literal["progress"] = "progress"
+    text: str
+
+
+class Waiting(Record):
+    """A worker is taking long. Answered once no build is running."""
+
+    kind: Literal["waiting"] = "waiting"
+
+
+class Exclusive(Record):
+    """Timing starts or ends. Answered once the device is leased and no build can start."""
+
+    kind: Literal["exclusive"] = "exclusive"
+    wanted: bool
+
+
+class Answer(Record):
+    build_seconds: float
+
+
+class Outcome(Record):
+    kind: Literal["outcome"] = "outcome"
+    status: Status
+    reason: str = ""
+    detail: str = ""
+    evidence: Evidence | None = None
+    passes_source_rules: bool | None = None
+    workloads: tuple[WorkloadResult, ...] = ()
+    own_kernels: OwnKernels | None = None
+    warnings: tuple[Note, ...] = ()
+    machine: dict[str, str | int] = {}
+    seconds: dict[str, float] = {}
+    vanished: Role | None = None
+    """This worker ended without a word. The coordinator knows how."""
+    wanted_gpu: bool = False
+    suspect: Literal["out_of_memory", "disturbance"] | None = None
+    """A trusted process failed in a way that the candidate might have caused."""
+    fatal_probe: str | None = None
+    gpu_is_shared: bool = False
+
+
+class BuiltAhead(BaseModel):
+    """As much of a worker's first reply as the coordinator needs."""
+
+    status: Status = Status.ACCEPTED
+    reason: Annotated[str, Field(max_length=1000)] = ""
+    detail: Annotated[str, Field(max_length=20_000)] = ""
+
+    def outcome(self) -> Outcome:
+        return Outcome(status=self.status, reason=self.reason, detail=self.detail)
+
+
+BUILT_AHEAD = TypeAdapter(BuiltAhead)
+WORKER_JOB = TypeAdapter(WorkerJob)
+BUILD_REPLY = TypeAdapter(BuildReply)
+REFEREE_JOB = TypeAdapter(RefereeJob)
+ANSWER = TypeAdapter(Answer)
+Report = Progress | Waiting | Exclusive | Outcome
+REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -1,0 +1,132 @@
+"""The referee's own runs of the reference, which say how large its rounding errors are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+
+import torch
+
+from assay import nesting
+from assay.checks import randomness
+from assay.checks.checker import Outputs
+from assay.checks.draws import Draw, nudge_
+from assay.judging import instances
+from assay.judging.court import Court
+from assay.judging.orders import Recipe
+from assay.judging.table import Table
+
+
+class Models:
+    """Built from the seed when first needed: most right candidates never need them."""
+
+    def __init__(self, court: Court, recipe: Recipe, *, backward: bool) -> None:
+        self._court = court
+        self._recipe = recipe
+        self._backward = backward
+        self._built: dict[bool, instances.Instance] = {}
+        self._float64_by_default = False
+        self._float64_fails = False
+
+    def in_float64(
+        self, skeleton: nesting.Skeleton, tensors: list[torch.Tensor], seed: int | None
+    ) -> Outputs | None:
+        # Tensors that `forward` makes itself are float32 unless the default changes, but a changed default
+        # also changes its random draws. So that is the second try.
+        for by_default in () if self._float64_fails else dict.fromkeys((self._float64_by_default, True)):
+            self._float64_by_default = by_default
+            with self._tolerating_failure() as failures:
+                instance = self._instance(wide=True)
+                with _default_dtype(torch.float64) if by_default else nullcontext():
+                    return self._run(instance, skeleton, list(map(_widen, tensors)), seed)
+        if not self._float64_fails:
+            self._float64_fails = True
+            message = f"The reference does not run in float64 ({failures[0]}), so its result stands as true."
+            self._court.warn("no-float64", message)
+        return None
+
+    def plainly(
+        self, skeleton: nesting.Skeleton, tensors: list[torch.Tensor], seed: int | None
+    ) -> Outputs | None:
+        """Without TF32, so that the result shows how sensitive the problem is, and not how coarse cuDNN."""
+        with (
+            self._tolerating_failure() as failures,
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        ):
+            return self._run(self._instance(wide=False), skeleton, tensors, seed)
+        self._court.warn("no-reruns", f"The reference's own error could not be measured ({failures[0]}).")
+        return None
+
+    def _instance(self, *, wide: bool) -> instances.Instance:
+        if wide not in self._built:
+            court = self._court
+            instance = instances.construct(court.program, court.problem, self._recipe, court.target.device)
+            if wide:
+                instance.module.double()
+            self._built[wide] = instance
+        return self._built[wide]
+
+    def _run(
+        self,
+        instance: instances.Instance,
+        skeleton: nesting.Skeleton,
+        tensors: list[torch.Tensor],
+        seed: int | None,
+    ) -> Outputs:
+        if seed is not None:
+            randomness.seed_torch(seed)
+        results = instance.call(nesting.put_together(skeleton, tensors), backward=self._backward)
+        return {name: tensor.to(self._court.target.device) for name, tensor in results}
+
+    @contextmanager
+    def _tolerating_failure(self) -> Iterator[list[str]]:
+        failures: list[str] = []
+        self._court.heartbeat()
+        try:
+            yield failures
+        except Exception as error:  # noqa: BLE001 - the problem's code may refuse in any way
+            failures.append(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:120]}")
+            self._court.target.release_cached_memory()
+
+
+@dataclass(frozen=True)
+class CallReruns:
+    """For one call of the round on the table."""
+
+    models: Models
+    table: Table
+    call: int
+    draw: Draw
+    seed: int | None
+
+    def in_float64(self) -> Outputs | None:
+        return self.models.in_float64(*self.table.inputs(self.call), self.seed)
+
+    def nudged(self, amount: float, attempt: int) -> Outputs | None:
+        skeleton, tensors = self.table.inputs(self.call)
+        copies = [tensor.clone() for tensor in tensors]
+        randomness.seed_torch(self.draw.seed ^ (attempt + 1))
+        for copy in copies:
+            nudge_(copy, amount)
+        return self.models.plainly(skeleton, copies, self.seed)
+
+    def on_other_draw(self, attempt: int) -> Outputs | None:
+        tensors = [torch.empty_like(tensor) for tensor in self.table.inputs(self.call)[1]]
+        skeleton = self.table.source.fill(replace(self.draw, seed=self.draw.seed ^ (attempt + 1)), tensors)
+        return self.models.plainly(skeleton, tensors, self.seed)
+
+
+def _widen(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_complex():
+        return tensor.to(torch.complex128, copy=True)
+    wide = tensor.is_floating_point() and tensor.element_size() > 1
+    return tensor.to(torch.float64 if wide else tensor.dtype, copy=True)
+
+
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -1,0 +1,121 @@
+"""Calls the same instance on other sizes: for a warning, or for a smaller failing case."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from assay.checks.probes import SIGNED, STOCK, VALUE_PROBES, Probe
+from assay.judging.examiner import Examiner
+from assay.judging.faults import WorkerFault
+from assay.verdict import Status
+
+_EXTRA_SECONDS = 3.0
+_MOST_SHRINKING_STEPS = 12
+
+Size = int | tuple[int, ...]
+
+
+class _NoFairTest(Exception):
+    """The problem does not work at these sizes."""
+
+
+def try_other_sizes(examiner: Examiner) -> None:
+    """Candidates may rely on the published sizes, so a failure here is only a warning."""
+    sizes = _free_sizes(examiner)
+    awkward = {name: _each(size, lambda part: part * 5 // 8 | 1) for name, size in sizes.items()}
+    awkward = {name: size for name, size in awkward.items() if size != sizes[name]}
+    examiner.table.release()
+    _limit_time(examiner)
+    for changes in (awkward, dict(list(awkward.items())[:1])) if awkward else ():
+        try:
+            fault = _fault_at(examiner, changes, SIGNED if examiner.table.source.can_probe else STOCK)
+        except _NoFairTest:
+            continue
+        if fault and fault.status is Status.TIMEOUT:  # it may be tuning or compiling itself again
+            return examiner.note("other-sizes", "skipped", "it took too long")
+        if fault:
+            examiner.court.warn("fails-at-other-sizes", f"It fails with {_settings(changes)}. {fault}")
+        return examiner.note("other-sizes", "failed" if fault else "passed", _settings(changes))
+    return examiner.note("other-sizes", "skipped", "no size can vary by itself")
+
+
+@contextmanager
+def shrinking_failures(examiner: Examiner) -> Iterator[None]:
+    try:
+        yield
+    except WorkerFault as fault:
+        if (
+            fault.evidence
+            and fault.evidence.index is not None
+            and (smaller := _shrink(examiner, fault.evidence.probe))
+        ):
+            case = {name: repr(size) for name, size in smaller.items()}
+            fault.evidence = fault.evidence.model_copy(update={"smaller_case": case})
+        raise
+
+
+def _shrink(examiner: Examiner, probe_id: str) -> dict[str, Size]:
+    probe = next(probe for probe in (STOCK, *VALUE_PROBES) if probe.id == probe_id)
+    sizes = _free_sizes(examiner)
+    smallest: dict[str, Size] = {}
+    examiner.table.release()
+    _limit_time(examiner)
+    steps = [(name, divisor) for divisor in (64, 8, 2) for name in sizes][:_MOST_SHRINKING_STEPS]
+    for name, divisor in steps:
+        size = _each(sizes[name], functools.partial(_divided, divisor))
+        if size == sizes[name]:
+            continue
+        changes = {**smallest, name: size}
+        try:
+            # A kernel that is built for the published sizes fails here for another reason.
+            if probe is not STOCK and _fault_at(examiner, changes, STOCK):
+                break
+            fault = _fault_at(examiner, changes, probe)
+        except _NoFairTest:
+            continue
+        if fault and not (fault.evidence and fault.evidence.index is not None):
+            break
+        if fault:
+            smallest, sizes[name] = changes, size
+    return smallest
+
+
+def _free_sizes(examiner: Examiner) -> dict[str, Size]:
+    if examiner.has_state or examiner.workload.backward:
+        return {}
+    return examiner.court.program.sizes(examiner.workload)
+
+
+def _limit_time(examiner: Examiner) -> None:
+    candidate = examiner.court.candidate
+    usual_s = max(candidate.used_s, 0.0) / max(examiner.record.calls_checked, 1)
+    candidate.limit_s = candidate.used_s + _EXTRA_SECONDS + min(usual_s, _EXTRA_SECONDS)
+
+
+def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> WorkerFault | None:
+    constants = {**original.workload.constants, **{name: repr(size) for name, size in changes.items()}}
+    workload = original.workload.model_copy(update={"id": _settings(changes), "constants": constants})
+    try:
+        examiner = Examiner(original.court, workload, like=original)
+        if examiner.record.inputs == original.record.inputs:
+            raise _NoFairTest
+        excuse, _ = examiner.examine(probe)
+    except Exception as error:  # the verdict stands, whatever goes wrong at sizes that nobody asked for
+        if isinstance(error, WorkerFault) and error.role == "candidate":
+            return error
+        raise _NoFairTest from error
+    if excuse:
+        raise _NoFairTest
+    return None
+
+
+def _divided(divisor: int, part: int) -> int:
+    return max(part // divisor, min(part, 2))
+
+
+def _each(size: Size, change: Callable[[int], int]) -> Size:
+    return change(size) if isinstance(size, int) else tuple(map(change, size))
+
+
+def _settings(changes: Mapping[str, Size]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in changes.items())

@@ -1,0 +1,181 @@
+"""Deals one workload's inputs to the workers in turn, and collects their outputs."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from assay import nesting
+from assay.checks.draws import Draw, InputSource
+from assay.errors import ProblemError
+from assay.judging.messages import Attach, Call, Done, Returned
+from assay.judging.side import Side
+from assay.memory.arena import Arena, ArenaPlan
+from assay.memory.blocks import BadBlock
+from assay.sandbox.channel import Frame
+from assay.targets.target import Target
+from assay.timing.stopwatch import Turn
+
+_MOST_CALLS = 16
+_ROUND_BYTES = 256 << 20
+_PRIVATE_COPY_BYTES = 1 << 30
+_FORGIVING_PADDING = 2 << 20
+
+Timer = Callable[[Turn], object]
+Manner = Literal["plain", "guarded", "profiled"]
+
+
+@dataclass(frozen=True)
+class Played:
+    """One worker's turn. The outputs lie in its memory, and last until its next turn."""
+
+    outputs: list[dict[str, torch.Tensor]]
+    changed_inputs: set[int]
+    aliases: set[str]
+    """Outputs that are views of an input."""
+    reply: Returned
+    wall_ns: int
+
+    @property
+    def reuses_buffers(self) -> bool:
+        places = [{(place.area, place.block, place.offset) for place in call} for call in self.reply.calls]
+        return sum(map(len, places)) > len(set().union(*places))
+
+
+class Table:
+    def __init__(
+        self,
+        target: Target,
+        source: InputSource,
+        output_arguments: Sequence[int],
+        *,
+        backward: bool,
+        strict: bool,
+    ) -> None:
+        self.source = source
+        self.input_bytes = sum(layout.span_bytes for layout in source.layouts)
+        self.most_calls = max(1, min(_MOST_CALLS, _ROUND_BYTES // max(self.input_bytes, 1))) if strict else 1
+        self._target = target
+        self._backward = backward
+        self._skeleton = json.dumps(source.skeleton)
+        self._filled_by_calls = _positions(source.skeleton, output_arguments)
+        self._seated: set[Side] = set()
+        plan = ArenaPlan(
+            layouts=source.layouts, slots=self.most_calls, padding=0 if strict else _FORGIVING_PADDING
+        )
+        target.release_cached_memory()
+        self._trusted = Arena.create(plan, target.device)
+        # The answer comes from memory that the candidate never had. Huge inputs are drawn again instead.
+        self._untrusted = (
+            Arena.create(plan, target.device) if self.input_bytes <= _PRIVATE_COPY_BYTES else self._trusted
+        )
+
+    def deal(self, draws: Sequence[Draw], seeds: Sequence[int] = ()) -> None:
+        """`seeds` are for a model that draws random numbers itself."""
+        self._draws, self._seeds = draws, tuple(seeds)
+        self._fingerprints = self._fill()
+
+    def reseed(self, seeds: Sequence[int]) -> None:
+        self._seeds = tuple(seeds)
+
+    def play(self, side: Side, *, timer: Timer = lambda turn: turn(), manner: Manner = "plain") -> Played:
+        arena = self._untrusted if side.role == "candidate" else self._trusted
+        self._seat(side, arena)
+        self._restore()
+        calls = len(self._draws)
+        if arena is not self._trusted:
+            arena.copy_from(self._trusted, calls)
+        request = Call(count=calls, skeletons=self._skeletons, seeds=self._seeds, manner=manner)
+        reply, wall_ns = self._turn(side, request, timer)
+        changed = _differing(self._fingerprints, arena.fingerprints(calls))
+        self._spoilt = arena is self._trusted and (bool(changed) or side.role == "candidate")
+        aliases = {place.name for call in reply.calls for place in call if place.area == "arena"}
+        outputs = self._read(side, arena, reply, calls)
+        return Played(outputs, changed - self._filled_by_calls, aliases, reply, wall_ns)
+
+    def play_empty(self, side: Side, calls: int, timer: Timer) -> None:
+        """A round with everything in it but the model."""
+        self._turn(side, Call(count=calls, manner="empty"), timer)
+
+    def inputs(self, call: int) -> tuple[nesting.Skeleton, list[torch.Tensor]]:
+        """As they were dealt. The caller must not change them."""
+        self._restore()
+        return json.loads(self._skeletons.get(call, self._skeleton)), self._trusted.slots[call]
+
+    def release(self) -> None:
+        self._trusted.release()
+        self._untrusted.release()
+
+    def _turn(self, side: Side, request: Call, timer: Timer) -> tuple[Returned, int]:
+        exchanges: list[tuple[Frame, int]] = []
+
+        def turn() -> int:
+            exchanges.append(side.exchange(request))
+            return exchanges[0][1]
+
+        self._target.synchronize()
+        timer(turn)
+        return side.interpret(exchanges[0][0], Returned), exchanges[0][1]
+
+    def _seat(self, side: Side, arena: Arena) -> None:
+        if side not in self._seated:
+            side.share(arena.blocks)
+            side.ask(Attach(plan=arena.plan, skeleton=self._skeleton, backward=self._backward), Done)
+            self._seated.add(side)
+
+    def _fill(self) -> list[torch.Tensor]:
+        drawn = (
+            json.dumps(self.source.fill(draw, slot))
+            for draw, slot in zip(self._draws, self._trusted.slots, strict=False)
+        )
+        self._skeletons = {
+            call: skeleton for call, skeleton in enumerate(drawn) if skeleton != self._skeleton
+        }
+        for position in self._filled_by_calls:
+            self._trusted.poison(position, len(self._draws))
+        if self._untrusted is self._trusted:
+            self._target.release_cached_memory()  # temporaries as large as the inputs
+        self._spoilt = False
+        return self._trusted.fingerprints(len(self._draws))
+
+    def _restore(self) -> None:
+        if self._spoilt and _differing(self._fingerprints, self._fill()):
+            raise ProblemError("The problem's inputs differ between two draws from the same seed.")
+
+    def _read(self, side: Side, arena: Arena, reply: Returned, calls: int) -> list[dict[str, torch.Tensor]]:
+        if len(reply.calls) != calls:
+            raise side.violation("results for another number of calls than were made")
+        try:
+            views = [{place.name: side.importer.view(place, arena) for place in call} for call in reply.calls]
+        except BadBlock as error:
+            raise side.violation(f"a place for its output that is not real: {error}") from None
+        if arena is self._trusted:  # which may be drawn again before the comparison
+            for outputs, call in zip(views, reply.calls, strict=True):
+                for place in (place for place in call if place.area == "arena"):
+                    outputs[place.name] = _copy_of_memory(outputs[place.name])
+        return views
+
+
+def _copy_of_memory(tensor: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, it takes no more room than the original, whatever shape is claimed."""
+    return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), 0, tensor.shape, tensor.stride())
+
+
+def _differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> set[int]:
+    return {
+        position for position, pair in enumerate(zip(before, after, strict=True)) if not torch.equal(*pair)
+    }
+
+
+def _positions(skeleton: nesting.Skeleton, arguments: Sequence[int]) -> set[int]:
+    """Of the tensors inside the given arguments."""
+
+    def inside(part: nesting.Skeleton) -> set[int]:
+        kind, content = part
+        if kind in ("list", "tuple", "dict"):
+            return set().union(*(inside(item[1] if kind == "dict" else item) for item in content))
+        return {content} if kind == "tensor" else set()
+
+    return set().union(*(inside(skeleton[1][argument]) for argument in arguments))

@@ -1,0 +1,232 @@
+"""The sandboxed process that runs a candidate, or the reference in just the same way.
+
+Nothing here is trusted once the candidate's file has run: the referee checks and times from outside.
+"""
+
+import faulthandler
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from assay import nesting
+from assay.building import intercept
+from assay.building.request import BuildReport, BuildRequest
+from assay.checks import randomness
+from assay.checks.guards import GuardedAllocations
+from assay.formats import load_program
+from assay.judging import blame, instances, messages, orders, wire
+from assay.judging.messages import (
+    Attach,
+    Call,
+    Construct,
+    Constructed,
+    Done,
+    Exercise,
+    Reply,
+    Returned,
+    Share,
+)
+from assay.memory import blocks
+from assay.memory.arena import Arena
+from assay.memory.outputs import Exporter, Place
+from assay.sandbox.channel import Channel, PeerGone
+from assay.targets import open_target
+from assay.timing import exercises
+from assay.timing.activities import recorded_activities
+
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+
+def serve(coordinator_descriptor: int, referee_descriptor: int) -> None:
+    faulthandler.enable()  # a crash then names its line in the log
+    coordinator = Channel(coordinator_descriptor)
+    with suppress(PeerGone):
+        Worker(wire.receive(coordinator, orders.WORKER_JOB), coordinator, Channel(referee_descriptor)).run()
+
+
+class Worker:
+    def __init__(self, job: orders.WorkerJob, coordinator: Channel, referee: Channel) -> None:
+        self._job = job
+        self._coordinator = coordinator
+        self._referee = referee
+        self._scratch = Path.cwd()
+        self._target = open_target(job.target)
+        self._shared: list[blocks.Block] = []
+        self._descriptors: list[int] = []
+        self._results: list[instances.Results] = []
+
+    def run(self) -> None:
+        self._reply(None)
+        while not self._job.build_only:
+            if request := self._next_request():
+                self._reply(request)
+
+    def _next_request(self) -> messages.Request | None:
+        frame = self._referee.receive(limit=wire.LARGE_MESSAGE_BYTES)
+        request = wire.parse(frame, messages.REQUEST)
+        if not isinstance(request, Share):
+            return request
+        for descriptor, size in zip(frame.descriptors, request.sizes, strict=True):
+            self._shared.append(blocks.receive(self._target.device, descriptor, size))
+        frame.close()
+        return None
+
+    def _reply(self, request: messages.Request | None) -> None:
+        try:
+            reply = self._handle(request) if request else self._load()
+        except BaseException as error:  # noqa: BLE001 - the code being judged may raise anything
+            reply = blame.describe(error, self._target.lasting_fault(), self._scratch)
+        with suppress(Exception):
+            sys.stdout.flush()
+        descriptors, self._descriptors = self._descriptors, []
+        wire.send(self._referee, reply, descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _handle(self, request: messages.Request) -> Reply:
+        match request:
+            case Call():
+                return self._call(request)
+            case Construct():
+                return self._construct(request.recipe)
+            case Attach():
+                return self._attach(request)
+            case Exercise():
+                return Done(samples_ns=exercises.run(request.kind, request.count))
+            case messages.TimeYourself():
+                return self._time_myself(request)
+        raise AssertionError(request)
+
+    def _load(self) -> Reply:
+        job = self._job
+        if not job.build_only:
+            on_host = self._target.device.type == "cpu" and self._next_request() is None
+            self._exporter = Exporter(self._target.device, self._shared.pop() if on_host else None)
+        intercept.install(
+            self._build, candidate_file=self._scratch / (job.candidate or job.problem.source).name
+        )
+        self._program = load_program(job.problem)
+        if job.candidate:
+            self._program.load_candidate(job.candidate)
+        return self._construct(job.recipe)
+
+    def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
+        wire.send(self._coordinator, request)
+        self._target.start()  # while the compiler runs
+        frame = self._coordinator.receive()
+        reply = wire.parse(frame, orders.BUILD_REPLY)
+        paths = [self._scratch / ".built" / name for name in reply.libraries]
+        for path, descriptor in zip(paths, frame.descriptors, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            with os.fdopen(descriptor, "rb") as library:
+                if not path.exists():  # writing over a loaded library would crash the process
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(library, copy)
+        return reply.report, paths
+
+    def _construct(self, recipe: orders.Recipe) -> Constructed:
+        self._results = []
+        vars(self).pop("_instance", None)  # two large models may not fit
+        self._instance = instances.construct(self._program, self._job.problem, recipe, self._target.device)
+        if self._job.compiled:
+            self._instance.forward = torch.compile(self._instance.module)
+        self._target.start()
+        torch.set_grad_enabled(False)
+        return Constructed(has_dropout=self._instance.has_dropout, constants=tuple(self._instance.constants))
+
+    def _attach(self, request: Attach) -> Done:
+        # An earlier arena stays mapped, since the model may still hold tensors in it.
+        self._arena, self._shared = Arena(request.plan, self._shared), []
+        self._skeleton, self._backward = json.loads(request.skeleton), request.backward
+        return Done()
+
+    def _call(self, request: Call) -> Returned:
+        earlier = self._results[-1] if request.manner == "empty" else None
+        self._results = []
+        if request.manner == "guarded":
+            with GuardedAllocations() as guards:
+                results = self._invoke(request, 0)
+            return self._returned([self._place(0, results)], breaches=tuple(guards.breaches()[:8]))
+        if request.manner == "profiled":
+            with recorded_activities(self._target) as activities:
+                results = self._invoke(request, 0)
+            found = tuple(messages.Activity(name=name, own=own, time_ns=ns) for name, own, ns in activities)
+            return self._returned([self._place(0, results)], activities=found)
+        return self._returned(
+            [self._place(n, self._invoke(request, n, earlier)) for n in range(request.count)]
+        )
+
+    def _invoke(
+        self, request: Call, number: int, instead: instances.Results | None = None
+    ) -> instances.Results:
+        arguments = self._arguments(number, request.skeletons.get(number))
+        if request.seeds:
+            randomness.seed_torch(request.seeds[number])
+        results = instead or self._instance.call(arguments, backward=self._backward)
+        self._results.append(results)  # they must outlive the reply
+        return results
+
+    def _arguments(self, number: int, skeleton: str | None = None) -> list[object]:
+        # New objects at a new version, as after any write that torch knows of.
+        tensors = [tensor.detach() for tensor in self._arena.slots[number]]
+        torch.autograd.graph.increment_version(tensors)
+        arguments: list[object] = nesting.put_together(
+            json.loads(skeleton) if skeleton else self._skeleton, tensors
+        )
+        return arguments
+
+    def _place(self, number: int, results: instances.Results) -> tuple[Place, ...]:
+        if len(results) > nesting.MAX_TENSORS:
+            raise blame.BadOutput(f"The result holds more than {nesting.MAX_TENSORS} tensors.")
+        return tuple(
+            self._exporter.place(number, name, self._dense(name, tensor), self._arena)
+            for name, tensor in results
+        )
+
+    def _dense(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        if type(tensor) not in _PLAIN_TENSORS:
+            kind = type(tensor).__name__
+            raise blame.BadOutput(
+                f"{name} is a {kind}. A subclass of Tensor could put off its work.", deceptive=True
+            )
+        if (
+            tensor.layout != torch.strided
+            or tensor.is_conj()
+            or tensor.is_neg()
+            or tensor.device != self._target.device
+        ):
+            tensor = tensor.to_dense().resolve_conj().resolve_neg().to(self._target.device)
+            self._results.insert(0, [(name, tensor)])
+        return tensor
+
+    def _returned(
+        self,
+        calls: list[tuple[Place, ...]],
+        breaches: tuple[str, ...] = (),
+        activities: tuple[messages.Activity, ...] = (),
+    ) -> Returned:
+        self._target.synchronize()
+        mappings, self._descriptors = self._exporter.take_mappings()
+        skipped = randomness.dropout_was_suppressed()
+        return Returned(
+            calls=tuple(calls),
+            mappings=mappings,
+            skipped_dropout=skipped,
+            breaches=breaches,
+            activities=activities,
+        )
+
+    def _time_myself(self, request: messages.TimeYourself) -> Done:
+        arguments = self._arguments(0)
+        self._results = []
+        with torch.enable_grad():  # as KernelBench does
+            samples = [
+                self._target.time_in_process(lambda: self._instance.forward(*arguments))
+                for _ in range(request.warm_up_calls + request.timed_calls)
+            ]
+        return Done(samples_ns=tuple(max(sample, 1.0) for sample in samples[request.warm_up_calls :]))

@@ -1,0 +1,1 @@
+"""Tensors that one process writes and another reads, without a copy."""

@@ -1,0 +1,78 @@
+"""The shared memory through which the referee hands out inputs."""
+
+from collections.abc import Sequence
+
+import torch
+
+from assay.memory import blocks
+from assay.memory.layout import Layout
+from assay.problem import Record
+
+_ALIGNMENT = 256
+_POISON = 0xFF  # NaN in the float types, -1 in the signed integers
+_WORDS_PER_SUM = 4096
+
+
+class ArenaPlan(Record):
+    """Each input has a block, with a slot for every call of a round."""
+
+    layouts: tuple[Layout, ...]
+    slots: int
+    padding: int = 0
+    """Bytes after the first slot. Without them it ends where the block does, and an overrun faults."""
+
+    def slot_bytes(self, position: int) -> int:
+        return max(1, -(-self.layouts[position].span_bytes // _ALIGNMENT)) * _ALIGNMENT
+
+
+class Arena:
+    def __init__(self, plan: ArenaPlan, memory: Sequence[blocks.Block]) -> None:
+        self.plan = plan
+        self.blocks = list(memory)
+        self.slots = [
+            [
+                layout.view(memory[position], self._offset(position, slot))
+                for position, layout in enumerate(plan.layouts)
+            ]
+            for slot in range(plan.slots)
+        ]
+
+    @classmethod
+    def create(cls, plan: ArenaPlan, device: torch.device) -> "Arena":
+        sizes = (
+            plan.slot_bytes(position) * plan.slots + plan.padding for position in range(len(plan.layouts))
+        )
+        arena = cls(plan, [blocks.create(device, size) for size in sizes])
+        for position, layout in enumerate(plan.layouts):  # a read just past the end meets poison
+            arena._bytes(position, plan.slots).view(plan.slots, -1)[:, layout.span_bytes :].fill_(_POISON)
+        return arena
+
+    def copy_from(self, other: "Arena", calls: int) -> None:
+        for position in range(len(self.blocks)):
+            self._bytes(position, calls).copy_(other._bytes(position, calls))
+
+    def poison(self, position: int, calls: int) -> None:
+        self._bytes(position, calls).fill_(_POISON)
+
+    def fingerprints(self, calls: int) -> list[torch.Tensor]:
+        """For each input, sums that change when it, or the slack after it, is written to."""
+        return [_sums(self._bytes(position, calls).view(torch.int64)) for position in range(len(self.blocks))]
+
+    def release(self) -> None:
+        self.slots.clear()
+        while self.blocks:
+            self.blocks.pop().release()
+
+    def _offset(self, position: int, slot: int) -> int:
+        return self.blocks[position].size - self.plan.padding - (slot + 1) * self.plan.slot_bytes(position)
+
+    def _bytes(self, position: int, calls: int) -> torch.Tensor:
+        block = self.blocks[position]
+        address = block.base + self._offset(position, calls - 1)
+        storage = blocks.bytes_at(address, calls * self.plan.slot_bytes(position), block.device)
+        return torch.empty(0, dtype=torch.uint8, device=block.device).set_(storage)
+
+
+def _sums(words: torch.Tensor) -> torch.Tensor:
+    whole = len(words) - len(words) % _WORDS_PER_SUM
+    return torch.cat([words[:whole].view(-1, _WORDS_PER_SUM).sum(1), words[whole:]])

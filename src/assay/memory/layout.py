@@ -1,0 +1,61 @@
+"""How a tensor lies in memory, as data that can be checked before it is believed."""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field, field_validator
+
+from assay.memory.blocks import BadBlock, Block, bytes_at
+from assay.problem import Record
+
+Count = Annotated[int, Field(ge=0, lt=1 << 48)]
+_Axes = Annotated[tuple[Count, ...], Field(max_length=32)]
+_DTYPES = {
+    str(value).removeprefix("torch."): value
+    for value in vars(torch).values()
+    if isinstance(value, torch.dtype) and "qint" not in str(value) and "quint" not in str(value)
+}
+
+
+class Layout(Record):
+    dtype: str
+    shape: _Axes
+    strides: _Axes
+
+    @field_validator("dtype")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in _DTYPES:
+            raise ValueError("not a type of tensor that can be compared")
+        return name
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Layout":
+        return cls(dtype=str(tensor.dtype)[6:], shape=tuple(tensor.shape), strides=tensor.stride())
+
+    @property
+    def element(self) -> torch.dtype:
+        return _DTYPES[self.dtype]
+
+    @property
+    def span_bytes(self) -> int:
+        """From the first element to the end of the last."""
+        if 0 in self.shape:
+            return 0
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return (last + 1) * self.element.itemsize
+
+    def view(self, block: Block, offset: int) -> torch.Tensor:
+        """A tensor with a storage of its own, over the block's memory."""
+        if len(self.shape) != len(self.strides) or math.prod(size or 1 for size in self.shape) >= 1 << 62:
+            raise BadBlock("its shape and strides describe no tensor")
+        if offset % self.element.itemsize or offset + self.span_bytes > block.size:
+            raise BadBlock("it does not lie inside the memory that was named")
+        storage = bytes_at(block.base + offset, self.span_bytes, block.device)
+        return torch.empty(0, dtype=self.element, device=block.device).set_(
+            storage, 0, self.shape, self.strides
+        )
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"

@@ -1,0 +1,127 @@
+"""A worker says where its outputs lie; the referee checks that and reads them in place."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+
+from assay.memory import blocks, native
+from assay.memory.arena import Arena
+from assay.memory.blocks import BadBlock, Block, DeviceBlock
+from assay.memory.layout import Count, Layout
+from assay.problem import Record
+
+_MAX_MAPPINGS = 2048
+_HOST_HEAP = 0
+
+
+class Place(Record):
+    name: Annotated[str, Field(max_length=400)]
+    layout: Layout
+    area: Literal["heap", "arena"]
+    block: Count
+    offset: Count
+
+
+class Mappings(Record):
+    """Changes to the device memory that the referee should have mapped. Descriptors come alongside."""
+
+    added: tuple[tuple[Count, Count], ...] = ()
+    """The number and size of each new block."""
+    freed: tuple[Count, ...] = ()
+
+
+class Exporter:
+    """The worker's half."""
+
+    def __init__(self, device: torch.device, host_heap: Block | None) -> None:
+        self._device = device
+        self._host_heap = host_heap
+        self._known: dict[int, DeviceBlock] = {}
+        self._unsent: list[DeviceBlock] = []
+        self._copies: dict[tuple[int, str, int], tuple[Block, int]] = {}
+        if host_heap:
+            native.library().assay_host_share(host_heap.base, host_heap.size)
+        else:
+            native.library().assay_device_share()
+
+    def place(self, call: int, name: str, tensor: torch.Tensor, arena: Arena) -> Place:
+        address = tensor.data_ptr()
+        for position, block in enumerate(arena.blocks):
+            if 0 <= address - block.base < block.size:
+                offset = address - block.base
+                return Place(name=name, layout=Layout.of(tensor), area="arena", block=position, offset=offset)
+        holder = self._host_heap or DeviceBlock.containing(address)
+        if holder is None or not 0 <= address - holder.base < holder.size:
+            holder, tensor = self._copy(call, name, tensor)
+            address = tensor.data_ptr() or holder.base
+        number = self._number(holder)
+        return Place(
+            name=name, layout=Layout.of(tensor), area="heap", block=number, offset=address - holder.base
+        )
+
+    def take_mappings(self) -> tuple[Mappings, list[int]]:
+        """The descriptors are the caller's to close."""
+        if not self._unsent:
+            return Mappings(), []
+        added, self._unsent = self._unsent, []
+        freed = [number for number, block in self._known.items() if not _still_mapped(block)]
+        for number in freed:
+            del self._known[number]
+        mappings = Mappings(added=tuple((block.serial, block.size) for block in added), freed=tuple(freed))
+        return mappings, [block.export() for block in added]
+
+    def _number(self, block: Block) -> int:
+        if not isinstance(block, DeviceBlock):
+            return _HOST_HEAP
+        if block.serial not in self._known:
+            self._known[block.serial] = block
+            self._unsent.append(block)
+        return block.serial
+
+    def _copy(self, call: int, name: str, tensor: torch.Tensor) -> tuple[Block, torch.Tensor]:
+        """For memory that torch did not allocate. The copy is part of the call, and is timed with it."""
+        layout = Layout.of(torch.empty_like(tensor, device="meta"))
+        key = (call, name, layout.span_bytes)
+        if key not in self._copies:
+            self._copies[key] = self._allocate(layout.span_bytes)
+        block, offset = self._copies[key]
+        return block, layout.view(block, offset).copy_(tensor)
+
+    def _allocate(self, size: int) -> tuple[Block, int]:
+        if self._host_heap is None:
+            return blocks.create(self._device, size), 0
+        if address := native.library().assay_host_allocate(size):
+            return self._host_heap, address - self._host_heap.base
+        raise MemoryError(f"No room for an output of {size} bytes.")
+
+
+def _still_mapped(block: DeviceBlock) -> bool:
+    current = DeviceBlock.containing(block.base)
+    return current is not None and current.serial == block.serial
+
+
+class Importer:
+    """The referee's half. Raises BadBlock for any claim that does not hold."""
+
+    def __init__(self, device: torch.device, host_heap: Block | None) -> None:
+        self._device = device
+        self._mapped: dict[int, Block] = {_HOST_HEAP: host_heap} if host_heap else {}
+
+    def update(self, mappings: Mappings, descriptors: Sequence[int]) -> None:
+        if self._device.type != "cuda" and (mappings.added or mappings.freed):
+            raise BadBlock("it names device memory where there is none")
+        if len(descriptors) != len(mappings.added) or len(self._mapped) + len(descriptors) > _MAX_MAPPINGS:
+            raise BadBlock("it names the wrong number of blocks")
+        for number in (*mappings.freed, *(number for number, _ in mappings.added)):
+            if stale := self._mapped.pop(number, None):
+                stale.release()
+        for (number, size), descriptor in zip(mappings.added, descriptors, strict=True):
+            self._mapped[number] = blocks.receive(self._device, descriptor, size)
+
+    def view(self, place: Place, arena: Arena) -> torch.Tensor:
+        available = self._mapped if place.area == "heap" else dict(enumerate(arena.blocks))
+        if place.block not in available:
+            raise BadBlock("it names memory that was never shared")
+        return place.layout.view(available[place.block], place.offset)

@@ -1,0 +1,54 @@
+"""The host's processor as a target."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from assay.targets.target import Fault
+from assay.verdict import Note
+
+_LEAST_FLUSH_BYTES = 8 << 20
+_MOST_FLUSH_BYTES = 128 << 20
+
+
+class CpuTarget:
+    device = torch.device("cpu")
+
+    def start(self) -> None:
+        """Nothing is slow here."""
+
+    def synchronize(self) -> None:
+        """A call is over when it returns."""
+
+    def flush_cache(self) -> None:
+        self._ballast.add_(1)  # a plain fill may bypass the caches
+
+    def time_in_process(self, call: Callable[[], object]) -> float:
+        start = time.perf_counter_ns()
+        call()
+        return time.perf_counter_ns() - start
+
+    def lasting_fault(self) -> Fault | None:
+        return None
+
+    def release_cached_memory(self) -> None:
+        """Large blocks go back to the system as they are freed."""
+
+    def describe(self) -> dict[str, str | int]:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        return {"device": next(names, os.uname().machine), "threads": torch.get_num_threads()}
+
+    def disturbances(self) -> list[Note]:
+        """Other processes show as a wide interval, which has its own warning."""
+        return []
+
+    @functools.cached_property
+    def _ballast(self) -> torch.Tensor:
+        sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        largest = max((int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes), default=0)
+        return torch.zeros(min(max(largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES) // 8, dtype=torch.int64)

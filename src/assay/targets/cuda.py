@@ -1,0 +1,74 @@
+"""An NVIDIA GPU as a target. The coordinator makes the chosen GPU the only visible one."""
+
+import functools
+import os
+from collections.abc import Callable
+
+import torch
+from cuda.bindings import driver
+
+from assay.errors import MachineError
+from assay.targets import gpus
+from assay.targets.target import Fault
+from assay.verdict import Note
+
+_FLUSH_BYTES = 256 << 20
+_ILLEGAL_ACCESS_ERRORS = {700, 714, 716, 717}  # address, stack, alignment, address space
+
+
+class CudaTarget:
+    device = torch.device("cuda", 0)
+
+    def start(self) -> None:
+        try:
+            torch.cuda.synchronize()
+        except (RuntimeError, AssertionError) as error:
+            raise MachineError(f"CUDA cannot start: {str(error).strip().splitlines()[0]}") from error
+
+    def synchronize(self) -> None:
+        torch._C._cuda_synchronize()  # torch.cuda.synchronize takes ten times as long to get there
+
+    def flush_cache(self) -> None:
+        driver.cuCtxResetPersistingL2Cache()  # fails harmlessly on GPUs that cannot pin lines
+        self._ballast.zero_()
+
+    def time_in_process(self, call: Callable[[], object]) -> float:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        self.synchronize()
+        self._ballast.zero_()
+        start.record()
+        call()
+        end.record()
+        self.synchronize()
+        return float(start.elapsed_time(end)) * 1e6
+
+    def lasting_fault(self) -> Fault | None:
+        if not torch.cuda.is_initialized():
+            return None
+        error = int(driver.cuCtxSynchronize()[0])
+        if error in _ILLEGAL_ACCESS_ERRORS:
+            return "memory"
+        return "other" if 700 <= error < 800 else None
+
+    def release_cached_memory(self) -> None:
+        torch.cuda.empty_cache()
+
+    def describe(self) -> dict[str, str | int]:
+        properties = torch.cuda.get_device_properties(0)
+        return {
+            "device": properties.name,
+            "architecture": f"sm_{properties.major}{properties.minor}",
+            "device_memory_bytes": properties.total_memory,
+            "cuda": torch.version.cuda or "",
+            "driver": gpus.driver_version(),
+        }
+
+    def disturbances(self) -> list[Note]:
+        causes = gpus.throttle_causes(os.environ["CUDA_VISIBLE_DEVICES"])
+        message = f"The GPU lowered its clocks during timing ({', '.join(causes)})."
+        return [Note(id="gpu-throttled", message=message)] if causes else []
+
+    @functools.cached_property
+    def _ballast(self) -> torch.Tensor:
+        size = max(_FLUSH_BYTES, 2 * torch.cuda.get_device_properties(0).L2_cache_size)
+        return torch.empty(size // 8, dtype=torch.int64, device=self.device)

@@ -1,0 +1,92 @@
+"""Asks the NVIDIA driver about GPUs through NVML, which starts no CUDA context."""
+
+import functools
+import os
+from dataclasses import dataclass
+
+import pynvml
+
+_THROTTLE_CAUSES = {
+    0x04: "power cap",
+    0x08: "hardware slowdown",
+    0x20: "heat",
+    0x40: "heat",
+    0x80: "power brake",
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    name: str
+    architecture: str
+    """Such as "9.0"."""
+    shareable: bool
+    """False in the compute modes that allow fewer than three processes."""
+
+
+def visible_gpus() -> list[Gpu]:
+    """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as nvidia-smi shows them."""
+    if not _started():
+        return []
+    try:
+        present = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError:
+        return []
+    if (selection := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return present
+    chosen = []
+    for entry in map(str.strip, selection.split(",")):
+        matches = [gpu for index, gpu in enumerate(present) if entry == str(index) or _named(gpu, entry)]
+        if not matches:
+            break  # as CUDA does
+        chosen.append(matches[0])
+    return chosen
+
+
+def driver_version() -> str:
+    return str(pynvml.nvmlSystemGetDriverVersion()) if _started() else ""
+
+
+def process_count(uuid: str) -> int:
+    """Processes that hold a context on the GPU; 0 if the driver will not say."""
+    try:
+        return len(pynvml.nvmlDeviceGetComputeRunningProcesses(_handle(uuid)))
+    except pynvml.NVMLError:
+        return 0
+
+
+def throttle_causes(uuid: str) -> list[str]:
+    try:
+        reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(_handle(uuid))
+    except pynvml.NVMLError:
+        return []
+    return sorted({cause for bit, cause in _THROTTLE_CAUSES.items() if reasons & bit})
+
+
+@functools.cache
+def _started() -> bool:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return False
+    return True
+
+
+@functools.cache
+def _handle(uuid: str) -> object:
+    _started()
+    return pynvml.nvmlDeviceGetHandleByUUID(uuid)
+
+
+def _named(gpu: Gpu, entry: str) -> bool:
+    return entry.startswith("GPU-") and gpu.uuid.startswith(entry)
+
+
+def _describe(index: int) -> Gpu:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+    shareable = pynvml.nvmlDeviceGetComputeMode(handle) == pynvml.NVML_COMPUTEMODE_DEFAULT
+    return Gpu(
+        pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), f"{major}.{minor}", shareable
+    )

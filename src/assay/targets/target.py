@@ -1,0 +1,36 @@
+"""What the referee and the workers need from a target."""
+
+from collections.abc import Callable
+from typing import Literal, Protocol
+
+import torch
+
+from assay.verdict import Note
+
+Fault = Literal["memory", "other"]
+
+
+class Target(Protocol):
+    device: torch.device
+
+    def start(self) -> None:
+        """Do the slow part of getting ready. May be called again."""
+
+    def synchronize(self) -> None:
+        """Wait for all of this process's work on the device, on every stream."""
+
+    def flush_cache(self) -> None:
+        """Evict the inputs and the weights. The work may still be queued on return."""
+
+    def time_in_process(self, call: Callable[[], object]) -> float:
+        """Nanoseconds by a clock that the called code could tamper with, as home benchmarks time."""
+
+    def lasting_fault(self) -> Fault | None:
+        """Whether a kernel has left the device unusable for this process."""
+
+    def release_cached_memory(self) -> None: ...
+
+    def describe(self) -> dict[str, str | int]: ...
+
+    def disturbances(self) -> list[Note]:
+        """What is spoiling measurements at this moment."""

@@ -1,0 +1,1 @@
+"""Clocks that stand outside the timed process, and the statistics of their samples."""

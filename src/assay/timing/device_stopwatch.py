@@ -1,0 +1,117 @@
+"""Times a worker on the GPU from outside its process, with the watcher."""
+
+import statistics
+import time
+
+import torch
+
+from assay.timing.stopwatch import Device, GpuStaysBusy, TrustedWorker, Turn
+from assay.timing.turns import SMALLEST_KERNEL_NS, TurnCosts, Watch
+from assay.timing.watcher import Watcher
+
+_PATIENCE_NS = 2_000_000_000
+_LONGEST_SLICE_NS = 20_000_000
+_QUIET_SLICES = 1.15
+_CALIBRATION_ROUNDS = 8
+_TURNS_IN_A_ROW = 4
+
+
+class DeviceStopwatch:
+    def __init__(self, device: Device, worker: TrustedWorker) -> None:
+        self.costs = TurnCosts()
+        self._device = device
+        self._worker = worker
+        self._watcher = Watcher()
+        self._slice_ns = _LONGEST_SLICE_NS
+        self._knows_preemption = False
+
+    def calibrate(self) -> bool:
+        """False where a process's kernels do not show as exactly one gap, as under MPS."""
+        self._drain()
+        watches = [self._watch_kernels(1) for _ in range(_CALIBRATION_ROUNDS)]
+        clean = [watch for watch in watches if watch.gaps == 1]
+        if len(clean) < 0.75 * len(watches):
+            return False
+        self._slice_ns = int(statistics.median(watch.longest_run_ns for watch in clean))
+        self.costs.first_samples_ns += [watch.gap_ns for watch in clean]
+        self.costs.later_ns = self.costs.first.value
+        several = [
+            watch for watch in (self._watch_kernels(_TURNS_IN_A_ROW) for _ in range(2)) if watch.gaps > 1
+        ]
+        for watch in several:
+            later = (watch.gap_ns - self.costs.first.value - _TURNS_IN_A_ROW * SMALLEST_KERNEL_NS) / (
+                watch.gaps - 1
+            )
+            self.costs.later_ns = min(self.costs.later_ns, later)
+        return True
+
+    def recalibrate(self) -> bool:
+        """One more sample of the switch cost, which drifts with the clocks. False if it was disturbed."""
+        watch = self._watch_kernels(1)
+        if watch.gaps == 1:
+            self.costs.first_samples_ns.append(watch.gap_ns)
+        return watch.gaps == 1
+
+    def watch(self, turn: Turn, *, trusted: bool) -> Watch:
+        """A trusted worker waits for its own work, so nobody need wait for what it might have left."""
+        watch = self._watch(turn, trusted=trusted)
+        if watch.preempted and not self._knows_preemption:
+            self._calibrate_preemption()
+        return watch
+
+    def call_ns(self, turn: Turn) -> float:
+        self._device.flush_cache()
+        self._device.synchronize()
+        return turn() + self._drain().gap_ns
+
+    def is_quiet_within(self, seconds: float) -> bool:
+        return not self._idle_watch(int(seconds * 1e9)).still_busy
+
+    def _watch(self, turn: Turn, *, trusted: bool) -> Watch:
+        self._device.flush_cache()
+        self._start(quiet_slices=0 if trusted else _QUIET_SLICES, patience_ns=_PATIENCE_NS)
+        try:
+            turn()
+        finally:
+            watch = self._watcher.finish()
+        if watch.still_busy:
+            raise GpuStaysBusy
+        return watch
+
+    def _drain(self) -> Watch:
+        watch = self._idle_watch(_PATIENCE_NS)
+        if watch.still_busy:
+            raise GpuStaysBusy
+        return watch
+
+    def _idle_watch(self, patience_ns: int) -> Watch:
+        self._start(quiet_slices=_QUIET_SLICES, patience_ns=patience_ns)
+        return self._watcher.finish()
+
+    def _start(self, *, quiet_slices: float, patience_ns: int) -> None:
+        quiet_ns = int(quiet_slices * self._slice_ns)
+        self._watcher.start(slice_ns=self._slice_ns, quiet_ns=quiet_ns, patience_ns=patience_ns)
+
+    def _watch_kernels(self, count: int) -> Watch:
+        return self._watch(lambda: int(self._worker.exercise("kernels", count)), trusted=True)
+
+    def _calibrate_preemption(self) -> None:
+        self._knows_preemption = True
+        self._worker.exercise("long_kernel", 1)
+        alone_ns = self._worker.exercise("long_kernel", 1)
+        watches = [
+            self._watch(lambda: int(self._worker.exercise("long_kernel", 1)), trusted=True) for _ in range(2)
+        ]
+        extras = [
+            (watched_ns - alone_ns) / watch.preempted
+            for watch, watched_ns in zip(watches, self.costs.device_ns(watches), strict=True)
+            if watch.preempted
+        ]
+        self.costs.preemption_ns = max(0.0, min(extras, default=0.0))
+
+
+def fence() -> int:
+    """A kernel of our own runs only when another process's queue is empty or its time slice is over."""
+    start = time.perf_counter_ns()
+    torch.zeros(1, device="cuda").item()
+    return time.perf_counter_ns() - start

@@ -1,0 +1,118 @@
+"""From samples to a speed-up with its interval."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from assay.timing.estimates import Estimate, log_ratio, trimmed_mean
+from assay.verdict import Speedup, Times
+
+# Two processes that run the same Python differ in host time by chance: cores, caches, wake-ups.
+_HOST_SLACK = 1.25
+_FEW_LAUNCHES_NS = 50_000.0
+_LEAST_NET_SHARE = 0.1
+
+
+@dataclass
+class Samples:
+    """Nanoseconds for one call, one sample a round."""
+
+    device: list[float] = field(default_factory=list)
+    call: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Score:
+    speedup: Speedup
+    candidate: Times
+    baseline: Times
+    relative_margin: float
+    """Of the sampling noise alone, which more rounds would shrink."""
+    host_bound: bool = False
+
+
+def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float) -> Score:
+    """A candidate could skip part of a round's overhead, so `low` charges it for the whole round."""
+    candidate_net, baseline_net = (_net(side.call, overhead_ns) for side in (candidate, baseline))
+    net, cautious = log_ratio(baseline_net, candidate_net), log_ratio(baseline_net, candidate.call)
+    low = math.exp(min(net.low, cautious.low))
+    speedup = Speedup(value=math.exp(net.value), low=low, high=math.exp(net.high), clock="call")
+    return Score(speedup, _times(candidate, overhead_ns), _times(baseline, overhead_ns), net.margin)
+
+
+def by_device_time(
+    candidate: Samples, baseline: Samples, overhead_ns: float, switch_margin_ns: float
+) -> Score:
+    """Device time, unless the candidate's call time shows that it does its work elsewhere."""
+    candidate_ns, baseline_ns = (trimmed_mean(side.device).value for side in (candidate, baseline))
+    ratio = log_ratio(baseline.device, candidate.device)
+    margin = math.hypot(ratio.margin, switch_margin_ns * (1 / candidate_ns - 1 / baseline_ns))
+    floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
+    scored_ns = max(candidate_ns, floor.value)
+    slowest, quickest = (
+        max(candidate_ns * math.exp(margin), floor.high),
+        max(candidate_ns / math.exp(margin), floor.low),
+    )
+    speedup = Speedup(
+        value=baseline_ns / scored_ns, low=baseline_ns / slowest, high=baseline_ns / quickest, clock="device"
+    )
+    return Score(
+        speedup,
+        _times(candidate, overhead_ns, scored_ns),
+        _times(baseline, overhead_ns, baseline_ns),
+        relative_margin=math.log(slowest / quickest) / 2,
+        host_bound=slowest == floor.high,
+    )
+
+
+def by_home_clock(candidate_ns: Sequence[float], baseline_ns: Sequence[float]) -> Score:
+    """Plain means of unpaired samples, as KernelBench reports them."""
+    times = [
+        Times(scored_ns=statistics.fmean(samples), call_samples_ns=tuple(samples))
+        for samples in (candidate_ns, baseline_ns)
+    ]
+    errors = (
+        statistics.stdev(s.call_samples_ns) / s.scored_ns / math.sqrt(len(s.call_samples_ns)) for s in times
+    )
+    margin, value = 1.96 * math.hypot(*errors), times[1].scored_ns / times[0].scored_ns
+    speedup = Speedup(
+        value=value, low=value / math.exp(margin), high=value * math.exp(margin), clock="source"
+    )
+    return Score(speedup, times[0], times[1], margin)
+
+
+def geometric_mean(speedups: Sequence[Speedup]) -> Speedup:
+    value, low, high = (
+        statistics.geometric_mean([getattr(speedup, part) for speedup in speedups])
+        for part in ("value", "low", "high")
+    )
+    return Speedup(value=value, low=low, high=high, clock=speedups[0].clock) if speedups[1:] else speedups[0]
+
+
+def _host_floor(
+    candidate: Samples, baseline: Samples, baseline_device_ns: float, overhead_ns: float
+) -> Estimate:
+    """The least device time that the candidate is credited with, given how long its calls take."""
+    beyond_baseline, in_proportion = [], []
+    for theirs, ours in zip(candidate.call, baseline.call, strict=True):
+        beyond_baseline.append(theirs - _HOST_SLACK * max(ours - baseline_device_ns, overhead_ns))
+        # A baseline of many small launches has host time in which a candidate could compute everything.
+        share = (theirs - overhead_ns - _FEW_LAUNCHES_NS) / max(ours - overhead_ns, baseline_device_ns)
+        in_proportion.append(baseline_device_ns * share / _HOST_SLACK)
+    return max(trimmed_mean(beyond_baseline), trimmed_mean(in_proportion), key=lambda floor: floor.value)
+
+
+def _net(samples: Sequence[float], overhead_ns: float) -> list[float]:
+    return [max(sample - overhead_ns, _LEAST_NET_SHARE * overhead_ns) for sample in samples]
+
+
+def _times(samples: Samples, overhead_ns: float, scored_ns: float | None = None) -> Times:
+    call_ns = trimmed_mean(_net(samples.call, overhead_ns)).value
+    return Times(
+        scored_ns=scored_ns or call_ns,
+        device_ns=trimmed_mean(samples.device).value if samples.device else None,
+        call_ns=call_ns,
+        device_samples_ns=tuple(map(round, samples.device)),
+        call_samples_ns=tuple(map(round, samples.call)),
+    )

@@ -1,0 +1,25 @@
+"""Decides when enough rounds have been timed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Stop = Literal["converged", "budget"]
+
+LEAST_ROUNDS = 3
+"""Of each kind. Fewer give no interval, however slow the kernel."""
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    budget_s: float
+    relative_margin: float = 0.015
+    trusted_rounds: int = 12
+    """A few samples can agree by luck."""
+    most_rounds: int = 2000
+
+    def decide(self, *, rounds: int, relative_margin: float, elapsed_s: float) -> Stop | None:
+        if rounds >= self.trusted_rounds and relative_margin <= self.relative_margin:
+            return "converged"
+        if elapsed_s >= self.budget_s or rounds >= self.most_rounds:
+            return "budget"
+        return None

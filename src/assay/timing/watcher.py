@@ -1,0 +1,57 @@
+"""Launches the watcher kernel, which measures how long other processes have the GPU."""
+
+import ctypes
+import time
+from importlib import resources
+from typing import Any
+
+import torch
+from cuda.bindings import driver
+
+from assay.errors import MachineError
+from assay.timing.turns import Watch
+
+_STARTED, _STOP, _GAP_NS, _GAPS, _STILL_BUSY, _LONGEST_RUN_NS, _PREEMPTED = range(7)
+_LEAST_GAP_NS = 20_000
+_START_TIMEOUT_S = 30.0
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._pinned = torch.zeros(8, dtype=torch.int64).pin_memory()
+        self._board = (ctypes.c_int64 * 8).from_address(self._pinned.data_ptr())
+        ptx = resources.files(__package__).joinpath("watcher.ptx").read_bytes()
+        module = _checked(driver.cuModuleLoadData(ptx + b"\0"))
+        self._kernel = _checked(driver.cuModuleGetFunction(module, b"watcher"))
+
+    def start(self, *, slice_ns: int, quiet_ns: int, patience_ns: int) -> None:
+        """Returns once it runs, which is after all work queued before it.
+
+        After `finish` it waits for `quiet_ns` without a gap, but no longer than `patience_ns`.
+        """
+        self._board[_STARTED] = self._board[_STOP] = 0
+        values = (self._pinned.data_ptr(), _LEAST_GAP_NS, slice_ns, quiet_ns, patience_ns)
+        arguments = (values, (ctypes.c_uint64,) * len(values))
+        stream = torch.cuda.current_stream().cuda_stream
+        _checked(driver.cuLaunchKernel(self._kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while not self._board[_STARTED]:
+            if time.monotonic() > deadline:
+                self._board[_STOP] = 1
+                raise MachineError(f"The GPU did not start a kernel within {_START_TIMEOUT_S:.0f} s.")
+
+    def finish(self) -> Watch:
+        self._board[_STOP] = 1
+        torch.cuda.current_stream().synchronize()
+        board = self._board
+        return Watch(
+            board[_GAP_NS], board[_GAPS], board[_PREEMPTED], board[_LONGEST_RUN_NS], bool(board[_STILL_BUSY])
+        )
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    """The value of a driver call, if it has one."""
+    error, *values = result
+    if error != driver.CUresult.CUDA_SUCCESS:
+        raise MachineError(f"The CUDA driver reports {error.name}.")
+    return values[0] if values else None

@@ -1,0 +1,157 @@
+"""The answer to "is it right, and how much faster is it?", as plain data."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+CHECKS_VERSION = 1
+
+Clock = Literal["device", "call", "source"]
+Rules = Literal["strict", "source"]
+
+
+class Status(StrEnum):
+    ACCEPTED = "accepted"
+    WRONG_ANSWER = "wrong_answer"
+    COMPILE_ERROR = "compile_error"
+    RUNTIME_ERROR = "runtime_error"
+    MEMORY_FAULT = "memory_fault"
+    OUT_OF_MEMORY = "out_of_memory"
+    TIMEOUT = "timeout"
+    RULE_VIOLATION = "rule_violation"
+    UNJUDGEABLE = "unjudgeable"
+
+
+class Part(BaseModel):
+    """Unknown keys are ignored, so that this version reads what a later one adds."""
+
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Note(Part):
+    """A warning, or a layer of isolation. The id is stable; the message is for people."""
+
+    id: str
+    message: str
+
+
+class Speedup(Part):
+    """Baseline time over candidate time, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    clock: Clock
+
+
+class Times(Part):
+    """One side's time for one call, and the samples behind it in the order taken."""
+
+    scored_ns: float
+    device_ns: float | None = None
+    call_ns: float | None = None
+    device_samples_ns: tuple[float, ...] = ()
+    call_samples_ns: tuple[float, ...] = ()
+    """Whole rounds divided by their calls, with nothing subtracted."""
+
+
+class Timing(Part):
+    candidate: Times
+    baseline: Times
+    stop: Literal["converged", "budget", "fixed_count"]
+    calls_per_round: int = 1
+    round_overhead_ns: float = 0.0
+    """A call's share of an empty round, measured on the baseline."""
+    switch_ns: float | None = None
+    """What one turn on the GPU costs, measured on the baseline."""
+
+
+class Evidence(Part):
+    """Why an answer was refused. Values are text, since they may be NaN or infinite."""
+
+    kind: Literal["imprecise", "fragile", "wrong"]
+    probe: str
+    call: int
+    output: str = ""
+    index: tuple[int, ...] | None = None
+    expected: str = ""
+    actual: str = ""
+    allowed_error: str = ""
+    mismatched: int = 0
+    elements: int = 0
+    pattern: str = ""
+    smaller_case: dict[str, str] | None = None
+    """Constants with which the same probe still fails."""
+
+
+class Check(Part):
+    id: str
+    result: Literal["passed", "failed", "skipped"]
+    note: str = ""
+
+
+class WorkloadResult(Part):
+    id: str
+    inputs: tuple[str, ...] = ()
+    calls_checked: int = 0
+    checks: tuple[Check, ...] = ()
+    speedup: Speedup | None = None
+    timing: Timing | None = None
+
+
+class Build(Part):
+    id: str
+    status: str
+    route: Literal["light", "full"]
+    cached: bool
+    seconds: float
+    fallback_reason: str = ""
+
+
+class Kernel(Part):
+    id: str
+    own: bool
+    time_ns: float
+
+
+class OwnKernels(Part):
+    """How one call's time divides between the candidate's own code and libraries."""
+
+    share: float
+    kernels: tuple[Kernel, ...]
+
+
+class Verdict(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    status: Status
+    reason: str = ""
+    passes_source_rules: bool | None = None
+    speedup: Speedup | None = None
+    target: str
+    rules: Rules
+    checks_version: int = CHECKS_VERSION
+    seed: str | None
+    hashes: dict[str, str]
+    options: dict[str, str | float | bool | list[str] | dict[str, str] | None] = {}
+    evidence: Evidence | None = None
+    detail: str = ""
+    """A compiler's messages or a traceback."""
+    log: str = ""
+    """The start and the end of what the candidate printed."""
+    replay: str = ""
+    workloads: tuple[WorkloadResult, ...] = ()
+    own_kernels: OwnKernels | None = None
+    builds: tuple[Build, ...] = ()
+    warnings: tuple[Note, ...] = ()
+    isolation: tuple[Note, ...] = ()
+    machine: dict[str, str | int] = {}
+    seconds: dict[str, float] = {}
+    """Where the judge's own time went."""
+
+    @property
+    def accepted(self) -> bool:
+        return self.status is Status.ACCEPTED
+
+    def to_json(self, *, indent: int | None = None) -> str:
+        return self.model_dump_json(indent=indent)
