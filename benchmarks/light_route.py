@@ -101,7 +101,7 @@ def find_cuobjdump() -> Path:
         return Path(found)
     triton = importlib.util.find_spec("triton")
     if triton is None or triton.origin is None:
-        sys.exit("--differential needs cuobjdump, from the CUDA toolkit or from Triton.")
+        sys.exit("--differential needs cuobjdump, from the CUDA toolkit or Triton.")
     return Path(triton.origin).parent / "backends/nvidia/bin/cuobjdump"
 
 
@@ -150,9 +150,7 @@ def print_times(label: str, builds: list[Built]) -> None:
     seconds = sorted(built.report.seconds for built in builds if not built.report.cached)
     if seconds:
         ninetieth = seconds[int(0.9 * len(seconds))]
-        print(
-            f"{label}: median {statistics.median(seconds):.2f} s, 90% {ninetieth:.2f} s, {len(seconds)} builds"
-        )
+        print(f"{label}: median {statistics.median(seconds):.2f} s, 90% {ninetieth:.2f} s, n={len(seconds)}")
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -63,11 +63,13 @@ class Attempts:
 
     def _light_outcome(self, kit: Kit, host_header_dir: Path | None) -> Outcome:
         request = self.recipe.request
+        if eligibility.is_too_large(request):
+            return _declined("the sources are too large to scan")
         texts = request.texts()
         units = [expand(unit, texts, request.include_dirs) for unit in request.units]
         for name, code in zip(request.units, units, strict=True):
             if reason := eligibility.obstacle(code, request.flags_for(name), kit.survey):
-                return Outcome("compile_error", "light", reason, f"{name} {reason}")
+                return _declined(f"{name} {reason}")
         self.progress(f"Compiling {request.name}")
         for generous in (False, True):
             result = self._light(units, kit, host_header_dir, generous=generous)
@@ -146,6 +148,10 @@ class Attempts:
             if f"{name}: No such file" in log and not any((folder / name).exists() for folder in folders):
                 return name
         return None
+
+
+def _declined(reason: str) -> Outcome:
+    return Outcome("compile_error", "light", reason, reason)
 
 
 def _first_error(log: str) -> str:

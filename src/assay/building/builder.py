@@ -20,7 +20,9 @@ Progress = Callable[[str], None]
 
 _REPORT, _BINARY = "report.json", "binary"
 # Failures that say more about the machine at that moment than about the sources.
-_PASSING_TROUBLE = re.compile(r"Killed|Stopped:|No space left|[mM]emory|Resource temporarily|signal")
+_PASSING_TROUBLE = re.compile(
+    r"Killed|Stopped:|No space left|(of|allocate|virtual) memory|temporarily|signal \d"
+)
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,8 @@ class Builder:
         try:
             entry = held.enter_context(self._obtained(self._kit_key, self._kit_key, make))
         except kit.KitError as error:
+            if self._only == "light":
+                raise
             self._why_not_light = "the bridge library could not be built"
             self.warnings.append(f"Builds will be slow, because {self._why_not_light}. {error}")
             return None

@@ -234,12 +234,20 @@ def _folder_bytes(folder: Path) -> int:
 
 
 def _temporary_shelf() -> _Shelf:
-    folder = Path(tempfile.mkdtemp(prefix="assay-cache-"))
-    owner = os.getpid()
+    prefix = f"assay-cache-{os.getuid()}-"
+    for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+        with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as abandoned:
+            if abandoned:
+                shutil.rmtree(folder, ignore_errors=True)
+    in_use, owner = ExitStack(), os.getpid()
+    folder = Path(tempfile.mkdtemp(prefix=prefix))
+    while not in_use.enter_context(locked(folder, fcntl.LOCK_SH)):
+        folder = Path(tempfile.mkdtemp(prefix=prefix))  # Another process swept it first.
 
     def remove() -> None:
         if os.getpid() == owner:  # Forked children inherit exit handlers.
-            shutil.rmtree(folder, ignore_errors=True)
+            with in_use:
+                shutil.rmtree(folder, ignore_errors=True)
 
     atexit.register(remove)
     return _Shelf(folder)

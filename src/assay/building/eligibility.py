@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from assay.building.kit import MAIN_HEADERS, STAND_INS
+from assay.building.request import BuildRequest
 from assay.building.scanning import INCLUDE, Code, macros_defined
 from assay.building.survey import Survey
 
+_MAX_SCANNED_CHARACTERS = 2 << 20
 _TORCH_HEADER = re.compile(r"(ATen|c10|caffe2|torch|pybind11|THC)/|Python\.h")
 # Real headers that depend on nothing which the light ones replace.
 _SELF_CONTAINED = (
@@ -35,6 +37,13 @@ _HAZARDS = {
     r"# ?include(?:_next)?\b": "computes the name of a header",
     r"# ?pragma pack\b": "changes how structures are packed",
 }
+
+
+def is_too_large(request: BuildRequest) -> bool:
+    """Sources are scanned outside the sandbox and its time limit, so there is a bound on that work."""
+    characters = sum(len(file.text) for file in request.files)
+    searches = sum(file.text.count("include") for file in request.files) * (len(request.include_dirs) + 1)
+    return max(characters, 32 * searches) * len(request.units) > _MAX_SCANNED_CHARACTERS
 
 
 def obstacle(code: Code, flags: Sequence[str], survey: Survey) -> str | None:
@@ -72,11 +81,11 @@ def _macro_obstacles(code: Code, flags: Sequence[str], survey: Survey) -> Iterat
     own = macros_defined(code.text)
     for name in sorted(code.tested_macros):
         is_library_macro = _LIBRARY_MACRO.match(name) and name not in own and name != "TORCH_EXTENSION_NAME"
-        if is_library_macro or survey.only_real_defines(name):
+        if is_library_macro or name in survey.macros:
             yield f"tests the macro {name}"
     # Reserved names, such as the intrinsics, come from headers that the code includes itself.
-    real_macros = {name for name in survey.macros.split() if name[0] != "_"}
-    yield from (f"uses the macro {name}" for name in sorted((code.names - own) & real_macros))
+    used = sorted((code.names - own) & survey.macros)
+    yield from (f"uses the macro {name}" for name in used if name[0] != "_")
     if early := _macros_before_torch(code, flags):
         for name in sorted(early.intersection(survey.names.split())):
             yield f"defines {name}, which torch's headers use, before including them"

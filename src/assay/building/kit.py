@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -171,13 +172,14 @@ def _bridge_stages(key: KitKey, toolchain: Toolchain) -> list[list[list[str]]]:
     units = ("core", "operators", "python")
     compile_units = [[*compiler, "-O1", "-c", f"bridge/{unit}.cpp", "-o", f"{unit}.o"] for unit in units]
     preprocess = [[*compiler, "-E", "-dD", f"{name}.cpp", "-o", f"{name}.ii"] for name in ("real", "light")]
-    link = [str(toolchain.cxx), "-shared", "-s", "core.o", "operators.o", f"-L{toolchain.torch_dir / 'lib'}"]
-    libraries = ["-lc10", "-ltorch_cpu", "-ltorch_python"]
-    options = [f"-Wl,-soname,{key.library}", "-Wl,-Bsymbolic-functions"]
-    bridge = [*link, "python.o", *libraries, *options, "-o", key.library]
-    # Python's own symbols stay undefined until loading, so the rest is checked by a link without them.
-    check = [*link, *libraries, "-Wl,-z,defs", "-o", "check.so"]
-    return [[*compile_units, *preprocess], [bridge, check]]
+    link = [
+        *(str(toolchain.cxx), "-shared", "-s", *(f"{unit}.o" for unit in units), "-o", key.library),
+        *(f"-L{toolchain.torch_dir / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python"),
+        f"-Wl,-soname,{key.library},-Bsymbolic-functions",
+        # Python's symbols stay undefined until loading. `_run` looks for C++ ones among the warnings.
+        "-Wl,-z,defs,--warn-unresolved-symbols,--no-demangle",
+    ]
+    return [[*compile_units, *preprocess], [link]]
 
 
 def _compiler(toolchain: Toolchain) -> list[str]:
@@ -209,4 +211,6 @@ def _run(
     )
     if not result.ok or result.outputs.keys() != set(outputs):
         raise KitError(f"{toolchain.cxx} could not build it:\n{result.log[:4000]}")
+    if missing := re.findall(r"undefined (?:reference to .|symbol: )(_Z\w+)", result.log):
+        raise KitError(f"torch {toolchain.torch_version} does not export {missing[0]}.")
     return result.outputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from assay.building import operators, standard_library
 from assay.building.kit import MAIN_HEADERS, STAND_INS, Kit
-from assay.building.scanning import Code
+from assay.building.scanning import INCLUDE, Code
 
 _SWITCHES = {
     "ASSAY_WITH_ACCESSORS": re.compile(r"[aA]ccessor|PtrTraits"),
@@ -109,7 +109,8 @@ def _wanted(table: Mapping[str, re.Pattern[str]], names: Collection[str]) -> set
 
 def _starts_with_torch(code: Code) -> bool:
     # The precompiled header goes first, so it must not jump over a macro or a pragma.
-    return (
-        re.match(r'\s*(#\s*(include\s*[<"][^\n]*|pragma once)\s*)*?#\s*include\s*[<"]torch/', code.text)
-        is not None
+    first = next((found for found in INCLUDE.finditer(code.text) if found["name"].startswith("torch/")), None)
+    return first is not None and INCLUDE.sub("", code.text[: first.start()]).split() in (
+        [],
+        ["#pragma", "once"],
     )

@@ -25,7 +25,7 @@ def locked(path: Path, mode: int) -> Iterator[bool]:
 def exclusive(path: Path) -> Iterator[None]:
     """Exclude other threads and processes that use `path`, and leave no file behind."""
     while True:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
         if _acquire(descriptor, path, fcntl.LOCK_EX):
             break
         _release(descriptor)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 MAX_REQUEST_BYTES = 8 << 20
 MAX_FILES = 2048
 MAX_UNITS = 32
+MAX_DEPTH = 32
 MAX_FLAGS = 256
 MAX_LOG_BYTES = 64 << 10
 CUDA_SUFFIXES = (".cu", ".cuh")
@@ -18,7 +19,7 @@ Route = Literal["light", "full"]
 
 def _stays_inside(path: str) -> str:
     parts = path.split("/")
-    if any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts):
+    if len(parts) > MAX_DEPTH or any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts):
         raise ValueError(f"{path!r} is not a plain relative path")
     # Compilers read a leading dash or @ as an option, and Assay's own files start with a dot.
     if path[0] in "-@.":

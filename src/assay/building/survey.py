@@ -21,13 +21,10 @@ class Survey(BaseModel):
     extension_headers: list[str]
     oldest_standard: int
     blas_handle_parameters: str
-    # These two are long and asked about a few times, so they stay as text: searching beats parsing.
-    macros: str
+    macros: frozenset[str]
     """Those that the real headers define and the light ones do not."""
     names: str
-
-    def only_real_defines(self, macro: str) -> bool:
-        return f" {macro} " in self.macros
+    """Every word in them. Few builds ask, so it stays text until one does."""
 
 
 def survey_headers(real: str, light_macros: frozenset[str], torch_include: Path) -> Survey:
@@ -40,8 +37,8 @@ def survey_headers(real: str, light_macros: frozenset[str], torch_include: Path)
         extension_headers=_standard_headers(real),
         oldest_standard=int(oldest[1]) if oldest else 17,
         blas_handle_parameters=handle[1] if handle else "",
-        macros=_as_text(macros_defined(real) - light_macros),
-        names=_as_text(names_in(" ".join(set(_LINE_MARKER.sub("", real).split())))),
+        macros=macros_defined(real) - light_macros,
+        names=" ".join(names_in(" ".join(set(_LINE_MARKER.sub("", real).split())))),
     )
 
 
@@ -51,7 +48,3 @@ def _standard_headers(preprocessed: str) -> list[str]:
     return sorted(
         {name for folder, name in files if (folder == library and name[0] != "_") or name in _POSIX_HEADERS}
     )
-
-
-def _as_text(names: frozenset[str]) -> str:
-    return f" {' '.join(sorted(names))} "

@@ -3,7 +3,9 @@
 #include <ATen/core/CheckMemoryFormat.h>
 #include <ATen/core/DeprecatedTypeProperties.h>
 #include <ATen/core/DeprecatedTypePropertiesRegistry.h>
+#include <ATen/core/Generator.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Reduction.h>
 #include <ATen/core/TensorBase.h>
 #include <assay/shared.h>
 #include <c10/core/Scalar.h>
@@ -19,6 +21,7 @@ constexpr bool has_layout = sizeof(T) == Size && alignof(T) == Alignment &&
                             (std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>) == InRegisters;
 
 static_assert(has_layout<TensorBase, 8, 8, false>);
+static_assert(has_layout<at::Generator, 8, 8, false>);
 static_assert(has_layout<Scalar, 32, 16, false>);
 static_assert(has_layout<SymInt, 8, 8, false>);
 static_assert(has_layout<IntArrayRef, 16, 8, true>);
@@ -26,6 +29,7 @@ static_assert(has_layout<OptionalArrayRef<int64_t>, 24, 8, true>);
 static_assert(has_layout<TensorOptions, 8, 2, true>);
 static_assert(has_layout<Device, 2, 1, true>);
 static_assert(has_layout<caffe2::TypeMeta, 2, 2, true>);
+static_assert(at::Reduction::None == 0 && at::Reduction::Mean == 1 && at::Reduction::Sum == 2);
 
 #define SAME_VALUE(name, value) static_assert(sizeof(Enum) == 1 && static_cast<int>(Enum::name) == value);
 namespace scalar_types { using Enum = ScalarType; ASSAY_SCALAR_TYPES(SAME_VALUE) }
