@@ -134,6 +134,11 @@ static_assert(sizeof(Guard) <= sizeof(BelowAutograd) && alignof(Guard) <= aligno
 BelowAutograd::BelowAutograd() { new (guard_) Guard; }
 BelowAutograd::~BelowAutograd() { reinterpret_cast<Guard*>(guard_)->~Guard(); }
 
+template <class T> const T* const_data(const TensorBase& tensor) { return tensor.const_data_ptr<T>(); }
+#define READABLE(type) template const type* const_data<type>(const TensorBase&);
+READABLE(bool) READABLE(uint8_t) READABLE(int8_t) READABLE(int16_t) READABLE(int) READABLE(int64_t)
+READABLE(float) READABLE(double) READABLE(Half) READABLE(BFloat16)
+
 void make_leaf(const TensorBase& tensor, bool requires_grad) {
   tensor.unsafeGetTensorImpl()->set_allow_tensor_metadata_change(true);
   tensor.unsafeGetTensorImpl()->set_autograd_meta(nullptr);

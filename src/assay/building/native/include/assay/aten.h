@@ -62,9 +62,7 @@ class TensorBase {
 
   template <class T> T* data_ptr() const;
   template <class T> T* mutable_data_ptr() const;
-  template <class T, std::enable_if_t<!std::is_const_v<T>, int> = 0> const T* const_data_ptr() const;
-  template <class T, std::enable_if_t<std::is_const_v<T>, int> = 0>
-  const std::remove_const_t<T>* const_data_ptr() const;
+  template <class T> const T* const_data_ptr() const { return assay::bridge::const_data<std::remove_const_t<T>>(*this); }
 
 #ifdef ASSAY_WITH_ACCESSORS
   template <class T, size_t N> TensorAccessor<T, N> accessor() const& {

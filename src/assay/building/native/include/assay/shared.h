@@ -80,6 +80,8 @@ class BelowAutograd {
   alignas(8) char guard_[32];
 };
 
+// torch versions declare const_data_ptr<T> differently, so its symbol cannot be named directly.
+template <class T> const T* const_data(const at::TensorBase& tensor);
 void make_leaf(const at::TensorBase& tensor, bool requires_grad);
 at::DeprecatedTypeProperties& deprecated_type(const at::TensorBase& tensor);
 

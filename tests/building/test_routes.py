@@ -1,0 +1,156 @@
+import dataclasses
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from assay.building.builder import Builder
+from assay.building.cache import default_cache_dir
+from assay.building.intercept import BuildFailed
+from assay.building.request import BuildRequest, SourceFile
+from assay.building.toolchain import Toolchain
+
+EXTENSION = "#include <torch/extension.h>\n"
+
+
+def request_for(text, **fields):
+    return BuildRequest(name="unit", files=[SourceFile(path="a.cpp", text=text)], units=["a.cpp"], **fields)
+
+
+def unique(text):
+    """No earlier run has cached this."""
+    return f"// {os.urandom(8).hex()}\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "reason"),
+    [
+        (EXTENSION + "#ifdef TORCH_VERSION_MAJOR\n#endif", [], "tests the macro TORCH_VERSION_MAJOR"),
+        (EXTENSION + "#if 1 && \\\n PY_MAJOR_VERSION > 2\n#endif", [], "tests the macro PY_MAJOR_VERSION"),
+        (EXTENSION + "int LOG(int x);", [], "uses the macro LOG"),
+        ("#define N 4\n" + EXTENSION, [], "defines N"),
+        (EXTENSION, ["-D", "T=4"], "defines T"),
+        (EXTENSION, ["-Werror"], "-Werror"),
+        (EXTENSION, ["-std=c++14"], "C++14"),
+        (EXTENSION + "using namespace at;", [], "opens a namespace"),
+        (EXTENSION + "#include <ATen/AccumulateType.h>", [], "ATen/AccumulateType.h"),
+        (EXTENSION + "#if __has_include(<x.h>)\n#endif", [], "which headers exist"),
+        (EXTENSION + 'void f(py::module& m) { m.def("f", f); m.def("f", f); }', [], "two functions"),
+        (EXTENSION + "//" + "x" * (3 << 20), [], "too large"),
+    ],
+    ids=lambda value: value[-24:] if isinstance(value, str) else None,
+)
+def test_code_that_could_silently_differ_is_left_to_the_real_headers(light, text, flags, reason):
+    report = light.builder.build(request_for(text, cflags=flags), timeout_s=60).report
+    assert reason in report.fallback_reason
+
+
+def test_own_macros_and_comments_do_not_leave_the_light_route(light):
+    source = """
+    // #ifdef TORCH_VERSION_MAJOR, using namespace at;
+    #define N 4
+    #ifndef M_PI
+    #error
+    #endif
+    int f() { return N + BLOCK_ROWS; }"""
+    assert (
+        light.load_inline("own_macros", source, functions="f", extra_cflags=["-O3 -DBLOCK_ROWS=2", ""]).f()
+        == 6
+    )
+
+
+def test_an_undefined_function_is_caught_when_linking(light):
+    with pytest.raises(BuildFailed, match=r"undefined.*declared_only"):
+        light.load_inline("undefined", "int declared_only();", functions=["declared_only"])
+
+
+def test_only_the_torch_namespace_that_a_header_brings_exists(light):
+    report = light.builder.build(request_for("#include <ATen/ATen.h>\ntorch::Tensor x;"), timeout_s=60).report
+    assert "a.cpp:2" in report.fallback_reason
+
+
+def test_a_method_hidden_behind_a_macro_still_builds_light(light):
+    source = "#define REDUCE prod\ntorch::Tensor f(torch::Tensor x) { return x.REDUCE(); }"
+    assert light.load_inline("hidden", source, functions="f").f(torch.tensor([2, 3])) == 6
+
+
+def test_openmp_builds_light(light):
+    source = """int f() {
+        int threads = 0;
+        #pragma omp parallel num_threads(2) reduction(+ : threads)
+        threads += omp_get_num_threads();
+        return threads;
+    }"""
+    flags = ["-fopenmp"]
+    assert (
+        light.load_inline("threads", source, functions="f", extra_cflags=flags, extra_ldflags=flags).f() == 4
+    )
+
+
+def test_a_second_builder_finds_the_first_ones_work():
+    request = request_for(unique("int f() { return 1; }"))
+    first, second = (
+        Builder(default_cache_dir(), cuda_arch=None).build(request, timeout_s=60) for _ in range(2)
+    )
+    assert (first.report.cached, second.report.cached) == (False, True)
+    assert first.libraries == second.libraries
+    assert Builder(default_cache_dir(), cuda_arch=None).is_prepared(cuda=False)
+
+
+def test_flags_are_part_of_the_key(light):
+    keys = {
+        light.builder.build(request_for("int x;", cflags=flags), timeout_s=60).report.key
+        for flags in ([], ["-O2"])
+    }
+    assert len(keys) == 2
+
+
+def test_equal_requests_at_once_are_built_once(light):
+    request = request_for(unique("int f() { return 1; }"))
+    with ThreadPoolExecutor(3) as pool:
+        reports = list(pool.map(lambda _: light.builder.build(request, timeout_s=60).report, range(3)))
+    assert sorted(report.cached for report in reports) == [False, True, True]
+
+
+def test_a_timeout_is_reported_and_not_remembered(light):
+    request = request_for(unique(EXTENSION))
+    statuses = [light.builder.build(request, timeout_s=limit).report.status for limit in (0.001, 60)]
+    assert statuses == ["timeout", "built"]
+
+
+def test_naming_a_folder_does_not_let_the_compiler_read_it(light, tmp_path):
+    (tmp_path / "private.h").write_text("int confidential = ;")
+    request = request_for('#include "private.h"', include_dirs=[str(tmp_path)])
+    report = light.builder.build(request, timeout_s=60).report
+    assert report.status == "compile_error"
+    assert "confidential" not in report.log
+
+
+@pytest.mark.parametrize(("missing", "advice"), [("cxx", "g++"), ("cuda_home", "CUDA toolkit")])
+def test_a_missing_compiler_is_the_machines_fault(tmp_path, missing, advice):
+    toolchain = dataclasses.replace(Toolchain.discover(), **{missing: None})
+    builder = Builder(tmp_path, cuda_arch=None, toolchain=toolchain)
+    report = builder.build(request_for("", with_cuda=True), timeout_s=60).report
+    assert report.status == "unavailable"
+    assert advice in report.log
+    assert not builder.is_prepared(cuda=True)
+
+
+def test_a_torch_that_the_bridge_does_not_fit_still_builds(tmp_path):
+    real = Toolchain.discover()
+    other = tmp_path / "torch"
+    (other / "include").mkdir(parents=True)
+    (other / "include/torch").symlink_to(real.torch_include / "torch")
+    (other / "lib").symlink_to(real.torch_dir / "lib")
+    builder = Builder(
+        tmp_path / "cache", cuda_arch=None, toolchain=dataclasses.replace(real, torch_dir=other)
+    )
+    report = builder.build(request_for("int x;"), timeout_s=60).report
+    assert (report.status, report.route) == ("built", "full")
+    assert ["will be slow" in warning for warning in builder.warnings] == [True]
+
+
+def test_the_toolchain_describes_the_torch_that_is_installed():
+    toolchain = Toolchain.discover()
+    assert (toolchain.describe()["torch"], toolchain.torch_cuda) == (torch.__version__, torch.version.cuda)
