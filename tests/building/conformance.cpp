@@ -25,7 +25,7 @@ Tensors operators(const Tensor& x) {
 Tensors methods(Tensor x) {
   auto [values, indices] = x.max(1);
   Tensors parts = x.chunk(2, -1);
-  return {values, indices, parts.at(1), x.sum(), x.sum(0), x.sum({0, 1}, true), x.mean({-1}), x.var(0), x.std(1),
+  return {values, indices, parts.at(1), x.sum(), x.sum(0), x.sum({1, 0}, true), x.mean({-1}), x.var(0), x.std(1),
           x.view({-1}), x.t().contiguous(), x.permute({1, 0}), x.unsqueeze(0).expand({2, -1, -1}), x.slice(1, 1),
           x.narrow(1, 0, 2), x.to(torch::kDouble), x.to(indices.dtype()), x.to(x.device(), at::kInt), x.cpu(),
           x.toType(at::kBFloat16), x.clamp(0, 1), x.argmax(), x.masked_fill(x < 0, 9), x.flatten().cumsum(0)};

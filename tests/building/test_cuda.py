@@ -90,6 +90,16 @@ def test_a_cuda_error_points_at_the_candidates_line(make_bench, tmp_path):
 
 
 @pytest.mark.nvcc
+def test_what_torch_brings_only_under_nvcc_is_present_or_falls_back(light):
+    reports = []
+    for text in ("float lowest = -FLT_MAX;", "#ifdef THRUST_VERSION\n#endif"):
+        unit = SourceFile(path="a.cu", text=f"#include <torch/types.h>\n{text}")
+        request = BuildRequest(name="a", files=[unit], units=["a.cu"], with_cuda=True)
+        reports.append(light.builder.build(request, timeout_s=60).report)
+    assert [report.fallback_reason for report in reports] == ["", "a.cu tests the macro THRUST_VERSION"]
+
+
+@pytest.mark.nvcc
 def test_a_header_that_no_toolkit_has_is_the_candidates_fault(light):
     unit = SourceFile(path="a.cu", text="#include <cublas_v9.h>")
     request = BuildRequest(name="a", files=[unit], units=["a.cu"], with_cuda=True)

@@ -181,9 +181,7 @@ class Builder:
 
     def _hold_kit(self, held: ExitStack, progress: Progress) -> kit.Kit | None:
         def make() -> None:
-            progress(
-                f"Building the bridge to torch {self.toolchain.torch_version} (once, about half a minute)"
-            )
+            progress(f"Building the bridge to torch {self.toolchain.torch_version} (once)")
             self._cache.publish(self._kit_key, kit.build_kit(self._kit_key, self.toolchain))
 
         if self._why_not_light:

@@ -81,7 +81,7 @@ def _macro_obstacles(code: Code, flags: Sequence[str], survey: Survey) -> Iterat
     own = macros_defined(code.text)
     for name in sorted(code.tested_macros):
         is_library_macro = _LIBRARY_MACRO.match(name) and name not in own and name != "TORCH_EXTENSION_NAME"
-        if is_library_macro or name in survey.macros:
+        if is_library_macro or name in survey.macros or name in survey.cuda_macros:
             yield f"tests the macro {name}"
     # Reserved names, such as the intrinsics, come from headers that the code includes itself.
     used = sorted((code.names - own) & survey.macros)

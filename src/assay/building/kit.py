@@ -18,6 +18,7 @@ from assay.sandbox.commands import run_commands
 PACKAGE = Path(__file__).parent
 TIMEOUT_S = 900
 HOST_HEADER = "assay_host.h"
+_SURVEYED = ("real.ii", "real_cuda.ii", "light.ii", "light_cuda.ii")
 
 # The real headers that the light ones stand in for.
 MAIN_HEADERS = {
@@ -91,7 +92,7 @@ def kit_key(toolchain: Toolchain) -> KitKey:
     generators = [
         PACKAGE / f"{name}.py" for name in ("kit", "operators", "standard_library", "stubs", "survey")
     ]
-    return KitKey(toolchain.identity(cuda=False), sha256_of_files((*_native_files(), *generators)))
+    return KitKey(toolchain.identity(cuda=True), sha256_of_files((*_native_files(), *generators)))
 
 
 @cache
@@ -111,17 +112,15 @@ def build_kit(key: KitKey, toolchain: Toolchain) -> dict[str, bytes]:
     native = {str(path.relative_to(PACKAGE / "native")): path.read_bytes() for path in _native_files()}
     headers = {name: text for name, text in native.items() if name.startswith("include/")}
     sources = {
-        "real.cpp": survey.SOURCE,
-        "light.cpp": standard_library.include_lines(standard_library.ALWAYS) + "#include <assay/values.h>\n",
+        **_survey_sources(),
         "unit/assay_unit_prelude.h": standard_library.include_lines(standard_library.PRECOMPILED),
         **{f"unit/{name}": text for name, text in generated.items()},
     }
     files = {**native, **{name: text.encode() for name, text in sources.items()}}
-    made = _run(toolchain, _bridge_stages(key, toolchain), files, [key.library, "real.ii", "light.ii"])
-    light_macros = macros_defined(b"\n".join([made["light.ii"], *headers.values()]).decode())
-    facts = survey.survey_headers(
-        made["real.ii"].decode(errors="replace"), light_macros, toolchain.torch_include
-    )
+    made = _run(toolchain, _bridge_stages(key, toolchain), files, [key.library, *_SURVEYED])
+    real, real_cuda, *light = (made[name].decode(errors="replace") for name in _SURVEYED)
+    light_macros = macros_defined("\n".join([*light, *(text.decode() for text in headers.values())]))
+    facts = survey.survey_headers(real, real_cuda, light_macros, toolchain.torch_include)
     return {
         **headers,
         **{f"include/{real}": f"#include <assay/{light}.h>\n".encode() for real, light in STAND_INS.items()},
@@ -154,6 +153,36 @@ def build_host_headers(
     return [{HOST_HEADER: text, f"{HOST_HEADER}.gch": made[key.digest()]} for key in keys]
 
 
+def _survey_sources() -> dict[str, str]:
+    light = standard_library.include_lines(standard_library.ALWAYS) + "#include <assay/values.h>\n"
+    return {
+        "real.cpp": survey.SOURCE,
+        "light.cpp": light,
+        "real.cu": survey.CUDA_SOURCE,
+        "light.cu": light + standard_library.include_lines(("cuda.h", "cuda_bf16.h", "cuda_fp16.h")),
+        # These stay empty on a machine with no working nvcc.
+        "real_cuda.ii": "",
+        "light_cuda.ii": "",
+    }
+
+
+def _cuda_survey_commands(toolchain: Toolchain) -> list[list[str]]:
+    if toolchain.nvcc is None:
+        return []
+    nvcc = [str(toolchain.nvcc), "-ccbin", str(toolchain.cxx), f"-std=c++{toolchain.standard}"]
+    preprocess = [
+        "/bin/sh",
+        "-c",
+        '"$@" || true',
+        "sh",
+        *nvcc,
+        "-E",
+        "-Xcompiler=-dD",
+        *_system_includes(toolchain),
+    ]
+    return [[*preprocess, "-Iinclude", f"{name}.cu", "-o", f"{name}_cuda.ii"] for name in ("real", "light")]
+
+
 def _build_stubs(toolchain: Toolchain) -> dict[str, bytes]:
     folder = toolchain.torch_dir / "lib"
     names = [name for name in ("libtorch_cpu.so", "libtorch_cuda.so") if (folder / name).exists()]
@@ -179,7 +208,7 @@ def _bridge_stages(key: KitKey, toolchain: Toolchain) -> list[list[list[str]]]:
         # Python's symbols stay undefined until loading. `_run` looks for C++ ones among the warnings.
         "-Wl,-z,defs,--warn-unresolved-symbols,--no-demangle",
     ]
-    return [[*compile_units, *preprocess], [link]]
+    return [[*compile_units, *preprocess, *_cuda_survey_commands(toolchain)], [link]]
 
 
 def _compiler(toolchain: Toolchain) -> list[str]:

@@ -51,6 +51,7 @@ def unit_headers(code: Code, kit: Kit, *, cuda: bool, generous: bool) -> UnitHea
     """A generous header holds all that the unit could need, and a lean one what it appears to."""
     has_extension = any(MAIN_HEADERS.get(name) == "extension" for name in code.includes)
     offered = set(kit.survey.extension_headers if has_extension else kit.survey.aten_headers)
+    offered.update(kit.survey.cuda_headers if cuda else ())
     chosen, in_use = _operators(code, kit, generous=generous)
     needed = None if generous else standard_library.headers_for(code)
     standard = offered if needed is None else offered & (needed | standard_library.headers_for_types(in_use))

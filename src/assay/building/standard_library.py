@@ -4,8 +4,8 @@ from assay.building.scanning import Code
 
 # Cheap, and their absence could go unnoticed: without <stdlib.h> and <math.h>, abs(-1.5f) is 1.
 ALWAYS = (
-    *("cassert", "cctype", "cerrno", "climits", "cmath", "cstddef", "cstdint", "cstdio", "cstdlib"),
-    *("cstring", "ctime", "limits", "math.h", "optional", "stdlib.h", "unistd.h", "utility"),
+    *("cassert", "cctype", "cerrno", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdio"),
+    *("cstdlib", "cstring", "ctime", "limits", "math.h", "optional", "stdlib.h", "unistd.h", "utility"),
 )
 PRECOMPILED = (*ALWAYS, "algorithm", "array", "stdexcept", "string", "string_view", "tuple", "vector")
 

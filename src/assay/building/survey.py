@@ -10,6 +10,7 @@ from assay.building.scanning import macros_defined, names_in
 
 _DIVIDER = "assay_survey_divider"
 SOURCE = f"#include <ATen/ATen.h>\n{_DIVIDER}\n#include <torch/extension.h>\n"
+CUDA_SOURCE = "#include <ATen/ATen.h>\n"
 _ENTERED_FILE = re.compile(r'^# 1 "(.+)" 1', re.MULTILINE)
 _LINE_MARKER = re.compile(r"^# \d+ .*\n", re.MULTILINE)
 _POSIX_HEADERS = ("unistd.h", "pthread.h")
@@ -19,32 +20,37 @@ class Survey(BaseModel):
     aten_headers: list[str]
     """The standard headers that <ATen/ATen.h> brings."""
     extension_headers: list[str]
+    cuda_headers: list[str]
+    """The same under nvcc, where torch includes Thrust and so gets more, such as <cfloat>."""
     oldest_standard: int
     blas_handle_parameters: str
     macros: frozenset[str]
     """Those that the real headers define and the light ones do not."""
+    cuda_macros: frozenset[str]
     names: str
     """Every word in them. Few builds ask, so it stays text until one does."""
 
 
-def survey_headers(real: str, light_macros: frozenset[str], torch_include: Path) -> Survey:
-    """`real` is SOURCE after preprocessing, with its macro definitions and line markers kept."""
+def survey_headers(real: str, real_cuda: str, light_macros: frozenset[str], torch_include: Path) -> Survey:
+    """Takes the two sources after preprocessing, with macro definitions and line markers kept."""
     oldest = re.search(r"__cplusplus < 20(\d\d)", (torch_include / "ATen/ATen.h").read_text())
     context = (torch_include / "ATen/cuda/CUDAContextLight.h").read_text()
     handle = re.search(r"getCurrentCUDABlasHandle\((.*)\);", context)
     return Survey(
         aten_headers=_standard_headers(real.partition(_DIVIDER)[0]),
         extension_headers=_standard_headers(real),
+        cuda_headers=_standard_headers(real_cuda),
         oldest_standard=int(oldest[1]) if oldest else 17,
         blas_handle_parameters=handle[1] if handle else "",
         macros=macros_defined(real) - light_macros,
+        cuda_macros=macros_defined(real_cuda) - macros_defined(real) - light_macros,
         names=" ".join(names_in(" ".join(set(_LINE_MARKER.sub("", real).split())))),
     )
 
 
 def _standard_headers(preprocessed: str) -> list[str]:
     files = [posixpath.split(path) for path in set(_ENTERED_FILE.findall(preprocessed))]
-    library = min((folder for folder, name in files if name == "vector"), key=len)
+    library = min((folder for folder, name in files if name == "vector"), key=len, default="")
     return sorted(
         {name for folder, name in files if (folder == library and name[0] != "_") or name in _POSIX_HEADERS}
     )

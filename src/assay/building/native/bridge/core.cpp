@@ -17,8 +17,9 @@ using at::TensorBase;
 using namespace c10;
 
 template <class T, size_t Size, size_t Alignment, bool InRegisters>
-constexpr bool has_layout = sizeof(T) == Size && alignof(T) == Alignment &&
-                            (std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>) == InRegisters;
+constexpr bool has_layout =
+    sizeof(T) == Size && alignof(T) == Alignment &&
+    (std::is_trivially_copy_constructible_v<T> && std::is_trivially_destructible_v<T>) == InRegisters;
 
 static_assert(has_layout<TensorBase, 8, 8, false>);
 static_assert(has_layout<at::Generator, 8, 8, false>);

@@ -206,7 +206,8 @@ bool load(Object* source, c10::IntArrayRef& value, Object*& owner) {
   type_caster<c10::IntArrayRef> caster;
   if (!caster.load({source}, true)) return false;
   const size_t count = caster.value.size();
-  owner = checked(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(caster.value.data()), count * sizeof(int64_t)));
+  const auto* bytes = reinterpret_cast<const char*>(caster.value.data());
+  owner = checked(PyBytes_FromStringAndSize(bytes, count * sizeof(int64_t)));
   value = c10::IntArrayRef(reinterpret_cast<const int64_t*>(PyBytes_AsString(owner)), count);
   return true;
 }
@@ -227,7 +228,9 @@ Object* cast(const c10::Scalar& value) { return checked(type_caster<c10::Scalar>
 
 Object* none() { return Py_NewRef(Py_None); }
 bool is_none(Object* source) { return source == Py_None; }
-Object* new_sequence(size_t length, bool as_list) { return checked(as_list ? PyList_New(length) : PyTuple_New(length)); }
+Object* new_sequence(size_t length, bool as_list) {
+  return checked(as_list ? PyList_New(length) : PyTuple_New(length));
+}
 void set_item(Object* sequence, size_t index, Object* item) {
   (PyList_Check(sequence) ? PyList_SetItem : PyTuple_SetItem)(sequence, index, item);
 }
@@ -267,7 +270,8 @@ Object* create_module(const char* name, void (*fill)(Object* module)) {
     }
     return -1;
   };
-  auto* definition = new Definition{{PyModuleDef_HEAD_INIT, name}, fill, {{Py_mod_exec, reinterpret_cast<void*>(execute)}}};
+  auto* definition =
+      new Definition{{PyModuleDef_HEAD_INIT, name}, fill, {{Py_mod_exec, reinterpret_cast<void*>(execute)}}};
   definition->m_slots = definition->slots;
   return PyModuleDef_Init(definition);
 }

@@ -62,7 +62,9 @@ class TensorBase {
 
   template <class T> T* data_ptr() const;
   template <class T> T* mutable_data_ptr() const;
-  template <class T> const T* const_data_ptr() const { return assay::bridge::const_data<std::remove_const_t<T>>(*this); }
+  template <class T> const T* const_data_ptr() const {
+    return assay::bridge::const_data<std::remove_const_t<T>>(*this);
+  }
 
 #ifdef ASSAY_WITH_ACCESSORS
   template <class T, size_t N> TensorAccessor<T, N> accessor() const& {
@@ -76,7 +78,8 @@ class TensorBase {
   }
   template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
   PackedTensorAccessor32<T, N, Traits> packed_accessor32() const& {
-    TORCH_CHECK(numel() <= INT32_MAX, "numel needs to be smaller than int32_t max; otherwise, please use packed_accessor64");
+    TORCH_CHECK(numel() <= INT32_MAX,
+                "numel needs to be smaller than int32_t max; otherwise, please use packed_accessor64");
     T* first = first_of<T, N>();
     return PackedTensorAccessor32<T, N, Traits>(first, sizes().data(), strides().data());
   }
