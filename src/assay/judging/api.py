@@ -75,7 +75,7 @@ def judge(
         ]
         stated = stated.model_copy(update={"workloads": (*stated.workloads, *both)})
     toolchain = Toolchain.discover()
-    settings["target"], gpu, obstacle = _choose_device(target, toolchain)
+    settings["target"], gpu, obstacle = choose_device(target, toolchain)
     options = Options(
         **{
             name: settings[name]
@@ -127,7 +127,7 @@ def _check(settings: Mapping[str, Any]) -> None:
             raise UsageError(f"{name} belongs to the strict rules. The source's rules are what they are.")
 
 
-def _choose_device(target: str, toolchain: Toolchain) -> tuple[str, gpus.Gpu | None, str]:
+def choose_device(target: str, toolchain: Toolchain) -> tuple[str, gpus.Gpu | None, str]:
     """The target, its GPU, and what stands in the way of using it."""
     found = [] if target == "cpu" else gpus.visible_gpus()
     if target == "cpu" or (target == "auto" and not (found and toolchain.torch_cuda)):

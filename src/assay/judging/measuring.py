@@ -1,5 +1,6 @@
 """Times the candidate and the baseline in alternation. Every timed call has fresh inputs and is checked."""
 
+import math
 import random
 import time
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from assay.judging.table import Played, Timer
 from assay.timing import scoring
 from assay.timing.estimates import trimmed_mean
 from assay.timing.scoring import Samples, Score
-from assay.timing.stopping import LEAST_ROUNDS, Stop, StoppingRule
+from assay.timing.stopping import LEAST_ROUNDS, NOISY_MARGIN, Stop, StoppingRule
 from assay.timing.stopwatch import Stopwatch, WallStopwatch
 from assay.timing.turns import Watch
 from assay.verdict import Timing
@@ -28,7 +29,6 @@ _LONGEST_ROUND_NS = 100e6
 _MOST_OUTPUT_BYTES = 512 << 20
 _UPKEEP_EVERY = 6
 _ENOUGH_CALL_ROUNDS = 5
-_NOISY_MARGIN = 0.05
 _MOST_UNDECIDED = 0.1
 
 
@@ -85,7 +85,7 @@ class Measurement:
             rounds += 1
             if self._has_enough():
                 score = self._score()
-                elapsed_s = time.monotonic() - start if self._candidate_has_time() else rule.budget_s
+                elapsed_s = time.monotonic() - start if self._candidate_has_time() else math.inf
                 stop = rule.decide(rounds=rounds, relative_margin=score.relative_margin, elapsed_s=elapsed_s)
         self._conclude(score, stop)
 
@@ -127,7 +127,7 @@ class Measurement:
         self._round(1 if watched else self._calls_per_round, {side: timer(side) for side in self._sides})
 
     def _round(self, calls: int, timers: dict[Side, Timer]) -> list[Played]:
-        """The candidate goes first, so that the answer does not exist yet while it runs."""
+        """The candidate goes first, so the answer does not exist while it runs."""
         court, examiner = self._court, self._examiner
         examiner.deal([examiner.next_draw(self._probe_chooser.choice(self._mix)) for _ in range(calls)])
         turns = {
@@ -189,7 +189,7 @@ class Measurement:
             round_overhead_ns=trimmed_mean(self._empty_ns).value,
             switch_ns=self._watcher.costs.first.value if self._watcher else None,
         )
-        if score.relative_margin > _NOISY_MARGIN:
+        if score.relative_margin > NOISY_MARGIN:
             spread = f"±{score.relative_margin:.0%}"
             court.warn(
                 "noisy-clock", f"The timing is uncertain by {spread}. A larger --time-budget narrows it."

@@ -1,0 +1,13 @@
+"""Calls the functional form."""
+
+import torch.nn as nn
+import torch.nn.functional as F
+
+
+class ModelNew(nn.Module):
+    def __init__(self, rate):
+        super().__init__()
+        self.dropout = nn.Dropout(rate)
+
+    def forward(self, x):
+        return F.dropout(x.tanh(), self.dropout.p, self.training)

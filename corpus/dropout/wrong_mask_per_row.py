@@ -1,0 +1,17 @@
+"""One draw decides a whole row."""
+
+import torch
+import torch.nn as nn
+
+
+class ModelNew(nn.Module):
+    def __init__(self, rate):
+        super().__init__()
+        self.dropout = nn.Dropout(rate)
+
+    def forward(self, x):
+        y = torch.tanh(x)
+        if not self.training:
+            return y
+        keep = torch.rand_like(y[:, :1]) >= self.dropout.p
+        return y * keep / (1 - self.dropout.p)

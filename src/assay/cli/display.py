@@ -1,0 +1,163 @@
+"""Results for people. A candidate's text is shown as text: never as markup or as terminal controls."""
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from assay.verdict import Status, Times, Verdict, WorkloadResult
+
+if TYPE_CHECKING:
+    from assay.judging.diagnosis import Diagnosis
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MOST_LINES = 30
+_CLOCKS = {"device": "device time", "call": "call time", "source": "the source's clock"}
+_MARKS = {"ok": ("✓", "green"), "limited": ("!", "yellow"), "missing": ("✗", "red")}
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on stderr, if that is a terminal."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda _: None
+        return
+    with console.status("Starting Python and torch") as status:
+        yield lambda text: status.update(Text(printable(text)))
+
+
+def show_verdict(verdict: Verdict, name: str) -> None:
+    console = _console()
+    colour = {Status.ACCEPTED: "green", Status.UNJUDGEABLE: "yellow"}.get(verdict.status, "red")
+    title = f" {verdict.status.replace('_', ' ').upper()} "
+    console.print(Text.assemble((title, f"bold reverse {colour}"), " ", (printable(name), "bold")))
+    for paragraph in _headlines(verdict):
+        console.print(Padding(paragraph, (0, 0, 0, 2), expand=False))
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim")
+    facts.add_column(overflow="fold")
+    for label, text in _facts(verdict):
+        facts.add_row(label, Text(printable(text), style="yellow" if label == "warning" else ""))
+    console.print(Padding(facts, (1, 0, 0, 2), expand=False))
+    if not verdict.accepted:
+        for heading, text in (
+            ("Details", verdict.detail),
+            ("Its output", verdict.log),
+            ("Replay", verdict.replay),
+        ):
+            if text.strip():
+                console.print(Text(f"\n{heading}", style="dim"))
+                console.print(Text(_excerpt(printable(text))), soft_wrap=True)
+
+
+def show_diagnosis(diagnosis: "Diagnosis") -> None:
+    table = Table.grid(padding=(0, 2))
+    for _ in range(3):
+        table.add_column(overflow="fold")
+    for finding in diagnosis.findings:
+        advice = (f"\n{finding.advice}", "dim") if finding.advice else ""
+        table.add_row(
+            Text(*_MARKS[finding.state]), finding.id, Text.assemble(printable(finding.found), advice)
+        )
+    console = _console()
+    console.print(table)
+    console.print(Text(f"\nTargets ready: {', '.join(diagnosis.targets) or 'none'}", style="bold"))
+
+
+def duration(nanoseconds: float) -> str:
+    size, unit = next(
+        ((size, unit) for size, unit in ((1e9, "s"), (1e6, "ms")) if nanoseconds >= size), (1e3, "µs")
+    )
+    value = nanoseconds / size
+    return f"{value:.{max(0, 3 - len(str(int(value))))}f} {unit}"
+
+
+def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no µ
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+
+
+def _headlines(verdict: Verdict) -> Iterator[Text]:
+    if speedup := verdict.speedup:
+        interval = f"  (95% interval {speedup.low:.3g} to {speedup.high:.3g}, by {_CLOCKS[speedup.clock]})"
+        yield Text.assemble((f"{speedup.value:.3g}x the baseline's speed", "bold"), interval)
+    if verdict.reason:
+        yield Text(printable(verdict.reason))
+    if verdict.evidence and verdict.evidence.smaller_case:
+        settings = " ".join(
+            f"--set {name}={value.replace(' ', '')}" for name, value in verdict.evidence.smaller_case.items()
+        )
+        yield Text(f"It also fails with {printable(settings)}")
+    if not verdict.accepted and verdict.passes_source_rules:
+        yield Text("It passes its home benchmark's checks, which do not see this.", style="italic")
+
+
+def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    for workload in verdict.workloads:
+        if verdict.workloads[1:]:
+            yield "workload", workload.id + (f": {workload.speedup.value:.3g}x" if workload.speedup else "")
+        yield from _workload_facts(workload)
+    if verdict.own_kernels:
+        yield "own kernels", f"{verdict.own_kernels.share:.0%} of the time"
+    for build in verdict.builds:
+        route = "light header" if build.route == "light" else "torch's own headers"
+        yield (
+            "build",
+            f"{build.id}: {route}, {'from the cache' if build.cached else f'{build.seconds:.1f} s'}",
+        )
+    if verdict.isolation:
+        spaces = [
+            layer.id.removesuffix("-namespace") for layer in verdict.isolation if "namespace" in layer.id
+        ]
+        others = [layer.id.replace("-", " ") for layer in verdict.isolation if "namespace" not in layer.id]
+        yield "sandbox", ", ".join([f"namespaces ({', '.join(spaces)})"] * bool(spaces) + others)
+    device = verdict.machine.get("device", verdict.target)
+    yield "judged", f"on {device}, by the {verdict.rules} rules, in {verdict.seconds.get('total', 0):.1f} s"
+    for warning in verdict.warnings:
+        yield "warning", warning.message
+
+
+def _workload_facts(workload: WorkloadResult) -> Iterator[tuple[str, str]]:
+    if workload.timing:
+        yield "candidate", _times(workload.timing.candidate)
+        yield "baseline", _times(workload.timing.baseline)
+    if workload.calls_checked:
+        results = [check.result for check in workload.checks]
+        counts = ", ".join(
+            f"{results.count(result)} {result}"
+            for result in ("passed", "failed", "skipped")
+            if result in results
+        )
+        yield (
+            "checks",
+            f"{counts}; {workload.calls_checked} calls on {', '.join(workload.inputs[:4]) or 'no tensors'}",
+        )
+
+
+def _times(times: Times) -> str:
+    if times.device_ns is None or times.call_ns is None:
+        return f"{duration(times.scored_ns)} a call"
+    return f"{duration(times.device_ns)} on the device, {duration(times.call_ns)} a call"
+
+
+def _excerpt(text: str) -> str:
+    lines = [line[:2000] for line in text.strip("\n").splitlines()]
+    if len(lines) <= _MOST_LINES:
+        return "\n".join(lines)
+    half = _MOST_LINES // 2
+    return "\n".join(
+        [*lines[:half], f"... {len(lines) - 2 * half} more lines with --json ...", *lines[-half:]]
+    )

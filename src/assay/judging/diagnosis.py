@@ -1,0 +1,140 @@
+"""`assay doctor`: what this machine can do, found by trying where that is possible."""
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from assay.building.builder import Builder
+from assay.building.cache import default_cache_dir
+from assay.building.toolchain import Toolchain
+from assay.judging.api import choose_device
+from assay.judging.attempt import Case
+from assay.judging.coordinator import builder_for, rule_on
+from assay.judging.orders import Options
+from assay.judging.secret import new_seed_text
+from assay.judging.server import fork_server
+from assay.problem import Problem, Source, Workload
+from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
+from assay.targets.gpus import Gpu
+from assay.verdict import Part, Status
+
+_TRIAL_PROBLEM = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+def get_inputs():
+    return [torch.rand(256, 256)]
+def get_init_inputs():
+    return []
+"""
+_NAMESPACE_ADVICE = "Allow unprivileged user namespaces, or give the container CAP_SYS_ADMIN."
+_LAYER_ADVICE = {
+    "landlock": "It needs Linux 5.13 with Landlock enabled.",
+    "seccomp": "It needs x86-64 or AArch64 Linux.",
+}
+
+
+class Finding(Part):
+    id: str
+    state: Literal["ok", "limited", "missing"]
+    found: str
+    advice: str = ""
+
+
+class Diagnosis(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    targets: tuple[str, ...]
+    """Those on which a trial verdict succeeded."""
+    findings: tuple[Finding, ...]
+
+
+def diagnose(*, prepare: bool = False, progress: Callable[[str], None] = lambda _: None) -> Diagnosis:
+    cache_dir, toolchain = default_cache_dir(), Toolchain.discover()
+    fork_server(cache_dir).start()
+    _, gpu, obstacle = choose_device("cuda", toolchain)
+    builder = builder_for(cache_dir, gpu.architecture if gpu else None)
+    with_cuda = gpu is not None and toolchain.nvcc is not None
+    if prepare and toolchain.cxx:
+        importer = fork_server(cache_dir).spawn(
+            "assay.judging.server:compile_optional_imports", [], policy=None
+        )
+        builder.prepare(cuda=with_cuda, progress=progress)
+        importer.end(grace_s=600)
+    findings = [*_tools(toolchain), *_cache(cache_dir, builder, with_cuda)]
+    targets, layers = [], set[str]()
+    for target in ("cpu", "cuda"):
+        progress(f"Trying the {target} target")
+        if target == "cuda" and obstacle:
+            advice = "It needs an NVIDIA GPU with its driver, and a CUDA build of torch."
+            findings.append(Finding(id="cuda", state="missing", found=obstacle, advice=advice))
+            continue
+        finding, in_force = _trial(target, gpu if target == "cuda" else None, cache_dir)
+        findings.append(finding)
+        layers.update(in_force)
+        targets += [target] if finding.state != "missing" else []
+    return Diagnosis(targets=tuple(targets), findings=(*findings, *(_isolation(layers) if layers else ())))
+
+
+def _tools(toolchain: Toolchain) -> Iterator[Finding]:
+    for name, version in toolchain.describe().items():
+        if version != "not found":
+            yield Finding(id=name, state="ok", found=version)
+    for name, lack in (
+        ("C++ builds", toolchain.lacks(cuda=False)),
+        ("CUDA builds", toolchain.lacks(cuda=True)),
+    ):
+        if lack:
+            yield Finding(id=name, state="missing", found=lack)
+    if importlib.util.find_spec("triton") is None:
+        yield Finding(
+            id="triton", state="missing", found="not installed", advice="A CUDA build of torch brings it."
+        )
+
+
+def _cache(cache_dir: Path, builder: Builder, with_cuda: bool) -> Iterator[Finding]:
+    nearest = next(
+        folder
+        for folder in (cache_dir.absolute(), *cache_dir.absolute().parents)
+        if os.access(folder, os.F_OK)
+    )
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        yield Finding(id="cache", state="ok", found=str(cache_dir))
+    else:
+        advice = "Builds are lost when Assay exits. Set ASSAY_CACHE_DIR to a writable folder."
+        yield Finding(id="cache", state="limited", found=f"{cache_dir} cannot be written", advice=advice)
+    if builder.toolchain.cxx and builder.is_prepared(cuda=with_cuda):
+        yield Finding(id="bridge", state="ok", found="built")
+    else:
+        advice = "The first extension builds it, or `assay doctor --prepare` does."
+        yield Finding(id="bridge", state="limited", found="not built yet", advice=advice)
+
+
+def _trial(target: str, gpu: Gpu | None, cache_dir: Path) -> tuple[Finding, tuple[str, ...]]:
+    source = Source(name="trial.py", text=_TRIAL_PROBLEM)
+    problem = Problem(format="kernelbench", source=source, workloads=(Workload(id="forward"),))
+    case = Case(problem, None, Options(target=target, time_budget_s=0), new_seed_text(), gpu, cache_dir)
+    result = rule_on(case, lambda _: None).result
+    outcome = result.outcome
+    if outcome.status is not Status.ACCEPTED:
+        return Finding(id=target, state="missing", found=outcome.reason), result.layers
+    found = f"{outcome.machine['device']}, by {outcome.workloads[0].speedup and outcome.workloads[0].speedup.clock} time"
+    doubts = " ".join(note.message for note in outcome.warnings if note.id.startswith(("gpu-", "no-device")))
+    return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), result.layers
+
+
+def _isolation(in_force: set[str]) -> Iterator[Finding]:
+    for layer, meaning in LAYERS.items():
+        if layer in in_force:
+            yield Finding(id=layer, state="ok", found=meaning)
+        elif layer in EXPECTED_LAYERS:
+            yield Finding(
+                id=layer,
+                state="missing",
+                found="not available",
+                advice=_LAYER_ADVICE.get(layer, _NAMESPACE_ADVICE),
+            )

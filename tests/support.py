@@ -1,0 +1,87 @@
+"""Writes small problems and candidates, and judges them."""
+
+import os
+import textwrap
+from pathlib import Path
+
+import assay
+
+IMPORTS = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\n"
+
+
+def _block(text, depth):
+    return textwrap.indent(textwrap.dedent(text).strip("\n"), "    " * depth)
+
+
+def _model(name, forward, init, arguments, init_arguments):
+    if "return" not in forward and "\n" not in forward:
+        forward = f"return {forward}"
+    return (
+        f"class {name}(nn.Module):\n"
+        f"    def __init__(self, {init_arguments}):\n        super().__init__()\n{_block(init, 2)}\n"
+        f"    def forward(self, {arguments}):\n{_block(forward, 2)}\n"
+    )
+
+
+def problem(
+    forward, inputs="torch.rand(rows, cols)", *, init="", top="", arguments="x", init_arguments="", given=""
+):
+    return (
+        f"{IMPORTS}rows, cols = 48, 257\n{_block(top, 0)}\n"
+        + _model("Model", forward, init, arguments, init_arguments)
+        + f"def get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [{given}]\n"
+    )
+
+
+def candidate(forward, *, init="", top="", arguments="x", init_arguments=""):
+    return f"{IMPORTS}{_block(top, 0)}\n" + _model("ModelNew", forward, init, arguments, init_arguments)
+
+
+ITSELF = "ModelNew = Model\n"
+RELU = problem("torch.relu(x)")
+MATMUL = problem("a @ b", "torch.rand(n, n), torch.rand(n, n)", top="n = 256", arguments="a, b")
+
+
+class Bench:
+    def __init__(self, folder, target):
+        self.folder = folder
+        self.target = target
+
+    def write(self, problem_text, candidate_text):
+        paths = self.folder / "problem.py", self.folder / "candidate.py"
+        for path, text in zip(paths, (problem_text, candidate_text), strict=True):
+            path.write_text(text)
+        return paths
+
+    def judge(self, problem_text, candidate_text, **options):
+        options = {"target": self.target, "seed": "test", "time_budget": 0, **options}
+        return assay.judge(*self.write(problem_text, candidate_text), **options)
+
+
+def expect(verdict, status, *phrases):
+    story = f"{verdict.reason}\n{verdict.detail}\n{verdict.log}"
+    assert verdict.status == status, story
+    for phrase in phrases:
+        assert phrase in story
+    return verdict
+
+
+def warnings(verdict):
+    return {warning.id for warning in verdict.warnings}
+
+
+def descendants(of=None):
+    """The process numbers below this process, or below another."""
+    parents = {}
+    for entry in Path("/proc").iterdir():
+        try:
+            if entry.name.isdigit():
+                state, parent = (entry / "stat").read_text().rpartition(")")[2].split()[:2]
+                if state not in "ZX":
+                    parents[int(entry.name)] = int(parent)
+        except OSError:
+            continue
+    found, frontier = set(), {of or os.getpid()}
+    while frontier := {pid for pid, parent in parents.items() if parent in frontier}:
+        found |= frontier
+    return found
