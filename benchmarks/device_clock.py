@@ -84,7 +84,8 @@ def main() -> None:
         misses += not close
         print(
             f"{name:15} {cupti[name]:10.1f} {device:10.1f} {times.call_ns / 1000:10.1f}  "
-            f"{speedup.value:.3f} ({speedup.low:.3f} to {speedup.high:.3f}) {len(times.device_samples_ns):4} rounds "
+            f"{speedup.value:.3f} ({speedup.low:.3f} to {speedup.high:.3f}) "
+            f"{len(times.device_samples_ns):4} rounds "
             f"{verdict.seconds['total']:5.1f} s {'' if close else 'MISS'}"
         )
     print(

@@ -181,3 +181,17 @@ def test_tf32_is_refused_unless_it_is_allowed(gpu):
 def test_own_kernels_are_told_from_a_librarys(gpu):
     assert expect(gpu.judge(RELU, RIGHT_KERNEL, require_own_kernels=0.9), "accepted").own_kernels.share == 1
     expect(gpu.judge(RELU, ITSELF, require_own_kernels=0.1), "rule_violation", "0%")
+
+
+def test_the_sanitizer_names_the_line_of_a_race_that_gives_right_answers(gpu):
+    statement = """__shared__ float unused;
+          ((volatile float*)&unused)[0] = i;
+          if (i < n) y[i] = fmaxf(x[i], 0.f);"""
+    racy = cuda_relu(statement)
+    line = 1 + next(number for number, text in enumerate(racy.splitlines()) if "volatile" in text)
+    expect(gpu.judge(RELU, racy, sanitize=True), "memory_fault", "racecheck", f"candidate.py:{line}:")
+
+
+def test_the_sanitizer_passes_a_right_kernel(gpu):
+    verdict = expect(gpu.judge(RELU, RIGHT_KERNEL, sanitize=True), "accepted")
+    assert [check.result for check in verdict.workloads[0].checks[-3:]] == ["passed"] * 3, verdict.warnings

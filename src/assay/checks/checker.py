@@ -203,12 +203,15 @@ def _settle_exact(
             doubt.latest = _at_positions(doubt, torch.cat(tied.positions))
         return None if tied.mismatched else Finding.RIGHT
     excused = (doubt.actual == doubt.truth) | (doubt.actual == doubt.reference)
+    unsteady = torch.zeros_like(excused)
     for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS):
         if run := reruns.nudged(4 * factor * tolerances.nudge, attempt):
             excused |= doubt.actual == run[doubt.name]
+            unsteady |= doubt.truth != run[doubt.name]
         if excused.all():
             return Finding.RIGHT
-    return None
+    # With ties all over, a few nudges do not show every way to settle them.
+    return Finding.UNDECIDED if unsteady.sum() > _MOST_NOISY_ROWS * unsteady.numel() else None
 
 
 def _at_positions(doubt: _Doubt, positions: torch.Tensor) -> Comparison:

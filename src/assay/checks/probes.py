@@ -53,6 +53,7 @@ def _outliers(z: torch.Tensor) -> None:
 STOCK = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies so that an average over many elements cannot be remembered.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
+EDGES = Probe("edges", "inputs with large first and last elements", _edges(30))
 OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers)
 
 VALUE_PROBES = (
@@ -66,7 +67,9 @@ VALUE_PROBES = (
     Probe("negative", "negative inputs", lambda z: z.abs_().add_(0.1).neg_()),
     Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120)),
     Probe("sparse", "inputs that are 90% zeros", _sparse),
-    Probe("edges", "inputs with large first and last elements", _edges(30)),
+    # Not zero, which a nudge could not move to show whether the answer hangs on a tie.
+    Probe("ties", "inputs with many equal values", lambda z: z.floor_().clamp_(-2, 1).add_(0.25)),
+    EDGES,
     Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4)),
     Probe("mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales),
     OUTLIERS,

@@ -21,12 +21,17 @@ _REQUEST = TypeAdapter(BuildRequest)
 class BuildDesk:
     def __init__(self, builder: Builder, progress: Callable[[str], None]) -> None:
         self.reports: list[BuildReport] = []
-        self.built_cuda = False
+        self.fulfilled: dict[BuildRequest, None] = {}
+        """The requests that were built, in order."""
         self.seconds = 0.0
         self.is_open = True
         """Closed during timing, where a compiler would slow the baseline down."""
-        self._builder = builder
+        self.builder = builder
         self._progress = progress
+
+    @property
+    def built_cuda(self) -> bool:
+        return any(request.with_cuda for request in self.fulfilled)
 
     def serve(self, worker: Channel) -> bool:
         """False once the worker has gone, or has broken the protocol and gets no more builds."""
@@ -49,10 +54,11 @@ class BuildDesk:
         else:
             self._progress(f"Building {request.name}")
             start = time.monotonic()
-            built = self._builder.build(request, timeout_s=remaining_s, progress=self._progress)
+            built = self.builder.build(request, timeout_s=remaining_s, progress=self._progress)
             self.seconds += time.monotonic() - start
         self.reports.append(built.report)
-        self.built_cuda |= request.with_cuda and built.report.status == "built"
+        if built.report.status == "built":
+            self.fulfilled[request] = None
         return built
 
     def _reply(self, worker: Channel, built: Built) -> None:

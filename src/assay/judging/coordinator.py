@@ -11,11 +11,13 @@ from assay.errors import MachineError
 from assay.judging.attempt import Attempt, Case, Result
 from assay.judging.build_desk import BuildDesk
 from assay.judging.orders import Outcome
+from assay.judging.sanitizing import sanitize
 from assay.targets import gpus
 from assay.targets.lease import Lease
-from assay.verdict import Note, Status
+from assay.verdict import Check, Note, Status
 
 _MOST_ATTEMPTS = 20
+_WORTH_SANITIZING = (Status.ACCEPTED, Status.WRONG_ANSWER, Status.MEMORY_FAULT)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ class _Coordinator:
         result = self._settle(self._case)
         if result.outcome.suspect:
             result = self._investigate(result)
-        return replace(result, outcome=self._with_machine_in_mind(result.outcome))
+        outcome = self._with_machine_in_mind(result.outcome)
+        if self._case.options.sanitize and outcome.status in _WORTH_SANITIZING:
+            outcome = self._sanitized(outcome)
+        return replace(result, outcome=outcome)
 
     def _attempt(self, case: Case) -> Attempt:
         return Attempt(case, self.desk, self.lease, self._progress)
@@ -104,6 +109,32 @@ class _Coordinator:
         status = Status.OUT_OF_MEMORY if starved else Status.RUNTIME_ERROR
         reason = f"The problem runs by itself, but not beside this candidate. {second.outcome.reason}"
         return replace(second, outcome=second.outcome.model_copy(update={"status": status, "reason": reason}))
+
+    def _sanitized(self, outcome: Outcome) -> Outcome:
+        if self._case.gpu is None:
+            self.warnings.append(Note(id="not-sanitized", message="compute-sanitizer needs the cuda target."))
+            return outcome
+        self._progress("Running compute-sanitizer")
+        reports = sanitize(self._case, self.desk.builder, list(self.desk.fulfilled))
+        faults = [f"{report.tool}: {fault}" for report in reports for fault in report.faults]
+        if (silent := [report for report in reports if not report.ran]) and not faults:
+            message = f"{', '.join(report.tool for report in silent)} did not finish: {silent[0].log}"
+            self.warnings.append(Note(id="not-sanitized", message=message))
+        checks = [
+            Check(id=report.tool, result="failed" if report.faults else "passed" if report.ran else "skipped")
+            for report in reports
+        ]
+        first, *others = outcome.workloads
+        changes: dict[str, object] = {
+            "workloads": (first.model_copy(update={"checks": (*first.checks, *checks)}), *others)
+        }
+        if faults:
+            changes |= {
+                "status": Status.MEMORY_FAULT,
+                "reason": faults[0].splitlines()[0],
+                "detail": "\n".join(faults),
+            }
+        return outcome.model_copy(update=changes)
 
     def _with_machine_in_mind(self, outcome: Outcome) -> Outcome:
         """What the machine lacks is not held against the candidate."""

@@ -122,7 +122,8 @@ def _trial(target: str, gpu: Gpu | None, cache_dir: Path) -> tuple[Finding, tupl
     outcome = result.outcome
     if outcome.status is not Status.ACCEPTED:
         return Finding(id=target, state="missing", found=outcome.reason), result.layers
-    found = f"{outcome.machine['device']}, by {outcome.workloads[0].speedup and outcome.workloads[0].speedup.clock} time"
+    speedup = outcome.workloads[0].speedup
+    found = f"{outcome.machine['device']}, by {speedup and speedup.clock} time"
     doubts = " ".join(note.message for note in outcome.warnings if note.id.startswith(("gpu-", "no-device")))
     return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), result.layers
 

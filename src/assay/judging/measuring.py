@@ -10,15 +10,16 @@ from assay.checks.probes import Probe
 from assay.errors import ProblemError
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
+from assay.judging.faults import WorkerFault
 from assay.judging.side import Side
-from assay.judging.table import Played, Timer
+from assay.judging.table import Played, Timer, differing
 from assay.timing import scoring
 from assay.timing.estimates import trimmed_mean
 from assay.timing.scoring import Samples, Score
-from assay.timing.stopping import LEAST_ROUNDS, NOISY_MARGIN, Stop, StoppingRule
+from assay.timing.stopping import LEAST_ROUNDS, Stop, StoppingRule
 from assay.timing.stopwatch import Stopwatch, WallStopwatch
 from assay.timing.turns import Watch
-from assay.verdict import Timing
+from assay.verdict import Status, Timing
 
 if TYPE_CHECKING:
     from assay.timing.device_stopwatch import DeviceStopwatch
@@ -29,6 +30,7 @@ _LONGEST_ROUND_NS = 100e6
 _MOST_OUTPUT_BYTES = 512 << 20
 _UPKEEP_EVERY = 6
 _ENOUGH_CALL_ROUNDS = 5
+_NOISY_MARGIN = 0.05
 _MOST_UNDECIDED = 0.1
 
 
@@ -130,18 +132,26 @@ class Measurement:
         """The candidate goes first, so the answer does not exist while it runs."""
         court, examiner = self._court, self._examiner
         examiner.deal([examiner.next_draw(self._probe_chooser.choice(self._mix)) for _ in range(calls)])
-        turns = {
-            side: examiner.table.play(side, timer=timers.get(side, lambda turn: turn()))
-            for side in dict.fromkeys((*self._sides, court.reference))
-        }
-        actual, expected = turns[court.candidate], turns[court.reference]
+
+        def play(side: Side) -> Played:
+            return examiner.table.play(side, timer=timers.get(side, lambda turn: turn()))
+
+        actual = play(court.candidate)
+        # Copy engines run unseen, and can also hold back a kernel until the watcher has left.
+        finished = actual.fingerprints() if timers and self._watcher else []
+        baseline = play(court.baseline)
+        expected = baseline if court.baseline is court.reference else play(court.reference)
+        if finished and differing(finished, actual.fingerprints()):
+            raise WorkerFault(
+                "candidate", Status.RULE_VIOLATION, "Its output changes after the call has ended."
+            )
         first = calls - 1 if not timers and (actual.reuses_buffers or expected.reuses_buffers) else 0
         self._undecided += examiner.check(expected, actual, first=first)
         self._checked += calls - first
-        return list(turns.values())
+        return [actual, baseline, expected]
 
     def _upkeep(self) -> None:
-        """What is subtracted is measured on the baseline, in between the rounds that it is subtracted from."""
+        """Measures what is subtracted: on the baseline, and between the timed rounds."""
         court, calls = self._court, self._calls_per_round
         if self._watcher is None or len(self._empty_ns) < LEAST_ROUNDS:
             self._examiner.table.play_empty(
@@ -189,7 +199,7 @@ class Measurement:
             round_overhead_ns=trimmed_mean(self._empty_ns).value,
             switch_ns=self._watcher.costs.first.value if self._watcher else None,
         )
-        if score.relative_margin > NOISY_MARGIN:
+        if score.relative_margin > _NOISY_MARGIN:
             spread = f"±{score.relative_margin:.0%}"
             court.warn(
                 "noisy-clock", f"The timing is uncertain by {spread}. A larger --time-budget narrows it."

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from assay.building.request import BuildReport
+from assay.building.request import BuildReport, BuildRequest
 from assay.problem import Problem, Record, Source
 from assay.verdict import Evidence, Note, OwnKernels, Rules, Status, WorkloadResult
 
@@ -59,6 +59,14 @@ class BuildReply(Record):
 
     report: BuildReport
     libraries: tuple[str, ...] = ()
+
+
+class SanitizedJob(Record):
+    problem: Problem
+    candidate: Source
+    recipe: Recipe
+    input_seed: int
+    builds: tuple[tuple[BuildRequest, BuildReply], ...]
 
 
 class RefereeJob(Record):

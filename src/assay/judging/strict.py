@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from assay.checks import comparison
-from assay.checks.probes import OUTLIERS, SIGNED, STOCK, VALUE_PROBES, Probe
+from assay.checks.probes import EDGES, OUTLIERS, SIGNED, STOCK, VALUE_PROBES, Probe
 from assay.judging import dropout, health, resizing, variations
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
@@ -98,7 +98,21 @@ def _check_stock(examiner: Examiner, found: health.Health) -> None:
         if first_workload:  # there, random numbers differ between the sides
             court.findings.passes_source_rules = None if found.has_dropout or examiner.is_random else passes
         if refusal:
-            raise refusal
+            raise _plainer(examiner, refusal)
+
+
+def _plainer(examiner: Examiner, refusal: WorkerFault) -> WorkerFault:
+    """On inputs that are all alike, a fault of logic can look like a lack of precision."""
+    looks_small = refusal.evidence and refusal.evidence.kind == "imprecise"
+    for probe in (
+        (SIGNED, EDGES) if looks_small and examiner.table.source.can_probe and not examiner.has_state else ()
+    ):
+        try:
+            examiner.examine(probe)
+        except WorkerFault as fault:
+            if fault.fatal or (fault.evidence and fault.evidence.kind != "imprecise"):
+                return fault
+    return refusal
 
 
 def _passes_at_home(expected: Played, actual: Played, tolerance: float) -> bool:
@@ -146,7 +160,9 @@ def _warm_up_baseline(examiner: Examiner) -> None:
 
 def _timed_mix(valid: Sequence[Probe], found: health.Health) -> list[Probe]:
     others = [probe for probe in (SIGNED, SIGNED, OUTLIERS) if probe in valid]
-    return others if others and found.stock_is_constant else [STOCK, STOCK, *others]
+    if found.stock_is_constant and valid:  # a remembered answer would pass on stock inputs
+        return others or list(valid)
+    return [STOCK, STOCK, *others]
 
 
 def _check_variations(examiner: Examiner, found: health.Health, probe: Probe) -> None:

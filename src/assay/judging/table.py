@@ -12,7 +12,7 @@ from assay.checks.draws import Draw, InputSource
 from assay.errors import ProblemError
 from assay.judging.messages import Attach, Call, Done, Returned
 from assay.judging.side import Side
-from assay.memory.arena import Arena, ArenaPlan
+from assay.memory.arena import Arena, ArenaPlan, fingerprint
 from assay.memory.blocks import BadBlock
 from assay.sandbox.channel import Frame
 from assay.targets.target import Target
@@ -37,6 +37,10 @@ class Played:
     """Outputs that are views of an input."""
     reply: Returned
     wall_ns: int
+
+    def fingerprints(self) -> list[torch.Tensor]:
+        """Of the last call's outputs."""
+        return [fingerprint(tensor) for name, tensor in self.outputs[-1].items() if name not in self.aliases]
 
     @property
     def reuses_buffers(self) -> bool:
@@ -89,7 +93,7 @@ class Table:
             arena.copy_from(self._trusted, calls)
         request = Call(count=calls, skeletons=self._skeletons, seeds=self._seeds, manner=manner)
         reply, wall_ns = self._turn(side, request, timer)
-        changed = _differing(self._fingerprints, arena.fingerprints(calls))
+        changed = differing(self._fingerprints, arena.fingerprints(calls))
         self._spoilt = arena is self._trusted and (bool(changed) or side.role == "candidate")
         aliases = {place.name for call in reply.calls for place in call if place.area == "arena"}
         outputs = self._read(side, arena, reply, calls)
@@ -141,7 +145,7 @@ class Table:
         return self._trusted.fingerprints(len(self._draws))
 
     def _restore(self) -> None:
-        if self._spoilt and _differing(self._fingerprints, self._fill()):
+        if self._spoilt and differing(self._fingerprints, self._fill()):
             raise ProblemError("The problem's inputs differ between two draws from the same seed.")
 
     def _read(self, side: Side, arena: Arena, reply: Returned, calls: int) -> list[dict[str, torch.Tensor]]:
@@ -163,7 +167,7 @@ def _copy_of_memory(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), 0, tensor.shape, tensor.stride())
 
 
-def _differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> set[int]:
+def differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> set[int]:
     return {
         position for position, pair in enumerate(zip(before, after, strict=True)) if not torch.equal(*pair)
     }

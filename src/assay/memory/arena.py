@@ -73,6 +73,13 @@ class Arena:
         return torch.empty(0, dtype=torch.uint8, device=block.device).set_(storage)
 
 
+def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
+    """Of the memory under a tensor that `Layout.view` made."""
+    raw = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+    whole = len(raw) - len(raw) % 8 if raw.data_ptr() % 8 == 0 else 0
+    return torch.cat([_sums(raw[:whole].view(torch.int64)), _sums(raw[whole:])])
+
+
 def _sums(words: torch.Tensor) -> torch.Tensor:
     whole = len(words) - len(words) % _WORDS_PER_SUM
     return torch.cat([words[:whole].view(-1, _WORDS_PER_SUM).sum(1), words[whole:]])

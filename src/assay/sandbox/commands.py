@@ -42,13 +42,20 @@ def run_commands(
     outputs: Sequence[str],
     readable: Sequence[Path] = (),
     env: Mapping[str, str] | None = None,
+    gpu_tools: bool = False,
     timeout_s: float,
 ) -> CommandResult:
     """Run the stages in order until one fails, and the commands of a stage side by side.
 
     They start in a fresh folder that holds `files`. Those of `outputs` that exist afterwards are returned.
+    `gpu_tools` is for programs that run another on the GPU and talk to it.
     """
-    policy = Policy(readable=tuple(str(path.absolute()) for path in readable), environment=dict(env or {}))
+    policy = Policy(
+        readable=tuple(str(path.absolute()) for path in readable),
+        environment=dict(env or {}),
+        gpu=gpu_tools,
+        own_sockets=gpu_tools,
+    )
     ours, theirs = Channel.pair()
     with closing(theirs):
         process = _server.spawn(f"{__name__}:_serve", [theirs.fileno()], policy=policy)

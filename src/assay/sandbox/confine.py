@@ -54,6 +54,7 @@ def confine(host: Host, policy: Policy, view: namespaces.View, scratch: Path) ->
         layers.add("landlock")
     if seccomp.restrict(
         shares_processes="pid-namespace" not in layers and not landlock.scopes_signals(),
+        may_connect=policy.own_sockets and layers >= {"mount-namespace", "network-namespace"},
         shares_files=layers.isdisjoint({"mount-namespace", "separate-user"}),
     ):
         layers.add("seccomp")

@@ -133,11 +133,12 @@ class ForkServer:
         self.close()
         requests, theirs = Channel.pair()
         log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the server
-        launcher = (
-            f"import sys; sys.path[:] = {_import_path()!r}; from assay.sandbox.server import main; main()"
-        )
         server = subprocess.Popen(
-            [sys.executable, "-P", "-c", launcher, str(theirs.fileno()), self._preload],
+            [
+                *python_command("from assay.sandbox.server import main; main()"),
+                str(theirs.fileno()),
+                self._preload,
+            ],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -163,6 +164,11 @@ class ForkServer:
             self._running[1].close()
         self._running = None
         self._lock = threading.Lock()
+
+
+def python_command(code: str) -> list[str]:
+    """Runs `code` in a new interpreter that finds the same packages as this one."""
+    return [sys.executable, "-P", "-c", f"import sys; sys.path[:] = {_import_path()!r}; {code}"]
 
 
 def _import_path() -> list[str]:

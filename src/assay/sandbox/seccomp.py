@@ -64,14 +64,16 @@ class _Rule:
     error: int = errno.EPERM
 
 
-def restrict(*, shares_processes: bool, shares_files: bool) -> bool:
+def restrict(*, shares_processes: bool, shares_files: bool, may_connect: bool) -> bool:
     """Filter this process and its children. False where the kernel or processor is not supported.
 
-    The two flags say that no other layer keeps this user's other processes, or files, out of reach.
+    The first two flags say that no other layer keeps this user's other processes, or files, out of reach.
     """
     if os.uname().machine not in _ARCHITECTURES:
         return False
     rules = [*_basic_rules()]
+    if not may_connect:
+        rules.append(_Rule("connect", error=errno.ENOENT))
     if shares_processes:
         rules += _own_process_only()
     if shares_files:  # Landlock does not govern modes
@@ -97,7 +99,6 @@ def _basic_rules() -> Iterator[_Rule]:
     yield _Rule("fcntl", 1, [_F_SETSIG])
     yield _Rule("prctl", 0, [linux.PR_SET_PDEATHSIG])
     # The CUDA driver listens on a Unix socket. Datagrams could be sent without connecting.
-    yield _Rule("connect", error=errno.ENOENT)
     for call in ("socket", "socketpair"):
         yield _Rule(call, 0, [socket.AF_UNIX], unless=True)
         yield _Rule(call, 1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], unless=True, mask=0xF)

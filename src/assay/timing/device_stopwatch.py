@@ -14,6 +14,7 @@ _LONGEST_SLICE_NS = 20_000_000
 _QUIET_SLICES = 1.15
 _CALIBRATION_ROUNDS = 8
 _TURNS_IN_A_ROW = 4
+_MOST_PREEMPTION_SHARE = 0.04
 
 
 class DeviceStopwatch:
@@ -107,7 +108,10 @@ class DeviceStopwatch:
             for watch, watched_ns in zip(watches, self.costs.device_ns(watches), strict=True)
             if watch.preempted
         ]
-        self.costs.preemption_ns = max(0.0, min(extras, default=0.0))
+        # A kernel with less state to save costs less, and must not gain much from the difference.
+        self.costs.preemption_ns = min(
+            max(0.0, min(extras, default=0.0)), _MOST_PREEMPTION_SHARE * self._slice_ns
+        )
 
 
 def fence() -> int:

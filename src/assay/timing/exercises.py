@@ -21,11 +21,12 @@ def _one_element() -> torch.Tensor:
 
 
 def _long_kernel() -> float:
-    """Work that fills the GPU for several time slices, on two megabytes. Returns its nanoseconds."""
-    rows = torch.empty(1 << 19, device="cuda").expand(1 << 16, -1)
+    """A matrix product that fills the GPU for a few time slices. Returns its nanoseconds."""
+    matrix = torch.rand(6144, 6144, device="cuda")
+    product = torch.empty_like(matrix)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     start.record()
-    rows.sum(1)
+    torch.mm(matrix, matrix, out=product)
     end.record()
     end.synchronize()
     return float(start.elapsed_time(end)) * 1e6

@@ -5,7 +5,7 @@ from typing import Literal
 
 Stop = Literal["converged", "budget"]
 
-NOISY_MARGIN = 0.05
+_VAGUE_MARGIN = 0.15
 _OVERTIME = 3
 LEAST_ROUNDS = 3
 """Of each kind. Fewer give no interval, however slow the kernel."""
@@ -23,7 +23,7 @@ class StoppingRule:
         if rounds >= self.trusted_rounds and relative_margin <= self.relative_margin:
             return "converged"
         # A figure this vague is of no use, so it is worth some more of the user's time.
-        budget_s = self.budget_s * (_OVERTIME if relative_margin > NOISY_MARGIN else 1)
+        budget_s = self.budget_s * (_OVERTIME if relative_margin > _VAGUE_MARGIN else 1)
         if elapsed_s >= budget_s or rounds >= self.most_rounds:
             return "budget"
         return None
