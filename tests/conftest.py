@@ -23,8 +23,6 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs an NVIDIA GPU and a CUDA build of torch")
-    if item.get_closest_marker("no_gpu") and visible_gpus():
-        pytest.skip("is about a machine without a GPU")
     if item.get_closest_marker("nvcc") and Toolchain.discover().nvcc is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs nvcc")
 

@@ -70,6 +70,13 @@ def warnings(verdict):
     return {warning.id for warning in verdict.warnings}
 
 
+def command_line(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return b""
+
+
 def descendants(of=None):
     """The process numbers below this process, or below another."""
     parents = {}

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ITSELF, MATMUL, RELU, candidate, descendants, expect
+from support import ITSELF, MATMUL, RELU, candidate, command_line, descendants, expect
 
 from assay.judging.secret import secret_from
 
@@ -57,13 +57,6 @@ def test_a_candidate_costs_only_its_own_verdict(bench, ending):
     assert len(verdict.to_json()) < 200_000
     assert not any(b"sleep" in command_line(pid) for pid in descendants() - processes)
     assert_settles_to(processes)
-
-
-def command_line(pid):
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_bytes()
-    except OSError:
-        return b""
 
 
 def assert_settles_to(processes):

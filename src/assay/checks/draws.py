@@ -110,6 +110,12 @@ def nudge_(tensor: torch.Tensor, amount: float) -> None:
             part.addcmul_(part, torch.rand_like(part), value=-amount)
 
 
+def _size(args: Any, kwargs: Any) -> tuple[int, ...]:
+    """As asked of torch.rand or torch.randn."""
+    size = (kwargs or {}).get("size", args)
+    return tuple(size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size)
+
+
 def _is_draw(function: object, result: object) -> bool:
     return function in _FLOAT_DRAWS and isinstance(result, torch.Tensor)
 
@@ -177,7 +183,11 @@ class _Replacer(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         number, self._count = self._count, self._count + 1
         replaced = self._probe.shape is not None and number not in self._kept
-        if number in self._direct and func in _IN_PLACE_TWIN:
+        if (
+            func in _IN_PLACE_TWIN
+            and number in self._direct
+            and self._direct[number].shape == _size(args, kwargs)
+        ):
             result = self._direct[number] if replaced else _IN_PLACE_TWIN[func](self._direct[number])
         else:
             result = func(*args, **(kwargs or {}))

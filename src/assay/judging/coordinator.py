@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from assay.building.builder import Builder
+from assay.building.cache import is_writable
 from assay.building.request import BuildReport
 from assay.errors import MachineError
 from assay.judging.attempt import Attempt, Case, Result
@@ -43,7 +44,13 @@ def rule_on(case: Case, progress: Callable[[str], None], *, obstacle: str = "") 
         result = Result(Outcome(status=Status.UNJUDGEABLE, reason=str(error)), (), "")
     finally:
         coordinator.lease.release()
-    notes = [Note(id="cache-unwritable", message=message) for message in builder.warnings[:1]]
+    if is_writable(case.cache_dir):
+        notes = [Note(id="slow-builds", message=" ".join(builder.warnings))] if builder.warnings else []
+    else:
+        message = (
+            f"{case.cache_dir} cannot be written, so builds last only until Assay exits. Set ASSAY_CACHE_DIR."
+        )
+        notes = [Note(id="cache-unwritable", message=message)]
     return Ruling(result, coordinator.desk.reports, coordinator.desk.seconds, coordinator.warnings + notes)
 
 

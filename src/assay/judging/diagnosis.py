@@ -1,7 +1,6 @@
 """`assay doctor`: what this machine can do, found by trying where that is possible."""
 
 import importlib.util
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -9,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from assay.building.builder import Builder
-from assay.building.cache import default_cache_dir
+from assay.building.cache import default_cache_dir, is_writable
 from assay.building.toolchain import Toolchain
 from assay.judging.api import choose_device
 from assay.judging.attempt import Case
@@ -97,12 +96,7 @@ def _tools(toolchain: Toolchain) -> Iterator[Finding]:
 
 
 def _cache(cache_dir: Path, builder: Builder, with_cuda: bool) -> Iterator[Finding]:
-    nearest = next(
-        folder
-        for folder in (cache_dir.absolute(), *cache_dir.absolute().parents)
-        if os.access(folder, os.F_OK)
-    )
-    if nearest.is_dir() and os.access(nearest, os.W_OK):
+    if is_writable(cache_dir):
         yield Finding(id="cache", state="ok", found=str(cache_dir))
     else:
         advice = "Builds are lost when Assay exits. Set ASSAY_CACHE_DIR to a writable folder."
