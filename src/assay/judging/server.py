@@ -13,6 +13,8 @@ from assay.memory import native
 from assay.sandbox.processes import ForkServer
 
 _CACHE_VARIABLE = "ASSAY_CACHE_DIR"
+# By default an idle OpenMP thread spins for milliseconds, on a core that the next turn needs.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
 _ALWAYS_NEEDED = (
     "assay.judging.worker",
     "assay.judging.referee",
@@ -32,7 +34,9 @@ _NEEDED_BY_SOME = (
 
 @functools.cache
 def fork_server(cache_dir: Path) -> ForkServer:
-    return ForkServer(preload=f"{__name__}:preload", environment={_CACHE_VARIABLE: str(cache_dir)})
+    return ForkServer(
+        preload=f"{__name__}:preload", environment={_CACHE_VARIABLE: str(cache_dir), **_SHORT_SPIN}
+    )
 
 
 def bytecode_folder(cache_dir: Path) -> Path:

@@ -51,4 +51,6 @@ class CpuTarget:
     def _ballast(self) -> torch.Tensor:
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         largest = max((int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes), default=0)
-        return torch.zeros(min(max(largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES) // 8, dtype=torch.int64)
+        return torch.zeros(
+            min(max(2 * largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES) // 8, dtype=torch.int64
+        )
