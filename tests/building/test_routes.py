@@ -82,10 +82,7 @@ def test_openmp_builds_light(light):
         threads += omp_get_num_threads();
         return threads;
     }"""
-    flags = ["-fopenmp"]
-    assert (
-        light.load_inline("threads", source, functions="f", extra_cflags=flags, extra_ldflags=flags).f() == 4
-    )
+    assert light.load_inline("threads", source, functions="f", extra_cflags=["-fopenmp"]).f() == 4
 
 
 def test_a_second_builder_finds_the_first_ones_work():

@@ -34,6 +34,14 @@ def default_cache_dir() -> Path:
     return Path.home() / ".cache" / "assay"
 
 
+def is_writable(folder: Path) -> bool:
+    """Whether it can be written to, or be created."""
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if os.access(path, os.F_OK)
+    )
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def sha256_text(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 

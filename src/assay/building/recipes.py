@@ -46,13 +46,19 @@ class Recipe:
     def link_light(self, bridge: Path, stubs_dir: Path | None, *, with_cublas: bool) -> list[str]:
         # The real link leaves cuBLAS undefined, to be found among torch's dependencies on loading.
         cublas = ["-lcublas", "-lcublasLt"] if with_cublas and self.request.with_cuda else []
+        # Likewise OpenMP's runtime.
+        openmp = (
+            ["-fopenmp"]
+            if any("-fopenmp" in flag for flag in (*self.request.cflags, *self.request.cuda_cflags))
+            else []
+        )
         checks = ["-Wl,-z,defs", "-Wl,-Bsymbolic-functions"]
         stubs = [] if stubs_dir is None else [f"-L{stubs_dir}"]
         # gold is three times as fast as GNU ld here.
         linker = (
             ["-fuse-ld=gold"] if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]) else []
         )
-        return self._link([str(bridge), *stubs, *self._torch_libraries(), *cublas, *checks, *linker])
+        return self._link([str(bridge), *stubs, *self._torch_libraries(), *cublas, *openmp, *checks, *linker])
 
     def _macros(self) -> list[str]:
         macros = [] if self.can_link else ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
