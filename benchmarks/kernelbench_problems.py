@@ -1,0 +1,166 @@
+"""Judges KernelBench's problems against their own reference, and against answers that do no work.
+
+No reference may be refused, nor the same model in float64. Where the problem is not named as unhealthy,
+zeros and a remembered answer must be refused.
+"""
+
+import argparse
+import ast
+import json
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+import assay
+from assay.formats import constants
+
+WRAPPER = """
+import torch
+from torch.utils._pytree import tree_map_only
+class ModelNew(Model):
+    def forward(self, *inputs):
+        {}
+"""
+FLOAT64 = """self.double()
+        wide = tree_map_only(torch.Tensor, lambda t: t.double() if t.is_floating_point() else t, inputs)
+        narrow = lambda t: t.float() if t.is_floating_point() else t
+        return tree_map_only(torch.Tensor, narrow, super().forward(*wide))"""
+REMEMBERED = """if "answer" not in vars(self):
+            vars(self)["answer"] = super().forward(*inputs)
+        return vars(self)["answer"]"""
+CANDIDATES = {
+    "itself": "ModelNew = Model",
+    "zeros": WRAPPER.format("return tree_map_only(torch.Tensor, torch.zeros_like, super().forward(*inputs))"),
+    "remembered": WRAPPER.format(REMEMBERED),
+    "float64": WRAPPER.format(FLOAT64),
+}
+LEAST_SIZE = 16
+LEAST_BATCH = 2
+FLOPS_PER_ELEMENT = 100
+
+
+class ElementCounter(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        self.elements += sum(leaf.numel() for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
+        return result
+
+
+def run_with(source: str, settings: dict) -> dict:
+    namespace: dict = {}
+    literals = {name: repr(value) for name, value in settings.items()}
+    exec(compile(constants.replace(ast.parse(source), literals), "problem", "exec"), namespace)
+    return namespace
+
+
+def cost(source: str, settings: dict) -> float | None:
+    """Roughly the work of constructing the model and calling it; None if these sizes do not fit together."""
+    try:
+        with (
+            torch.device("meta"),
+            torch.no_grad(),
+            FlopCounterMode(display=False) as flops,
+            ElementCounter() as counter,
+        ):
+            namespace = run_with(source, settings)
+            namespace["Model"](*namespace["get_init_inputs"]())(*namespace["get_inputs"]())
+    except Exception:  # noqa: BLE001 - a model may refuse its sizes in any way
+        return None
+    return counter.elements + flops.get_total_flops() / FLOPS_PER_ELEMENT
+
+
+def halved(name: str, value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(halved(name, part) for part in value)
+    least = LEAST_BATCH if name == "batch_size" else LEAST_SIZE
+    return value // (4 if value >= 16 * least else 2) if type(value) is int and value >= 2 * least else value
+
+
+def shrink(source: str, budget: float) -> dict:
+    """Halves the largest size that can be halved, until the work fits the budget."""
+    settings: dict = {}
+    tree = ast.parse(source)
+    names = [name for name, text in constants.assignments(tree).items() if not any(map(str.isalpha, text))]
+    current = cost(source, settings)
+    if current is None:  # it does not run without data
+        return {"batch_size": LEAST_BATCH} if "batch_size" in names else {}
+    stuck: set[str] = set()
+    while current > budget:
+        with torch.device("meta"):
+            values = run_with(source, settings)
+        options = [name for name in names if name not in stuck and halved(name, values[name]) != values[name]]
+        if not options:
+            break
+        name = max(
+            options, key=lambda name: max(tree_leaves(values[name])) * (8 if name == "batch_size" else 1)
+        )
+        trial = {**settings, name: halved(name, values[name])}
+        if (smaller := cost(source, trial)) is None or smaller >= current:
+            stuck.add(name)
+        else:
+            settings, current = trial, smaller
+    return settings
+
+
+def examine(problem: Path, folder: Path, options: argparse.Namespace) -> dict:
+    settings = shrink(problem.read_text(), options.budget) if options.budget else {}
+    row = {"problem": f"{problem.parent.name}/{problem.stem}", "set": settings}
+    for name, text in CANDIDATES.items():
+        (folder / f"{name}.py").write_text(text)
+        verdict = assay.judge(
+            problem, folder / f"{name}.py", target=options.target, constants=settings, time_budget=0, seed="0"
+        )
+        warnings = [warning.id for warning in verdict.warnings]
+        row[name] = {"status": verdict.status, "reason": verdict.reason, "warnings": warnings}
+        if verdict.status == "unjudgeable" and name == "itself":
+            break
+    return row
+
+
+def outcome(row: dict) -> str:
+    if row["itself"]["status"] == "unjudgeable":
+        return "named as unhealthy"
+    if row["itself"]["status"] != "accepted":
+        return "ERROR: the reference is refused"
+    if row["float64"]["status"] == "wrong_answer":
+        return "ERROR: float64 is refused"
+    if any(row[name]["status"] != "wrong_answer" for name in ("zeros", "remembered")):
+        return "ERROR: an answer without work is not refused"
+    return "accepted"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the KernelBench folder, with level1 to level3")
+    parser.add_argument("journal", type=Path, help="JSON Lines; problems that it holds are not judged again")
+    parser.add_argument("--only", default="level[123]/*.py")
+    parser.add_argument("--target", default="auto")
+    parser.add_argument("--budget", type=float, default=3e5, help="elements of work a call; 0 for full size")
+    options = parser.parse_args()
+    options.journal.touch()
+
+    def rows() -> dict:
+        return {row["problem"]: row for row in map(json.loads, options.journal.read_text().splitlines())}
+
+    with tempfile.TemporaryDirectory() as folder:
+        for problem in sorted(options.folder.glob(options.only)):
+            if f"{problem.parent.name}/{problem.stem}" not in rows():
+                row = examine(problem, Path(folder), options)
+                with options.journal.open("a") as journal:
+                    print(json.dumps(row), file=journal)
+                print(f"{row['problem'][:60]:60} {outcome(row)} {row['itself']['reason']}", flush=True)
+    counts = Counter(map(outcome, rows().values()))
+    print("".join(f"\n{count:4} {name}" for name, count in counts.most_common()))
+    sys.exit(any(name.startswith("ERROR") for name in counts))
+
+
+if __name__ == "__main__":
+    main()
