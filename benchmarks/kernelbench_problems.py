@@ -41,7 +41,7 @@ CANDIDATES = {
     "float64": WRAPPER.format(FLOAT64),
 }
 LEAST_SIZE = 16
-LEAST_BATCH = 2
+LEAST_BATCH = 3
 FLOPS_PER_ELEMENT = 100
 
 
@@ -81,7 +81,12 @@ def halved(name: str, value: object) -> object:
     if isinstance(value, tuple):
         return tuple(halved(name, part) for part in value)
     least = LEAST_BATCH if name == "batch_size" else LEAST_SIZE
-    return value // (4 if value >= 16 * least else 2) if type(value) is int and value >= 2 * least else value
+    return value // 2 if type(value) is int and value >= 2 * least else value
+
+
+def weight(name: str, value: object) -> int:
+    """The batch goes first, since it changes least about a problem."""
+    return max(tree_leaves(value)) * (8 if name == "batch_size" else 1)
 
 
 def shrink(source: str, budget: float) -> dict:
@@ -99,14 +104,16 @@ def shrink(source: str, budget: float) -> dict:
         options = [name for name in names if name not in stuck and halved(name, values[name]) != values[name]]
         if not options:
             break
-        name = max(
-            options, key=lambda name: max(tree_leaves(values[name])) * (8 if name == "batch_size" else 1)
-        )
-        trial = {**settings, name: halved(name, values[name])}
-        if (smaller := cost(source, trial)) is None or smaller >= current:
-            stuck.add(name)
+        name = max(options, key=lambda name: weight(name, values[name]))
+        # Equal sizes often have to stay equal.
+        twins = [other for other in options if tree_leaves(values[other]) == tree_leaves(values[name])]
+        for group in ([name], twins):
+            trial = {**settings, **{other: halved(other, values[other]) for other in group}}
+            if (smaller := cost(source, trial)) is not None and smaller < 0.9 * current:
+                settings, current = trial, smaller
+                break
         else:
-            settings, current = trial, smaller
+            stuck.add(name)
     return settings
 
 

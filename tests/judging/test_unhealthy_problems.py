@@ -57,3 +57,11 @@ def test_a_reference_that_cannot_run_in_float64_says_so(cpu):
     assert "no-float64" in warnings(
         expect(cpu.judge(narrow, candidate("x.sum(1, True) + 1")), "wrong_answer")
     )
+
+
+def test_inputs_on_which_anything_would_pass_are_not_timed(cpu):
+    # For inputs between 0 and 1 the result is rounding noise; negative ones give it a meaning.
+    noisy = problem("(x + 1) * (x + 1) - x * x - 2 * x - 1 + (-x).relu()")
+    counting = "print(bool(x.min() < 0))\nreturn (-x).relu() + 1e-9 * (x.min() >= 0)"
+    signed = expect(cpu.judge(noisy, candidate(counting), time_budget=0.1), "accepted").log.split()
+    assert "False" not in signed[-12:]

@@ -173,7 +173,9 @@ class Attempt:
                     return outcome
                 deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
         return Outcome(
-            status=Status.UNJUDGEABLE, reason=f"The problem's code was still running after {limit_s:.3g} s."
+            status=Status.UNJUDGEABLE,
+            reason=f"The problem's code was still running after {limit_s:.3g} s.",
+            suspect="disturbance",
         )
 
     def _answer(self, referee: Channel) -> Outcome | None:

@@ -118,13 +118,16 @@ class Examiner:
     def note(self, identifier: str, result: Literal["passed", "failed", "skipped"], note: str = "") -> None:
         self.record.checks.append(Check(id=identifier, result=result, note=note))
 
-    def check(self, expected: Played, actual: Played, *, first: int = 0) -> int:
-        """Raises the candidate's fault, or returns how many calls could not be decided."""
+    def check(self, expected: Played, actual: Played, *, first: int = 0) -> set[Probe]:
+        """Raises the candidate's fault, or returns the probes of the calls that could not be decided."""
         calls = range(first, len(self._draws))
         for call in calls:
             self.check_form(expected.outputs[call], actual.outputs[call], call)
         self._check_conduct(expected, actual)
-        return sum(self._check_values(expected.outputs[call], actual.outputs[call], call) for call in calls)
+        undecided = [
+            call for call in calls if self._check_values(expected.outputs[call], actual.outputs[call], call)
+        ]
+        return {self._draws[call].probe for call in undecided}
 
     def check_form(self, expected: Outputs, actual: Outputs, call: int = 0) -> None:
         if not expected:

@@ -31,7 +31,6 @@ _MOST_OUTPUT_BYTES = 512 << 20
 _UPKEEP_EVERY = 6
 _ENOUGH_CALL_ROUNDS = 5
 _NOISY_MARGIN = 0.05
-_MOST_UNDECIDED = 0.1
 
 
 def choose_stopwatch(court: Court) -> tuple[Stopwatch, "DeviceStopwatch | None"]:
@@ -72,7 +71,6 @@ class Measurement:
         self._calls_ns: dict[Side, list[float]] = {side: [] for side in self._sides}
         self._empty_ns: list[float] = []
         self._calls_per_round = 1
-        self._checked = self._undecided = 0
 
     def run(self) -> None:
         self._calls_per_round = self._choose_calls_per_round()
@@ -85,10 +83,12 @@ class Measurement:
             if rounds % _UPKEEP_EVERY == 0 or len(self._empty_ns) < LEAST_ROUNDS:
                 self._upkeep()
             rounds += 1
-            if self._has_enough():
-                score = self._score()
+            score = self._score() if self._has_enough() else None
+            if score:
                 elapsed_s = time.monotonic() - start if self._candidate_has_time() else math.inf
-                stop = rule.decide(rounds=rounds, relative_margin=score.relative_margin, elapsed_s=elapsed_s)
+                stop = rule.decide(
+                    rounds=self._sampled_rounds(), relative_margin=score.relative_margin, elapsed_s=elapsed_s
+                )
         self._conclude(score, stop)
 
     def _choose_calls_per_round(self) -> int:
@@ -146,9 +146,18 @@ class Measurement:
                 "candidate", Status.RULE_VIOLATION, "Its output changes after the call has ended."
             )
         first = calls - 1 if not timers and (actual.reuses_buffers or expected.reuses_buffers) else 0
-        self._undecided += examiner.check(expected, actual, first=first)
-        self._checked += calls - first
+        if undecided := examiner.check(expected, actual, first=first):
+            self._give_up_on(undecided)
         return [actual, baseline, expected]
+
+    def _give_up_on(self, probes: set[Probe]) -> None:
+        """A call that could not be checked must not be paid for, so timing starts again without its kind."""
+        self._mix = [probe for probe in self._mix if probe not in probes]
+        if not self._mix:
+            raise ProblemError("The reference's own rounding errors are too large to tell right from wrong.")
+        for side in self._sides:
+            self._watches[side].clear()
+            self._calls_ns[side].clear()
 
     def _upkeep(self) -> None:
         """Measures what is subtracted: on the baseline, and between the timed rounds."""
@@ -163,6 +172,9 @@ class Measurement:
             court.warn("gpu-disturbed", "Another process ran kernels on the GPU during timing.")
         for note in court.target.disturbances():
             court.warn(note.id, note.message)
+
+    def _sampled_rounds(self) -> int:
+        return len(self._watches[self._court.candidate]) + len(self._calls_ns[self._court.candidate])
 
     def _has_enough(self) -> bool:
         kinds = (self._calls_ns, self._watches) if self._watcher else (self._calls_ns,)
@@ -186,10 +198,6 @@ class Measurement:
 
     def _conclude(self, score: Score, stop: Stop) -> None:
         court, record = self._court, self._examiner.record
-        if self._undecided > _MOST_UNDECIDED * self._checked:
-            raise ProblemError(
-                "The reference's own rounding errors are so large that zeros would pass as its answer."
-            )
         record.speedup = score.speedup
         record.timing = Timing(
             candidate=score.candidate,

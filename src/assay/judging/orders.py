@@ -33,7 +33,7 @@ class Options(Record):
     @property
     def reference_limit_s(self) -> float:
         """For any one step of the problem's own code."""
-        return 600.0 if self.timeout_s is None else max(20.0, 3 * self.timeout_s)
+        return 300.0 if self.timeout_s is None else max(20.0, 3 * self.timeout_s)
 
 
 class Recipe(Record):

@@ -82,7 +82,7 @@ def _trusted_worker_failed(fault: WorkerFault) -> Outcome:
         reason=f"{who} fails. {fault}",
         detail=fault.detail,
         vanished=fault.role if isinstance(fault, WorkerVanished) else None,
-        suspect="out_of_memory" if starved else "disturbance" if fault.status is not Status.TIMEOUT else None,
+        suspect="out_of_memory" if starved else "disturbance",
     )
 
 

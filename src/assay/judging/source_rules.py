@@ -26,7 +26,7 @@ def judge(court: Court) -> None:
             examiner = Examiner(court, workload)
             court.findings.workloads.append(examiner.record)
             court.instance(court.reference)
-        with court.stage("values", "Checking values"):
+        with court.stage("stock", "Checking values"):
             for seed in rules.trial_seeds:
                 _trial(examiner, seed, rules.tolerance)
             examiner.note(STOCK.id, "passed")

@@ -17,6 +17,7 @@ from assay.memory.layout import Layout
 from assay.verdict import Status
 
 _CALLS_IN_DEFAULT_TIMEOUT = 400
+_LONGEST_DEFAULT_TIMEOUT_S = 3600.0
 _SMALL_PROBLEM_BYTES = 64 << 20
 
 
@@ -32,8 +33,9 @@ def judge(court: Court) -> None:
         gradients = [layout for layout in found.outputs if layout.element.is_floating_point]
         with court.stage("load", "Loading the candidate"):
             _await_candidate(court)
-        with court.stage("values", "Checking values"), resizing.shrinking_failures(examiner):
+        with court.stage("stock", "Checking the problem's own inputs"), resizing.shrinking_failures(examiner):
             _check_stock(examiner, found)
+        with court.stage("probes", "Checking other values"), resizing.shrinking_failures(examiner):
             valid = _check_probes(examiner)
         with court.stage("timing", "Timing"), court.exclusive():
             _warm_up_baseline(examiner)
@@ -50,7 +52,9 @@ def judge(court: Court) -> None:
 
 def _fit_to(court: Court, examiner: Examiner, found: health.Health) -> None:
     if court.options.timeout_s is None:  # a slow problem is not the candidate's fault
-        court.candidate.limit_s = max(court.candidate.limit_s, _CALLS_IN_DEFAULT_TIMEOUT * found.call_s)
+        court.candidate.limit_s = max(
+            court.candidate.limit_s, min(_CALLS_IN_DEFAULT_TIMEOUT * found.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
+        )
     if examiner.table.input_bytes + sum(layout.span_bytes for layout in found.outputs) < _SMALL_PROBLEM_BYTES:
         torch.set_num_threads(1)  # idle OpenMP threads spin, and would take a core from a short call
     if found.has_dropout:
@@ -61,7 +65,7 @@ def _fit_to(court: Court, examiner: Examiner, found: health.Health) -> None:
 
 def _await_candidate(court: Court) -> None:
     if not court.findings.candidate_has_run:
-        court.findings.passes_source_rules = False
+        court.findings.passes_source_rules = False  # until its stock calls have passed
         court.instance(court.candidate)
         court.findings.candidate_has_run = True
 
@@ -86,7 +90,13 @@ def _check_stock(examiner: Examiner, found: health.Health) -> None:
     with _noting(examiner, STOCK.id):
         for _ in rules.trial_seeds:
             examiner.deal([examiner.next_draw(STOCK)])
-            expected, actual = examiner.table.play(court.reference), examiner.table.play(court.candidate)
+            expected = examiner.table.play(court.reference)
+            try:
+                actual = examiner.table.play(court.candidate)
+            except WorkerFault as fault:
+                if first_workload and fault.status in (Status.MEMORY_FAULT, Status.RULE_VIOLATION):
+                    court.findings.passes_source_rules = None  # the source has no guard pages or such rules
+                raise
             passes = passes and _passes_at_home(expected, actual, rules.tolerance)
             try:
                 if refusal is None:

@@ -5,6 +5,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from assay.errors import MachineError
+
 _FOLDERS = (Path("/dev/shm"), Path("/tmp"))  # not TMPDIR, which differs among the users who must agree
 
 
@@ -18,7 +20,10 @@ class Lease:
 
     def acquire(self, *, wait: bool) -> bool:
         while self._held is None:
-            descriptor = self._open()
+            try:
+                descriptor = self._open()
+            except OSError as error:
+                raise MachineError(f"Cannot open the device's lock {self._path}: {error.strerror}.") from None
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 if os.fstat(descriptor).st_nlink:  # else the last holder removed it while we waited
