@@ -66,6 +66,13 @@ def test_a_candidates_text_is_shown_as_text(cpu):
     assert r"\x1b[2Jcleared" in shown
 
 
+def test_an_ascii_locale_changes_nothing(cpu):
+    files = cpu.write(RELU, candidate("raise ValueError('größe')\n"))
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "größe" in json.loads(judge(*files, "--json", **plain).stdout)["reason"]
+    assert "ValueError" in judge(*files, **plain).stdout
+
+
 def test_a_broken_reference_exits_with_3(cpu):
     finished = judge(*cpu.write(RELU.replace("torch.relu", "torch.rule"), ITSELF))
     assert finished.returncode == 3

@@ -39,6 +39,14 @@ def test_device_time_decides_when_host_time_is_alike():
     assert speedup(steady(50, 110), steady(100, 160)) == pytest.approx(2)
 
 
+def test_the_interval_of_a_short_kernel_allows_for_the_difference_between_processes():
+    short, long = (
+        by_device_time(steady(t, t + 60), steady(t, t + 60), 50 * US, 0).speedup for t in (10, 1000)
+    )
+    assert (short.low, short.high) == pytest.approx((1 / 1.15, 1.15))
+    assert long.high < 1.002
+
+
 def test_host_time_beyond_the_baselines_is_charged():
     assert speedup(steady(2, 1050), steady(100, 160)) < 0.11
 

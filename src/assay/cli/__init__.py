@@ -101,7 +101,7 @@ def judge(
             progress=progress,
         )
     if as_json:
-        print(verdict.to_json())
+        _print_json(verdict.to_json())
     else:
         display.show_verdict(verdict, candidate.name)
     raise typer.Exit(_exit_status(verdict))
@@ -121,7 +121,7 @@ def doctor(
     with display.progress() as progress:
         diagnosis = diagnose(prepare=prepare, progress=progress)
     if as_json:
-        print(diagnosis.model_dump_json())
+        _print_json(diagnosis.model_dump_json())
     else:
         display.show_diagnosis(diagnosis)
     raise typer.Exit(0 if diagnosis.targets else EXIT_NOT_THE_CANDIDATE)
@@ -137,6 +137,10 @@ def _parse_constant(setting: str) -> tuple[str, object]:
         raise UsageError(
             f"The value of {name} must be a Python literal such as 64 or (8, 8), not {text!r}."
         ) from None
+
+
+def _print_json(text: str) -> None:
+    sys.stdout.buffer.write(text.encode() + b"\n")  # JSON is UTF-8, whatever the locale
 
 
 def _exit_status(verdict: "Verdict") -> int:

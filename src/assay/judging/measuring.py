@@ -87,7 +87,10 @@ class Measurement:
             if score:
                 elapsed_s = time.monotonic() - start if self._candidate_has_time() else math.inf
                 stop = rule.decide(
-                    rounds=self._sampled_rounds(), relative_margin=score.relative_margin, elapsed_s=elapsed_s
+                    rounds=self._sampled_rounds(),
+                    relative_margin=score.relative_margin,
+                    lasting_margin=score.lasting_margin,
+                    elapsed_s=elapsed_s,
                 )
         self._conclude(score, stop)
 
@@ -207,7 +210,7 @@ class Measurement:
             round_overhead_ns=trimmed_mean(self._empty_ns).value,
             switch_ns=self._watcher.costs.first.value if self._watcher else None,
         )
-        if score.relative_margin > _NOISY_MARGIN:
+        if score.relative_margin > max(_NOISY_MARGIN, score.lasting_margin):
             spread = f"±{score.relative_margin:.0%}"
             court.warn(
                 "noisy-clock", f"The timing is uncertain by {spread}. A larger --time-budget narrows it."

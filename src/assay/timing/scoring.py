@@ -1,6 +1,7 @@
 """From samples to a speed-up with its interval."""
 
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from assay.verdict import Speedup, Times
 _HOST_SLACK = 1.25
 _FEW_LAUNCHES_NS = 50_000.0
 _LEAST_NET_SHARE = 0.1
+_PLACEMENT_NS = 1500.0
+"""How much one kernel's cold time differs between two processes, for as long as they live, on an H100."""
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Score:
     baseline: Times
     relative_margin: float
     """Of the sampling noise alone, which more rounds would shrink."""
+    lasting_margin: float = 0.0
+    """What no number of rounds would remove."""
     host_bound: bool = False
 
 
@@ -50,10 +55,14 @@ def by_device_time(
     margin = math.hypot(ratio.margin, switch_margin_ns * (1 / candidate_ns - 1 / baseline_ns))
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
-    slowest, quickest = (
-        max(candidate_ns * math.exp(margin), floor.high),
-        max(candidate_ns / math.exp(margin), floor.low),
-    )
+    placement = math.log1p(_PLACEMENT_NS / min(candidate_ns, baseline_ns))
+
+    def extremes(spread: float) -> tuple[float, float]:
+        return max(candidate_ns * math.exp(spread), floor.high), max(
+            candidate_ns / math.exp(spread), floor.low
+        )
+
+    slowest, quickest = extremes(math.hypot(margin, placement))
     speedup = Speedup(
         value=baseline_ns / scored_ns, low=baseline_ns / slowest, high=baseline_ns / quickest, clock="device"
     )
@@ -61,8 +70,9 @@ def by_device_time(
         speedup,
         _times(candidate, overhead_ns, scored_ns),
         _times(baseline, overhead_ns, baseline_ns),
-        relative_margin=math.log(slowest / quickest) / 2,
-        host_bound=slowest == floor.high,
+        relative_margin=math.log(operator.truediv(*extremes(margin))) / 2,
+        lasting_margin=placement,
+        host_bound=extremes(margin)[0] == floor.high,
     )
 
 

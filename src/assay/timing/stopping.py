@@ -19,8 +19,10 @@ class StoppingRule:
     """A few samples can agree by luck."""
     most_rounds: int = 2000
 
-    def decide(self, *, rounds: int, relative_margin: float, elapsed_s: float) -> Stop | None:
-        if rounds >= self.trusted_rounds and relative_margin <= self.relative_margin:
+    def decide(
+        self, *, rounds: int, relative_margin: float, elapsed_s: float, lasting_margin: float = 0.0
+    ) -> Stop | None:
+        if rounds >= self.trusted_rounds and relative_margin <= max(self.relative_margin, lasting_margin / 3):
             return "converged"
         # A figure this vague is of no use, so it is worth some more of the user's time.
         budget_s = self.budget_s * (_OVERTIME if relative_margin > _VAGUE_MARGIN else 1)
