@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import json
 import os
 import shlex
@@ -136,15 +138,19 @@ def wait_until(condition):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_an_interrupted_command(cpu, number):
     def is_spinner(pid):
-        return running(pid) and Path(f"/proc/{pid}/comm").read_text() == "spinner\n"
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/comm").read_text() == "spinner\n"
 
     hangs = candidate("open('/proc/self/comm', 'w').write('spinner')\nwhile True: pass")
     command = [*ASSAY, "judge", *cpu.write(RELU, hangs), "--target", "cpu"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell makes its background jobs ignore Ctrl-C.
+    heed_interrupt = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupt) as process:
         wait_until(lambda: any(map(is_spinner, descendants(process.pid))))
         family = descendants(process.pid)
         process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
+    assert process.returncode in (130, -signal.SIGKILL)
     wait_until(lambda: not any(map(running, family)))
 
 
