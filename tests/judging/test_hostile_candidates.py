@@ -18,6 +18,8 @@ ENDINGS = {
         "candidate.py:10: ValueError: bad <b>luck</b>",
     ),
     "exits": ('print(\'{"status": "accepted"}\', flush=True)\nos._exit(0)', "runtime_error", "status 0"),
+    "returns no tensor": ("object()", "runtime_error", "It returns a value of type object"),
+    "stops itself": ("os.kill(0, signal.SIGSTOP)\n", "timeout", "after 2 s"),
     "quits": ("raise SystemExit(0)\n", "runtime_error", "SystemExit"),
     "crashes": ("ctypes.string_at(0)\n", "memory_fault", "Segmentation fault"),
     "hangs": ("while True: pass\n", "timeout", "after 2 s"),
@@ -44,7 +46,7 @@ ENDINGS = {
         "subclass",
     ),
 }
-TOP = "import ctypes, os, subprocess, time"
+TOP = "import ctypes, os, signal, subprocess, time"
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -11,6 +11,7 @@ from assay.building.intercept import BuildFailed
 from assay.formats.program import MissingEntryPoint
 from assay.judging.messages import MAX_DETAIL, MAX_REASON, Failed
 from assay.memory import native
+from assay.nesting import Unsupported
 from assay.sandbox.visible import PACKAGE_FOLDER
 from assay.targets.target import Fault
 
@@ -50,6 +51,8 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
     if isinstance(error, BuildFailed):
         first = next((line for line in message.splitlines()[1:] if "error" in line), message)
         return tidy(first.strip())[:MAX_REASON], tidy(message)[:MAX_DETAIL]
+    if isinstance(error, Unsupported):
+        return f"It returns {tidy(message)[:200]}, which cannot be compared.", ""
     if isinstance(error, MissingEntryPoint | BadOutput):
         return tidy(message)[:MAX_REASON], ""
     summary = traceback.TracebackException.from_exception(error)
