@@ -15,7 +15,3 @@ class MachineError(AssayError):
 
 class ProblemError(AssayError):
     """The problem's own code fails, or asks for something that cannot be judged."""
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason)
-        self.detail = detail

@@ -184,3 +184,11 @@ def test_the_source_rules_use_the_source_benchmarks_seeds(cpu):
         *cpu.write(RELU, candidate("print(x[0, 0].item())\nreturn x")), target="cpu", rules="source"
     )
     assert verdict.log.splitlines()[0] == str(first)
+
+
+def test_slow_preparation_is_not_charged_to_the_calls(cpu):
+    verdict = expect(
+        cpu.judge(RELU, candidate("x.relu()", top="import time", init="time.sleep(3)")), "accepted"
+    )
+    assert verdict.seconds["total"] > 3
+    assert verdict.workloads[0].timing.candidate.scored_ns < 1e9

@@ -55,7 +55,7 @@ def _conduct(court: Court) -> Outcome:
     except GpuStaysBusy:
         return _find_who_keeps_the_gpu_busy(court)
     except ProblemError as error:
-        return Outcome(status=Status.UNJUDGEABLE, reason=str(error), detail=error.detail)
+        return Outcome(status=Status.UNJUDGEABLE, reason=str(error))
     except MachineError as error:
         return Outcome(status=Status.UNJUDGEABLE, reason=str(error), suspect="disturbance")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - the problem's code may raise anything

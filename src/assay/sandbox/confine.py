@@ -79,10 +79,8 @@ def _become_separate_user(host: Host, view: namespaces.View, scratch: Path) -> b
         return False
     if not _open_to_all(scratch.parent, stat.S_IXOTH):
         return False
-    for user in (
-        _FIRST_SEPARATE_USER + int.from_bytes(os.urandom(3)),
-        _NOBODY,
-    ):  # a container may map few users
+    own_user = _FIRST_SEPARATE_USER + int.from_bytes(os.urandom(3))
+    for user in (own_user, _NOBODY):  # a container may map few users
         with suppress(OSError):
             os.setgroups([])
             os.setresgid(user, user, user)
