@@ -16,7 +16,7 @@ from assay.sandbox.channel import Channel, PeerGone
 from assay.timing.stopwatch import GpuStaysBusy
 from assay.verdict import Status
 
-_TEARDOWN_S = 3.0
+_TEARDOWN_S = 10.0  # generous: a slow teardown would pass for another user of the GPU
 
 
 def serve(coordinator_descriptor: int, *worker_descriptors: int) -> None:
