@@ -21,6 +21,8 @@ class Format:
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Source, Precision, Mapping[str, str]], Problem]
     program: str
+    home_seed: int
+    """With which its own benchmark constructs the models."""
 
 
 FORMATS = {
@@ -29,6 +31,7 @@ FORMATS = {
         kernelbench.recognises,
         kernelbench.read,
         "assay.formats.kernelbench_program:KernelBenchProgram",
+        kernelbench.SEED,
     ),
 }
 

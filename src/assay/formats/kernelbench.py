@@ -10,6 +10,7 @@ from assay.formats.constants import assignments, check_literals
 from assay.problem import Precision, Problem, Source, Workload
 
 NAME = "kernelbench"
+SEED = 42
 
 
 def recognises(source: Source) -> bool:

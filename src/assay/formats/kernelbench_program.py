@@ -16,10 +16,10 @@ import torch
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
 from assay.formats import constants
+from assay.formats.kernelbench import SEED
 from assay.formats.program import HomeRules, MissingEntryPoint
 from assay.problem import Problem, Source, Workload
 
-_SEED = 42
 _TRIALS = 5
 _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
@@ -34,10 +34,10 @@ class KernelBenchProgram:
         self._reference = self._model = self._module.Model
 
     def home_rules(self) -> HomeRules:
-        generator = torch.Generator().manual_seed(_SEED)
+        generator = torch.Generator().manual_seed(SEED)
         seeds = [int(torch.randint(0, 2**32 - 1, (1,), generator=generator)) for _ in range(_TRIALS)]
         tolerance = 1e-4 if self._problem.precision == "fp32" else 1e-2
-        return HomeRules(tolerance, _SEED, seeds, warm_up_calls=4, timed_calls=100)
+        return HomeRules(tolerance, SEED, seeds, warm_up_calls=4, timed_calls=100)
 
     def draw_inputs(self, workload: Workload) -> Sequence[object]:
         arguments = self._variant(workload.constants).get_inputs()
@@ -117,7 +117,7 @@ class KernelBenchProgram:
         source = self._problem.source
         tree = constants.replace(ast.parse(source.text, source.name), {**self._problem.constants, **changes})
         module = _new_module("assay_problem_variant" if changes else "assay_problem", {})
-        seed_everything(_SEED)  # a problem may draw constants as it is imported, and all sides need the same
+        seed_everything(SEED)  # a problem may draw constants as it is imported, and all sides need the same
         _execute(tree, source, Path(tempfile.gettempdir(), "problem"), module)
         return module
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from assay.formats import FORMATS
 from assay.judging import orders, wire
 from assay.judging.build_desk import BuildDesk
 from assay.judging.orders import Options, Outcome, Recipe, Role
@@ -22,7 +23,6 @@ from assay.targets.gpus import Gpu
 from assay.targets.lease import Lease
 from assay.verdict import Status
 
-_HOME_SEED = 42
 _LAST_WORDS_S = 2.0
 _SILENCE_MARGIN_S = 5.0
 
@@ -59,7 +59,8 @@ class Attempt:
         self._cleanup = ExitStack()
         strict = case.options.rules == "strict"
         self._recipe = Recipe(
-            seed=derive(case.secret, "construction") if strict else _HOME_SEED, dropout=not strict
+            seed=derive(case.secret, "construction") if strict else FORMATS[case.problem.format].home_seed,
+            dropout=not strict,
         )
 
     def run(self) -> Result:

@@ -72,6 +72,17 @@ class Court:
             self._instances[side] = side.await_instance()
         return self._instances[side]
 
+    def await_candidate(self) -> None:
+        if not self.findings.candidate_has_run:
+            self.findings.passes_source_rules = False  # until its stock calls have passed
+            self.instance(self.candidate)
+            self.findings.candidate_has_run = True
+
+    def extend_default_timeout(self, seconds: float) -> None:
+        """A slow problem is not the candidate's fault. A limit that the user set stays as it is."""
+        if self.options.timeout_s is None:
+            self.candidate.limit_s = max(self.candidate.limit_s, seconds)
+
     def construct(self, side: Side, recipe: orders.Recipe) -> Constructed:
         self.instance(side)
         self._instances[side] = side.ask(Construct(recipe=recipe), Constructed)

@@ -14,7 +14,8 @@ from assay.judging.faults import WorkerFault, WorkerVanished
 from assay.judging.messages import Constructed, Done, Failed, Returned
 from assay.judging.orders import Role
 from assay.memory import blocks
-from assay.memory.outputs import Importer
+from assay.memory.arena import Arena
+from assay.memory.outputs import Importer, Place
 from assay.sandbox.channel import MAX_DESCRIPTORS, BadFrame, Channel, Frame, PeerGone, PeerLate
 from assay.verdict import Status
 
@@ -38,7 +39,7 @@ class Side:
 
     def start(self, device: torch.device, host_heap_bytes: int) -> None:
         heap = blocks.create(device, host_heap_bytes) if device.type == "cpu" else None
-        self.importer = Importer(device, heap)
+        self._importer = Importer(device, heap)
         if heap:
             self.share([heap])
 
@@ -72,17 +73,26 @@ class Side:
             try:
                 reply = wire.parse(frame, messages.REPLY)
                 if isinstance(reply, Returned):
-                    self.importer.update(reply.mappings, frame.descriptors)
+                    self._importer.update(reply.mappings, frame.descriptors)
             finally:
                 frame.close()
             if isinstance(reply, Failed):
-                status, flags = Status(reply.status), {"wanted_gpu": reply.wanted_gpu, "fatal": reply.fatal}
                 raise WorkerFault(
-                    self.role, status, reply.reason, detail=reply.detail, evidence=None, **flags
+                    self.role,
+                    Status(reply.status),
+                    reply.reason,
+                    detail=reply.detail,
+                    wanted_gpu=reply.wanted_gpu,
+                    fatal=reply.fatal,
                 )
             if not isinstance(reply, expected):
                 raise BadFrame("a reply to a question that nobody asked")
         return reply
+
+    def view(self, places: Sequence[Place], arena: Arena) -> dict[str, torch.Tensor]:
+        """One call's outputs, where the worker says that they lie."""
+        with self._protocol():
+            return {place.name: self._importer.view(place, arena) for place in places}
 
     def exercise(self, kind: Literal["kernels", "long_kernel"], count: int) -> float:
         return sum(self.ask(messages.Exercise(kind=kind, count=count), Done).samples_ns)

@@ -40,13 +40,8 @@ def _trial(examiner: Examiner, seed: int, tolerance: float) -> None:
     court = examiner.court
     examiner.deal([Draw(STOCK, seed)], seed=seed)
     played = examiner.table.play(court.reference)
-    if court.options.timeout_s is None:
-        court.candidate.limit_s = max(
-            court.candidate.limit_s, _CALLS_IN_DEFAULT_TIMEOUT * played.wall_ns / 1e9
-        )
-    court.findings.passes_source_rules = False
-    court.instance(court.candidate)
-    court.findings.candidate_has_run = True
+    court.extend_default_timeout(_CALLS_IN_DEFAULT_TIMEOUT * played.wall_ns / 1e9)
+    court.await_candidate()
     examiner.table.reseed([seed + 1])  # there, the candidate's random numbers follow on from the reference's
     expected, actual = played.outputs[0], examiner.table.play(court.candidate).outputs[0]
     examiner.check_form(expected, actual)

@@ -32,7 +32,7 @@ def judge(court: Court) -> None:
             _fit_to(court, examiner, found)
         gradients = [layout for layout in found.outputs if layout.element.is_floating_point]
         with court.stage("load", "Loading the candidate"):
-            _await_candidate(court)
+            court.await_candidate()
         with court.stage("stock", "Checking the problem's own inputs"), resizing.shrinking_failures(examiner):
             _check_stock(examiner, found)
         with court.stage("probes", "Checking other values"), resizing.shrinking_failures(examiner):
@@ -51,23 +51,13 @@ def judge(court: Court) -> None:
 
 
 def _fit_to(court: Court, examiner: Examiner, found: health.Health) -> None:
-    if court.options.timeout_s is None:  # a slow problem is not the candidate's fault
-        court.candidate.limit_s = max(
-            court.candidate.limit_s, min(_CALLS_IN_DEFAULT_TIMEOUT * found.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
-        )
+    court.extend_default_timeout(min(_CALLS_IN_DEFAULT_TIMEOUT * found.call_s, _LONGEST_DEFAULT_TIMEOUT_S))
     if examiner.table.input_bytes + sum(layout.span_bytes for layout in found.outputs) < _SMALL_PROBLEM_BYTES:
         torch.set_num_threads(1)  # idle OpenMP threads spin, and would take a core from a short call
     if found.has_dropout:
         court.warn(
             "dropout-off", "Values are checked and timed with dropout off. Its statistics are checked apart."
         )
-
-
-def _await_candidate(court: Court) -> None:
-    if not court.findings.candidate_has_run:
-        court.findings.passes_source_rules = False  # until its stock calls have passed
-        court.instance(court.candidate)
-        court.findings.candidate_has_run = True
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from assay.errors import ProblemError
 from assay.judging.messages import Attach, Call, Done, Returned
 from assay.judging.side import Side
 from assay.memory.arena import Arena, ArenaPlan, fingerprint
-from assay.memory.blocks import BadBlock
 from assay.sandbox.channel import Frame
 from assay.targets.target import Target
 from assay.timing.stopwatch import Turn
@@ -151,10 +150,7 @@ class Table:
     def _read(self, side: Side, arena: Arena, reply: Returned, calls: int) -> list[dict[str, torch.Tensor]]:
         if len(reply.calls) != calls:
             raise side.violation("results for another number of calls than were made")
-        try:
-            views = [{place.name: side.importer.view(place, arena) for place in call} for call in reply.calls]
-        except BadBlock as error:
-            raise side.violation(f"a place for its output that is not real: {error}") from None
+        views = [side.view(call, arena) for call in reply.calls]
         if arena is self._trusted:  # which may be drawn again before the comparison
             for outputs, call in zip(views, reply.calls, strict=True):
                 for place in (place for place in call if place.area == "arena"):
