@@ -237,3 +237,10 @@ def test_the_users_files_variables_and_servers_are_out_of_reach(cpu, monkeypatch
         log = expect(cpu.judge(RELU, candidate("x.relu()", top=top)), "accepted").log
     assert log.split()[::2] == ["denied"] * 7, log
     assert not (tmp_path / "planted.txt").exists()
+
+
+@pytest.mark.parametrize("rules", ["strict", "source"])
+def test_calls_that_cannot_fit_the_limit_end_the_verdict_early(bench, rules):
+    slow = candidate("time.sleep(0.6)\nreturn torch.relu(x)", top="import time")
+    verdict = expect(bench.judge(RELU, slow, timeout=10, rules=rules), "timeout", "would pass its limit")
+    assert verdict.workloads[0].calls_checked <= 5

@@ -201,3 +201,14 @@ def test_slow_preparation_is_not_charged_to_the_calls(cpu):
     )
     assert verdict.seconds["total"] > 3
     assert verdict.workloads[0].timing.candidate.scored_ns < 1e9
+
+
+def test_a_one_pass_variance_from_long_sequential_sums(bench):
+    norm = problem("F.layer_norm(x, x.shape[1:])", top="rows, cols = 64, 65536")
+    sequential = """
+        def mean(values):  # NumPy adds float32 in order, where torch would widen it
+            return torch.from_numpy(values.cpu().numpy().cumsum(1)[:, -1:]).to(x.device) / x.shape[1]
+        return (x - mean(x)) / (mean(x * x) - mean(x) ** 2 + 1e-5).sqrt()
+    """
+    verdict = expect(bench.judge(norm, candidate(sequential)), "accepted")
+    assert {check.id: check.result for check in verdict.workloads[0].checks}["near-one"] == "passed"

@@ -77,6 +77,10 @@ def test_each_turn_costs_what_was_measured_for_it():
     ("rounds", "margin", "elapsed_s", "decision"),
     [
         (5, 0.001, 0.1, None),
+        (5, 0.001, 0.9, None),
+        (6, 0.001, 0.1, None),
+        (6, 0.001, 0.3, "converged"),
+        (6, 0.03, 0.3, None),
         (12, 0.01, 0.1, "converged"),
         (50, 0.03, 0.9, None),
         (50, 0.03, 1, "budget"),

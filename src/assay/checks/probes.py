@@ -63,7 +63,7 @@ VALUE_PROBES = (
     Probe("huge", "inputs around ±100", lambda z: z.mul_(100)),
     # These two leave little variance, which one-pass formulas and sequential sums find only roughly.
     Probe("tiny", "inputs around ±0.001", lambda z: z.mul_(0.001), 0.1),
-    Probe("near-one", "inputs close to 1", lambda z: z.mul_(0.01).add_(1), 0.1),
+    Probe("near-one", "inputs close to 1", lambda z: z.mul_(0.02).add_(1), 0.1),
     Probe("offset", "inputs around 10", lambda z: z.add_(10)),
     Probe("negative", "negative inputs", lambda z: z.abs_().add_(0.1).neg_()),
     Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120)),

@@ -21,6 +21,7 @@ from assay.verdict import Status
 _LAST_WORDS_S = 2.0
 _SILENCE_MARGIN_S = 5.0
 _TICK_S = 0.2
+_ONE_STREAM = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}  # all that a referee needs, and its context starts sooner
 
 
 class Attempt:
@@ -61,7 +62,7 @@ class Attempt:
             recipe=case.recipe,
             lessons=case.lessons,
             newcomers={role: worker.process.group for role, worker in newcomers.items()},
-            environment={**inherited, **device_environment(case.gpu)},
+            environment={**inherited, **device_environment(case.gpu), **_ONE_STREAM},
             host_heap_bytes=Policy().memory_bytes,
             stays=self._seat.lasting,
         )

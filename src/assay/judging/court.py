@@ -2,21 +2,22 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 from assay.formats import load_program
 from assay.judging import orders
 from assay.judging.chambers import Chambers
-from assay.judging.faults import Crowded
+from assay.judging.faults import Crowded, WorkerFault
 from assay.judging.manners import Manners
 from assay.judging.messages import Construct, Constructed
 from assay.judging.secret import derive
 from assay.judging.side import Side
 from assay.judging.table import Table
-from assay.verdict import Check, Note, OwnKernels, Speedup, Timing, WorkloadResult
+from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, WorkloadResult
 
+_CALLS_TO_SETTLE = 3
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
 
 
@@ -97,6 +98,18 @@ class Court:
         """A slow problem is not the candidate's fault. A limit that the user set stays as it is."""
         if self.options.timeout_s is None:
             self.candidate.limit_s = max(self.candidate.limit_s, seconds)
+
+    def give_up_if_too_slow(self, calls_s: Sequence[float], calls: int) -> None:
+        """It would only hold the device until its limit. The first calls may be compiling or tuning."""
+        candidate, call_s = self.candidate, min(calls_s)
+        needed_s = candidate.used_s + call_s * (calls - len(calls_s))
+        if len(calls_s) >= _CALLS_TO_SETTLE and needed_s > candidate.limit_s:
+            self.findings.passes_source_rules = None
+            reason = (
+                f"A call takes {call_s:.3g} s, so the {calls} calls of a verdict would pass "
+                f"its limit of {candidate.limit_s:.3g} s."
+            )
+            raise WorkerFault("candidate", Status.TIMEOUT, reason)
 
     def construct(self, side: Side, recipe: orders.Recipe) -> Constructed:
         self.instance(side)

@@ -34,7 +34,8 @@ class Launched:
 
 
 def device_environment(gpu: Gpu | None) -> dict[str, str]:
-    return {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else ""}
+    # Each queue lengthens the start of a context. Kernels keep theirs, so streams overlap as usual.
+    return {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else "", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
 
 
 def launch_worker(cache_dir: Path, gpu: Gpu | None) -> Launched:

@@ -90,9 +90,11 @@ class Measurement:
         self._calls_per_round = 1
 
     def run(self) -> None:
-        self._calls_per_round = self._choose_calls_per_round()
         rule = StoppingRule(self._court.options.time_budget_s)
         start, rounds = time.monotonic(), 0
+        self._calls_per_round = self._choose_calls_per_round(self._timed_round(watched=False))
+        if self._calls_per_round > 1:
+            self._forget_samples()
         score: Score | None = None
         stop: Stop | None = None
         while score is None or stop is None:
@@ -111,9 +113,8 @@ class Measurement:
                 )
         self._conclude(score, stop)
 
-    def _choose_calls_per_round(self) -> int:
+    def _choose_calls_per_round(self, turns: Sequence[Played]) -> int:
         """Waking a worker takes a few hundred microseconds, which several calls must share."""
-        turns = self._round(1, {})
         walls = [turn.wall_ns for turn in turns]
         output_bytes = sum(tensor.nbytes for tensor in turns[-1].outputs[0].values())
         wanted = min(
@@ -136,17 +137,18 @@ class Measurement:
         needs_call_time = unwatched < _ENOUGH_CALL_ROUNDS or (score is not None and score.host_bound)
         return self._round_chooser.random() > (0.4 if needs_call_time else 0.03)
 
-    def _timed_round(self, *, watched: bool) -> None:
+    def _timed_round(self, *, watched: bool) -> list[Played]:
+        calls = 1 if watched else self._calls_per_round
+
         def timer(side: Side) -> Timer:
+            trusted = side.role != "candidate"
             if watched and (watcher := self._watcher):
-                return lambda turn: self._watches[side].append(
-                    watcher.watch(turn, trusted=side.role != "candidate")
-                )
+                return lambda turn: self._watches[side].append(watcher.watch(turn, trusted=trusted))
             return lambda turn: self._calls_ns[side].append(
-                self._stopwatch.call_ns(turn) / self._calls_per_round
+                self._stopwatch.call_ns(turn, trusted=trusted) / calls
             )
 
-        self._round(1 if watched else self._calls_per_round, {side: timer(side) for side in self._sides})
+        return self._round(calls, {side: timer(side) for side in self._sides})
 
     def _round(self, calls: int, timers: dict[Side, Timer]) -> list[Played]:
         """The candidate goes first, so the answer does not exist while it runs."""
@@ -177,6 +179,9 @@ class Measurement:
         self._mix = [probe for probe in self._mix if probe not in probes]
         if not self._mix:
             raise ProblemError("The reference's own rounding errors are too large to tell right from wrong.")
+        self._forget_samples()
+
+    def _forget_samples(self) -> None:
         for side in self._sides:
             self._watches[side].clear()
             self._calls_ns[side].clear()
@@ -188,7 +193,7 @@ class Measurement:
             self._examiner.table.play_empty(
                 court.baseline,
                 calls,
-                lambda turn: self._empty_ns.append(self._stopwatch.call_ns(turn) / calls),
+                lambda turn: self._empty_ns.append(self._stopwatch.call_ns(turn, trusted=True) / calls),
             )
         if self._watcher and not (self._watcher.recalibrate() or self._watcher.recalibrate()):
             court.doubt_company()

@@ -27,9 +27,9 @@ def judge(court: Court) -> None:
             court.findings.workloads.append(examiner.record)
             court.instance(court.reference)
         with court.stage("stock", "Checking values"):
-            for seed in rules.trial_seeds:
-                _trial(examiner, seed, rules.tolerance)
+            calls_s = [_trial(examiner, seed, rules.tolerance) for seed in rules.trial_seeds]
             examiner.note(STOCK.id, "passed")
+            court.give_up_if_too_slow(calls_s, len(calls_s) + rules.warm_up_calls + rules.timed_calls)
         court.instance(court.baseline)
         with court.stage("timing", "Timing"), court.exclusive():
             _time(examiner, rules)
@@ -37,14 +37,16 @@ def judge(court: Court) -> None:
     court.findings.passes_source_rules = True
 
 
-def _trial(examiner: Examiner, seed: int, tolerance: float) -> None:
+def _trial(examiner: Examiner, seed: int, tolerance: float) -> float:
+    """Returns the seconds of the candidate's turn."""
     court = examiner.court
     examiner.deal([Draw(STOCK, seed)], seed=seed)
     played = examiner.table.play(court.reference)
     court.extend_default_timeout(_CALLS_IN_DEFAULT_TIMEOUT * played.wall_ns / 1e9)
     court.await_candidate()
     examiner.table.reseed([seed + 1])  # there, the candidate's random numbers follow on from the reference's
-    expected, actual = played.outputs[0], examiner.table.play(court.candidate).outputs[0]
+    turn = examiner.table.play(court.candidate)
+    expected, actual = played.outputs[0], turn.outputs[0]
     examiner.check_form(expected, actual)
     examiner.record.calls_checked += 1
     for name, want in expected.items():
@@ -56,6 +58,7 @@ def _trial(examiner: Examiner, seed: int, tolerance: float) -> None:
             raise examiner.refusal(
                 f"{name} holds NaN, or lies just outside the tolerance of {tolerance:g}.", output=name
             )
+    return turn.wall_ns / 1e9
 
 
 def _time(examiner: Examiner, rules: HomeRules) -> None:

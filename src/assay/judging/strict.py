@@ -17,7 +17,6 @@ from assay.memory.layout import Layout
 from assay.verdict import Status
 
 _CALLS_IN_DEFAULT_TIMEOUT = 400
-_CALLS_TO_SETTLE = 3
 _LONGEST_DEFAULT_TIMEOUT_S = 3600.0
 _SMALL_PROBLEM_BYTES = 64 << 20
 
@@ -102,24 +101,11 @@ def _check_stock(examiner: Examiner, found: health.Health) -> None:
                 break
             calls_s.append(actual.wall_ns / 1e9)
             if refusal is None:
-                _give_up_if_too_slow(court, calls_s)
+                court.give_up_if_too_slow(calls_s, LEAST_CALLS)
         if first_workload:  # there, random numbers differ between the sides
             court.findings.passes_source_rules = None if found.has_dropout or examiner.is_random else passes
         if refusal:
             raise _plainer(examiner, refusal)
-
-
-def _give_up_if_too_slow(court: Court, calls_s: Sequence[float]) -> None:
-    """It would only hold the device until its limit. The first calls may be compiling or tuning."""
-    candidate, call_s = court.candidate, min(calls_s)
-    needed_s = candidate.used_s + call_s * (LEAST_CALLS - len(calls_s))
-    if len(calls_s) >= _CALLS_TO_SETTLE and needed_s > candidate.limit_s:
-        court.findings.passes_source_rules = None
-        reason = (
-            f"A call takes {call_s:.3g} s, so the {LEAST_CALLS} calls of a verdict would pass "
-            f"its limit of {candidate.limit_s:.3g} s."
-        )
-        raise WorkerFault("candidate", Status.TIMEOUT, reason)
 
 
 def _plainer(examiner: Examiner, refusal: WorkerFault) -> WorkerFault:

@@ -26,21 +26,16 @@ class DeviceStopwatch:
     def calibrate(self) -> bool:
         """False where a process's kernels do not show as exactly one gap, as under MPS."""
         self._drain()
-        watches = [self._watch_kernels(1) for _ in range(_CALIBRATION_ROUNDS)]
+        known = self._watcher.later_saving_ns is not None
+        watches = [self._watch_kernels(1) for _ in range(_CALIBRATION_ROUNDS // (2 if known else 1))]
         clean = [watch for watch in watches if watch.gaps == 1]
         if len(clean) < 0.75 * len(watches):
             return False
         self._watcher.slice_ns = int(statistics.median(watch.longest_run_ns for watch in clean))
         self.costs.first_samples_ns += [watch.gap_ns for watch in clean]
-        self.costs.later_ns = self.costs.first.value
-        several = [
-            watch for watch in (self._watch_kernels(_TURNS_IN_A_ROW) for _ in range(2)) if watch.gaps > 1
-        ]
-        for watch in several:
-            later = (watch.gap_ns - self.costs.first.value - _TURNS_IN_A_ROW * SMALLEST_KERNEL_NS) / (
-                watch.gaps - 1
-            )
-            self.costs.later_ns = min(self.costs.later_ns, later)
+        if self._watcher.later_saving_ns is None:
+            self._watcher.later_saving_ns = self._measure_later_saving()
+        self.costs.later_ns = self.costs.first.value - self._watcher.later_saving_ns
         return True
 
     def recalibrate(self) -> bool:
@@ -59,10 +54,10 @@ class DeviceStopwatch:
             self.costs.preemption_ns = self._watcher.preemption_ns
         return watch
 
-    def call_ns(self, turn: Turn) -> float:
+    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
         self._chill()
         self._device.synchronize()
-        return turn() + self._drain().gap_ns
+        return turn() + (0 if trusted else self._drain().gap_ns)
 
     def await_quiet(self) -> None:
         """For what a turn that was not timed may have left running."""
@@ -102,6 +97,16 @@ class DeviceStopwatch:
 
     def _watch_kernels(self, count: int) -> Watch:
         return self._watch(lambda: int(self._worker.exercise("kernels", count)), trusted=True)
+
+    def _measure_later_saving(self) -> float:
+        first_ns = self.costs.first.value
+        watches = [self._watch_kernels(_TURNS_IN_A_ROW) for _ in range(2)]
+        later_ns = [
+            (watch.gap_ns - first_ns - _TURNS_IN_A_ROW * SMALLEST_KERNEL_NS) / (watch.gaps - 1)
+            for watch in watches
+            if watch.gaps > 1
+        ]
+        return first_ns - min(first_ns, *later_ns) if later_ns else 0.0
 
     def _measure_preemption(self) -> float:
         self._worker.exercise("long_kernel", 1)

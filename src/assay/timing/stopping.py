@@ -7,6 +7,7 @@ Stop = Literal["converged", "budget"]
 
 _VAGUE_MARGIN = 0.15
 _OVERTIME = 3
+_LONG_ROUND_S = 0.03
 LEAST_ROUNDS = 3
 """Of each kind. Fewer give no interval, however slow the kernel."""
 
@@ -22,7 +23,11 @@ class StoppingRule:
     def decide(
         self, *, rounds: int, relative_margin: float, elapsed_s: float, lasting_margin: float = 0.0
     ) -> Stop | None:
-        if rounds >= self.trusted_rounds and relative_margin <= max(self.relative_margin, lasting_margin / 3):
+        # Long rounds hold the device, and their noise is small beside their length.
+        enough = rounds >= self.trusted_rounds or (
+            rounds >= 2 * LEAST_ROUNDS and elapsed_s >= rounds * _LONG_ROUND_S
+        )
+        if enough and relative_margin <= max(self.relative_margin, lasting_margin / 3):
             return "converged"
         # A figure this vague is of no use, so it is worth some more of the user's time.
         budget_s = self.budget_s * (_OVERTIME if relative_margin > _VAGUE_MARGIN else 1)

@@ -25,8 +25,8 @@ class Device(Protocol):
 
 
 class Stopwatch(Protocol):
-    def call_ns(self, turn: Turn) -> float:
-        """Wall time from a cold cache, with any work that the turn left running."""
+    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
+        """Wall time from a cold cache, with any work that the turn left running. Trusted ones leave none."""
 
 
 class WallStopwatch:
@@ -37,7 +37,8 @@ class WallStopwatch:
         self._device = device
         self._fence = fence
 
-    def call_ns(self, turn: Turn) -> float:
+    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
         self._device.flush_cache()
         self._device.synchronize()
+        # The fence takes time of its own, so both sides pay for it.
         return turn() + self._fence()

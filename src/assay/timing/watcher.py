@@ -24,6 +24,8 @@ class Watcher:
         self._board = (ctypes.c_int64 * 8).from_address(self._pinned.data_ptr())
         self.slice_ns = _LONGEST_SLICE_NS
         """The GPU's time slice, as last measured."""
+        self.later_saving_ns: float | None = None
+        """How much less than the first switch a later one costs, once that has been measured."""
         self.preemption_ns: float | None = None
         """What a preemption costs beyond a switch, once that has been measured."""
         ptx = resources.files(__package__).joinpath("watcher.ptx").read_bytes()
