@@ -126,10 +126,9 @@ def baseline(options: argparse.Namespace) -> dict:
             HERE / "stock_evaluator.py", *pair, *flags, TORCH_EXTENSIONS_DIR=str(folder / pair[1].stem)
         )
 
-    start = time.monotonic()
+    # Not the wall time: in a long batch, no core would wait for the slowest build.
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(lambda pair: stock(pair, "--build-only"), pairs))
-    build_s = (time.monotonic() - start) / len(pairs)
+        build_s = statistics.fmean(pool.map(lambda pair: stock(pair, "--build-only"), pairs)) / CORES
     judging_s = statistics.fmean(map(stock, pairs[: options.baseline_verdicts]))
     return {
         "built": len(pairs),

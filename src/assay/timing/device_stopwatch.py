@@ -11,6 +11,7 @@ from assay.timing.watcher import shared_watcher
 
 _PATIENCE_NS = 2_000_000_000
 _QUIET_SLICES = 1.15
+_GLANCE_SLICES, _BETWEEN_GLANCES_S = 2, 0.03
 _CALIBRATION_ROUNDS = 8
 _TURNS_IN_A_ROW = 4
 _MOST_PREEMPTION_SHARE = 0.04
@@ -64,7 +65,13 @@ class DeviceStopwatch:
         self._drain()
 
     def is_quiet_within(self, seconds: float) -> bool:
-        return not self._idle_watch(int(seconds * 1e9)).still_busy
+        """It only glances, since the watcher would take half the GPU from the kernel that it waits for."""
+        deadline = time.monotonic() + seconds
+        while self._idle_watch(_GLANCE_SLICES * self._watcher.slice_ns).still_busy:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_BETWEEN_GLANCES_S)
+        return True
 
     def _watch(self, turn: Turn, *, trusted: bool) -> Watch:
         self._chill()

@@ -27,7 +27,7 @@ class StoppingRule:
         enough = rounds >= self.trusted_rounds or (
             rounds >= 2 * LEAST_ROUNDS and elapsed_s >= rounds * _LONG_ROUND_S
         )
-        if enough and relative_margin <= max(self.relative_margin, lasting_margin / 3):
+        if enough and relative_margin <= max(self.relative_margin, lasting_margin / 2):
             return "converged"
         # A figure this vague is of no use, so it is worth some more of the user's time.
         budget_s = self.budget_s * (_OVERTIME if relative_margin > _VAGUE_MARGIN else 1)
