@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 
-def sample_pairs(assets: Path, count: int, seed: int) -> list[tuple[Path, Path]]:
+def sample_pairs(assets: Path, count: int | None, seed: int) -> list[tuple[Path, Path]]:
     pairs = []
     for title, entries in json.loads((assets / "data.json").read_text()).items():
         level, number = re.findall(r"\d+", title)[:2]

@@ -153,7 +153,7 @@ def main() -> None:
     ):
         parser.add_argument(name, type=lambda text: Path(text).resolve(), help=meaning)
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
-    parser.add_argument("--count", type=int, default=100, help="of public solutions")
+    parser.add_argument("--count", type=int, help="of public solutions, drawn at random (default: all)")
     parser.add_argument("--baseline-verdicts", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="of the random sample")
     parser.add_argument("--workers", type=int)
