@@ -6,9 +6,9 @@ import assay
 
 LAYERS = [
     {"__main__"},
-    {"cli", "compat"},
+    {"cli", "compat", "testing"},
     {"reporting", "training"},
-    {"campaign"},
+    {"campaign", "sealing", "profiling"},
     {"judging"},
     {"formats", "targets"},
     {"checks", "timing", "building"},

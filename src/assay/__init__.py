@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from assay.campaign.api import run
     from assay.campaign.summary import RunSummary
     from assay.judging.api import judge
+    from assay.profiling.api import profile
+    from assay.profiling.record import Profile
     from assay.reporting.api import report
     from assay.reporting.scores import Report
+    from assay.sealing.api import Sealed, seal
     from assay.training.advice import feedback
     from assay.training.batches import Judge
     from assay.training.rewards import Reward
@@ -19,17 +22,21 @@ if TYPE_CHECKING:
 __all__ = [
     "AssayError",
     "Judge",
+    "Profile",
     "Report",
     "Reward",
     "RunSummary",
+    "Sealed",
     "Speedup",
     "Status",
     "UsageError",
     "Verdict",
     "feedback",
     "judge",
+    "profile",
     "report",
     "run",
+    "seal",
 ]
 
 # Imported on first use, so that `assay --help` and the sandbox's server start at once.
@@ -39,6 +46,9 @@ _HOMES = {
     "RunSummary": "assay.campaign.summary",
     "report": "assay.reporting.api",
     "Report": "assay.reporting.scores",
+    "profile": "assay.profiling.api",
+    "Profile": "assay.profiling.record",
+    **dict.fromkeys(("seal", "Sealed"), "assay.sealing.api"),
     "Judge": "assay.training.batches",
     "Reward": "assay.training.rewards",
     "feedback": "assay.training.advice",

@@ -17,7 +17,12 @@ class Source(Record):
     name: str
     text: str
     companions: dict[str, str] = {}
-    """C, C++ and CUDA files beside it that it names, by relative path."""
+    """The files that belong to it, by relative path."""
+    language: str = "python"
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.language in ("c", "c++", "cuda")
 
 
 class Workload(Record):
@@ -28,14 +33,22 @@ class Workload(Record):
     """Python literals that replace the problem's constants when inputs are drawn."""
     backward: bool = False
     """Gradients are computed too, and count as outputs."""
+    timed: bool = True
+    stored: bool = False
+    """Some of its inputs are given, and not drawn."""
+    details: str = ""
+    """JSON that only its format understands."""
 
 
 class Problem(Record):
     format: str
     source: Source
-    workloads: tuple[Workload, ...]
+    workloads: tuple[Workload, ...] = ()
+    """Empty where only the problem's code can tell."""
+    selection: tuple[str, ...] = ()
+    """Then these patterns choose among them."""
     precision: Precision = "fp32"
     constants: dict[str, str] = {}
     """Python literals that replace the problem's constants everywhere."""
-    output_arguments: tuple[int, ...] = ()
-    """Positions of the arguments that a call fills, where it does not return its outputs."""
+    details: str = ""
+    """JSON that only its format understands."""

@@ -97,17 +97,21 @@ class Check(Part):
 
 class WorkloadResult(Part):
     id: str
+    status: Status | None = None
+    """Null if the verdict ended for a reason that lies elsewhere."""
+    reason: str = ""
     inputs: tuple[str, ...] = ()
     calls_checked: int = 0
     checks: tuple[Check, ...] = ()
     speedup: Speedup | None = None
     timing: Timing | None = None
+    figures: dict[str, float] = {}
 
 
 class Build(Part):
     id: str
     status: str
-    route: Literal["light", "full"]
+    route: Literal["light", "full", "plain"]
     cached: bool
     seconds: float
     fallback_reason: str = ""
@@ -132,6 +136,8 @@ class Verdict(Part):
     reason: str = ""
     passes_source_rules: bool | None = None
     speedup: Speedup | None = None
+    figures: dict[str, float] = {}
+    """The score in the terms of the problem's home benchmark."""
     target: str
     rules: Rules
     checks_version: int = CHECKS_VERSION
@@ -152,6 +158,8 @@ class Verdict(Part):
     machine: dict[str, str | int] = {}
     attempts: int = 1
     """More than one where the first had too little room, or left doubt about whose fault a failure was."""
+    finished: str = ""
+    """When, in ISO 8601."""
     seconds: dict[str, float] = {}
     """Where the judge's own time went."""
 

@@ -7,7 +7,7 @@ from assay.errors import ProblemError
 
 
 def drawn(function, probe, seed=1, dtype=torch.float32):
-    source = InputSource(function, torch.device("cpu"), dtype, on_device=True)
+    source = InputSource(lambda seed: function(), torch.device("cpu"), dtype, probing=True)
     tensors = [torch.empty_strided(each.shape, each.strides, dtype=each.element) for each in source.layouts]
     source.fill(Draw(probe, seed), tensors)
     return tensors

@@ -86,7 +86,7 @@ def test_a_broken_reference_exits_with_3(cpu):
     [
         (["problem.py", "absent.py"], "Cannot read the candidate absent.py: No such file"),
         (["candidate.py", "problem.py"], "The arguments are swapped"),
-        ([".", "candidate.py"], "Is a directory"),
+        (["problem.py", ".."], "is a folder, and holds none of"),
         (
             ["problem.py", "candidate.py", "--set", "size=3"],
             "no constant named size. Its constants: rows, cols",

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from assay import UsageError
 from assay.formats import constants, read_files
+from assay.formats.reading import Wishes
 from assay.formats.sources import MAX_SOURCE_BYTES, decode, read_source, with_companions
 from assay.problem import Source
 
@@ -42,7 +43,7 @@ def test_what_is_no_source_file_is_refused(tmp_path, content, message):
 def test_a_file_of_no_known_format_is_refused(tmp_path):
     (tmp_path / "notes.py").write_text("print('hello')")
     with pytest.raises(UsageError, match="not a problem in a format"):
-        read_files(tmp_path / "notes.py", tmp_path / "notes.py", precision="fp32", constants={})
+        read_files(tmp_path / "notes.py", tmp_path / "notes.py", Wishes())
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,6 @@ import torch
 from support import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
 
 from assay import Verdict, judge
-from assay.building.cache import default_cache_dir
-from assay.formats import read_files
-from assay.judging.case import Case
-from assay.judging.coordinator import rule_on
-from assay.judging.orders import Options
-from assay.problem import Workload
 
 
 def test_a_verdict_has_its_figures_and_reads_back_whole(bench):
@@ -146,26 +140,6 @@ def test_gradients_are_checked_and_timed_when_asked(bench):
         ("backward", True),
     ]
     expect(bench.judge(square, wrong, backward=True), "wrong_answer", "gradient of")
-
-
-@pytest.mark.parametrize(
-    ("forward", "status"),
-    [("out.copy_(x).mul_(2)", "accepted"), ("out[1:].copy_(x[1:] * 2)", "wrong_answer")],
-)
-def test_several_workloads_with_an_output_that_is_passed_in(cpu, forward, status):
-    doubling = problem(
-        "torch.add(x, x, out=out)", "torch.rand(rows, cols), torch.zeros(rows, cols)", arguments="x, out"
-    )
-    stated, source = read_files(
-        *cpu.write(doubling, candidate(forward, arguments="x, out")), precision="fp32", constants={}
-    )
-    workloads = (Workload(id="small", constants={"rows": "3"}), Workload(id="usual"))
-    stated = stated.model_copy(update={"workloads": workloads, "output_arguments": (1,)})
-    case = Case(stated, source, Options(target="cpu", time_budget_s=0), "00" * 16, None, default_cache_dir())
-    outcome = rule_on(case, lambda _: None).result.outcome
-    assert outcome.status == status, outcome.reason
-    shapes = [workload.inputs[0] for workload in outcome.workloads if workload.speedup]
-    assert shapes == (["float32[3, 257]", "float32[48, 257]"] if status == "accepted" else [])
 
 
 def test_torch_compile_serves_as_candidate_and_as_baseline(cpu):

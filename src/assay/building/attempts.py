@@ -83,6 +83,11 @@ class Attempts:
         compiles = [self.recipe.compile(index) for index in range(len(request.units))]
         return self._outcome(self._build(_Plan(compiles), self.recipe.link()), "full", reason)
 
+    def plain(self) -> Outcome:
+        self.progress(f"Compiling {self.recipe.request.name}")
+        compiles = [self.recipe.compile(index) for index in range(len(self.recipe.request.units))]
+        return self._outcome(self._build(_Plan(compiles), self.recipe.link()), "plain")
+
     def _light(
         self, units: Sequence[Code], kit: Kit, host_header_dir: Path | None, *, generous: bool
     ) -> CommandResult:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from assay.building import kit
+from assay.building import kit, libraries
 from assay.building.architectures import arch_flags
 from assay.building.attempts import Attempts, host_header_variant
 from assay.building.cache import Cache, CacheKey, Entry, sha256_text
@@ -38,6 +38,7 @@ class ExtensionKey(CacheKey):
     """The request, with a hash in place of each file's text."""
     arch_flags: Sequence[str]
     tools: Mapping[str, str]
+    libraries: Sequence[str]
     processor: str
     """Set only when a flag such as -march=native makes it matter."""
     kit: str
@@ -86,15 +87,15 @@ class Builder:
         recipe = Recipe(request, self.toolchain, flags)
         key = self._extension_key(recipe)
         with ExitStack() as held:
-            light_kit = None if request.kind == "executable" else self._hold_kit(held, progress)
+            light_kit = None if request.kind in ("executable", "plain") else self._hold_kit(held, progress)
             stored = self._stored(key)
             if stored is None:
                 # Whoever asked for the same thing first builds it for both.
                 held.enter_context(self._cache.building(key))
                 stored = self._stored(key)
             report, binary = stored or self._make(key, recipe, light_kit, held, timeout_s, progress)
-            libraries = _libraries(report, binary, light_kit)
-        return Built(report.model_copy(update={"seconds": time.monotonic() - started}), libraries)
+            files = _libraries(report, binary, light_kit)
+        return Built(report.model_copy(update={"seconds": time.monotonic() - started}), files)
 
     def prepare(self, *, cuda: bool, progress: Progress = _ignore) -> None:
         """Do the one-off builds now. CUDA sources need the same ones as C++ sources."""
@@ -128,6 +129,7 @@ class Builder:
             request={**request.model_dump(exclude={"files", "arch_list"}), "files": files},
             arch_flags=recipe.arch_flags,
             tools=self.toolchain.identity(cuda=request.with_cuda),
+            libraries=libraries.fingerprints() if request.include_dirs else (),
             processor=f"{_processor()} {self._cuda_arch}" if is_native else "",
             kit="" if self._why_not_light else self._kit_key.digest(),
             only=self._only,
@@ -152,7 +154,9 @@ class Builder:
         timeout_s: float,
         progress: Progress,
     ) -> tuple[BuildReport, bytes | None]:
-        if light_kit is None:
+        if recipe.request.kind == "plain":
+            outcome = Attempts(recipe, timeout_s, progress).plain()
+        elif light_kit is None:
             outcome = Attempts(recipe, timeout_s, progress).full(self._why_not_light or "it is an executable")
         else:
             optimised = host_header_variant(recipe.request.cflags)

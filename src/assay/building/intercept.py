@@ -24,6 +24,7 @@ Extension = ModuleType | str
 
 _loaded_libraries: dict[str, ctypes.CDLL] = {}
 _module_names: set[str] = set()
+_installed: list["_Interceptor"] = []
 
 
 def _import_cpp_extension() -> ModuleType:
@@ -50,9 +51,15 @@ class BuildFailed(RuntimeError):
 
 def install(build: Transport, *, candidate_file: Path) -> None:
     interceptor = _Interceptor(build, candidate_file)
+    _installed[:] = [interceptor]
     for name, gather in (("load_inline", gather_inline), ("load", gather_files)):
         original = inspect.unwrap(getattr(cpp_extension, name))
         setattr(cpp_extension, name, interceptor.stand_in_for(original, gather))
+
+
+def extension_for(request: BuildRequest) -> Extension:
+    """For a candidate that is C, C++ or CUDA source and nothing else."""
+    return _installed[0].extension(Gathered(request, {file.path: Path(file.path) for file in request.files}))
 
 
 class _Interceptor:
@@ -76,14 +83,14 @@ class _Interceptor:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             gathered = _within_limits(gather, bound.arguments)
-            extension = self._extension(gathered)
+            extension = self.extension(gathered)
             if not gathered.origins:  # Files may change between two equal calls.
                 by_arguments[key] = extension
             return extension
 
         return stand_in
 
-    def _extension(self, gathered: Gathered) -> Extension:
+    def extension(self, gathered: Gathered) -> Extension:
         request = gathered.request
         if request not in self._by_request:
             report, libraries = self._build(request)
@@ -129,15 +136,15 @@ def _load(request: BuildRequest, libraries: list[Path]) -> Extension:
         if dependency.name not in _loaded_libraries:
             _loaded_libraries[dependency.name] = ctypes.CDLL(str(dependency))
     if request.kind == "module":
-        return _import(request.name, path)
+        return import_module(request.name, path)
     if request.kind == "library":
         torch.ops.load_library(str(path))
-    else:
+    elif request.kind == "executable":
         path.chmod(0o755)
     return str(path)
 
 
-def _import(name: str, path: Path) -> ModuleType:
+def import_module(name: str, path: Path) -> ModuleType:
     # pybind11 hands back the module that it first made under a name. Only the last
     # part of a dotted name must match the binary, so a prefix keeps two apart.
     unique_name = f"{path.stem.rpartition('-')[2]}.{name}" if name in _module_names else name

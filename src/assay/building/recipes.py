@@ -33,6 +33,8 @@ class Recipe:
 
     def compile(self, index: int, light_flags: Sequence[str] = ()) -> list[str]:
         unit = self.request.units[index]
+        if self.request.kind == "plain":
+            return [*self._plain_compiler(unit), "-c", unit, "-o", object_file(index)]
         shared = [*self._macros(), *(f"-I{folder}" for folder in self.request.include_dirs), *light_flags]
         for folder in self.toolchain.include_dirs(cuda=self.request.with_cuda):
             shared += ["-isystem", str(folder)]
@@ -40,6 +42,8 @@ class Recipe:
         return [*own, "-c", unit, "-o", object_file(index)]
 
     def link(self) -> list[str]:
+        if self.request.kind == "plain":
+            return self._link(["-lcudart"] if self.request.with_cuda else [])
         python = [] if self.request.kind == "executable" else ["-ltorch_python"]
         return self._link([*self._torch_libraries(), "-ltorch", *python])
 
@@ -59,6 +63,18 @@ class Recipe:
             ["-fuse-ld=gold"] if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]) else []
         )
         return self._link([str(bridge), *stubs, *self._torch_libraries(), *cublas, *openmp, *checks, *linker])
+
+    def _plain_compiler(self, unit: str) -> list[str]:
+        request, tools = self.request, self.toolchain
+        folders = [*request.include_dirs, *(tools.cuda_include_dirs() if request.with_cuda else ())]
+        includes = [f"-I{folder}" for folder in folders]
+        if request.is_cuda(unit):
+            nvcc = str(tools.nvcc), "-ccbin", str(tools.cxx), "-Xcompiler", "-fPIC"
+            return [*nvcc, *includes, *self.arch_flags, *request.cuda_cflags]
+        if unit.endswith(".c"):
+            flags = (flag for flag in request.cflags if not flag.startswith("-std=c++"))
+            return [str(tools.cxx), "-fPIC", *includes, *flags, "-x", "c"]
+        return [str(tools.cxx), "-fPIC", *includes, *request.cflags]
 
     def _macros(self) -> list[str]:
         macros = [] if self.can_link else ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]

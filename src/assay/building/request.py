@@ -14,7 +14,7 @@ MAX_LOG_BYTES = 64 << 10
 CUDA_SUFFIXES = (".cu", ".cuh")
 
 Status = Literal["built", "compile_error", "timeout", "unavailable"]
-Route = Literal["light", "full"]
+Route = Literal["light", "full", "plain"]
 
 
 def _stays_inside(path: str) -> str:
@@ -67,7 +67,8 @@ class BuildRequest(_Record):
     with_cuda: bool = False
     arch_list: Annotated[str, StringConstraints(max_length=256)] = ""
     """The candidate's TORCH_CUDA_ARCH_LIST."""
-    kind: Literal["module", "library", "executable"] = "module"
+    kind: Literal["module", "library", "executable", "plain"] = "module"
+    """A plain one is a shared library that knows nothing of torch, and gets only the request's own flags."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

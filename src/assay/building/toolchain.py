@@ -85,10 +85,13 @@ class Toolchain:
 
     def include_dirs(self, *, cuda: bool) -> list[Path]:
         folders = [self.torch_include, self.torch_include / "torch/csrc/api/include"]
-        if cuda and self.cuda_home is not None:
-            folders += [self.cuda_home / "include", *self._cuda_wheel_dirs("include")]
+        folders += self.cuda_include_dirs() if cuda else []
         # Naming /usr/include would move it ahead of the C++ library's own headers.
         return [folder for folder in (*folders, self.python_include) if folder != Path("/usr/include")]
+
+    def cuda_include_dirs(self) -> list[Path]:
+        folders = [self.cuda_home / "include", *self._cuda_wheel_dirs("include")] if self.cuda_home else []
+        return [folder for folder in folders if folder != Path("/usr/include")]
 
     def library_dirs(self, *, cuda: bool) -> list[Path]:
         folders = [self.torch_dir / "lib"]

@@ -13,6 +13,7 @@ from assay.campaign.plan import Plan
 from assay.campaign.run_folder import RunFolder
 from assay.campaign.runner import Runner
 from assay.campaign.summary import RunSummary
+from assay.campaign.trace_sets import read_trace_set
 from assay.errors import MachineError, UsageError
 from assay.judging.pool import Pool
 from assay.judging.settings import Choices, Settings
@@ -65,6 +66,8 @@ def _read_plan(jobs: Path, problems: Path | None) -> Plan:
             raise UsageError(f"--problems belongs to a run folder, and {jobs} is a file.")
         return read_run_folder(jobs, problems)
     if jobs.is_dir():
+        if plan := read_trace_set(jobs):
+            return plan
         raise UsageError(
             f"{jobs} is a folder. If it is a KernelBench run, name its problems with --problems."
         )

@@ -24,7 +24,7 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
         try:
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 file.writelines(chunks)
                 file.flush()

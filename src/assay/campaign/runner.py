@@ -16,7 +16,9 @@ from assay.campaign.plan import BadJob, Plan, PlannedJob
 from assay.campaign.results import Result
 from assay.campaign.run_folder import Place, RunFolder
 from assay.campaign.summary import RunSummary
+from assay.campaign.trace_sets import write_traces
 from assay.errors import MachineError, UsageError
+from assay.formats.traceset.traces import has_traces
 from assay.judging.job import Job
 from assay.judging.secret import new_seed_text
 from assay.judging.settings import Settings
@@ -51,6 +53,7 @@ class Runner:
         self._progress = progress
         self._start = time.monotonic()
         self._hashes: dict[Place, str] = {}
+        self._with_traces: set[Place] = set()
         self._under_way: dict[Future[Verdict], tuple[PlannedJob, Job]] = {}
         self._bad_jobs = list(plan.bad_jobs)
         self._warnings: list[Note] = []
@@ -89,6 +92,7 @@ class Runner:
             self._record_finished(folder)
             raise
         folder.finish(self._wanted())
+        write_traces(self._out, self._traced(folder))
 
     def summary(self) -> RunSummary:
         seconds = time.monotonic() - self._start
@@ -114,9 +118,19 @@ class Runner:
             return None
         # Not `job.hashes()`, which would miss a format's other files. Defaults are left out, so that a new
         # option does not outdate every verdict.
-        content = job.model_dump(mode="json", include={"problem", "candidate"}, exclude_defaults=True)
+        content = job.model_dump(
+            mode="json", include={"problem", "candidate", "baseline"}, exclude_defaults=True
+        )
         self._hashes[planned.place] = _hash(content)
+        if has_traces(job.problem):
+            self._with_traces.add(planned.place)
         return job
+
+    def _traced(self, folder: RunFolder) -> Iterator[tuple[Job, Verdict]]:
+        for planned in self._in_order():
+            job = self._read(planned, "") if planned.place in self._with_traces else None
+            if job and (result := folder.results.get((planned.place, self._job_hash(planned.place)))):
+                yield job, result
 
     def _job_hash(self, place: Place) -> str:
         settings = self._settings.model_dump(mode="json", exclude_defaults=True)

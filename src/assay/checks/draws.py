@@ -1,7 +1,7 @@
 """Runs a problem's own input function on the device, straight into the arena, with a probe's values."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,13 @@ _FLOAT_DRAWS = {
     *_IN_PLACE_TWIN.values(),
     *(torch.rand_like, torch.randn_like, torch.normal, torch.nn.init.uniform_, torch.nn.init.normal_),
 }
+_UNINITIALISED = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
+_KEEP_CONTENTS = {
+    getattr(torch.Tensor, name) for name in ("to", "cuda", "cpu", "contiguous", "view", "reshape", "permute")
+}
+# Writes through these leave a tensor's version as it was.
+_ESCAPES = {torch.Tensor.numpy, torch.Tensor.data_ptr, torch.Tensor.data.__get__, torch.Tensor.data.__set__}  # type: ignore[attr-defined]
+_POISON = 0xFF  # NaN in the float types, -1 in the signed integers
 _TO_PYTHON = {torch.Tensor.item, torch.Tensor.tolist, torch.Tensor.__float__, torch.Tensor.__int__}
 
 
@@ -40,18 +47,21 @@ class Draw:
 class InputSource:
     def __init__(
         self,
-        function: Callable[[], Sequence[object]],
+        function: Callable[[int], Sequence[object]],
         device: torch.device,
-        dtype: torch.dtype,
+        dtype: torch.dtype | None,
         *,
-        on_device: bool,
+        probing: bool,
     ) -> None:
-        """Floats become `dtype`; other tensors are never cast. Off the device no draw is replaced."""
+        """`function` takes a seed. Floats become `dtype`, and other tensors are never cast.
+
+        Unless it is `probing`, the function runs as it was written, and no draw is replaced.
+        """
         self._function = function
         self._device = device
         self._dtype = dtype
-        self._drawn_on = device if on_device else torch.device("cpu")
-        self._hooked = on_device
+        self._drawn_on = device if probing else torch.device("cpu")
+        self._probing = probing
         try:
             tracer, self.skeleton, tensors = self._trace()
         except torch.OutOfMemoryError:
@@ -64,28 +74,45 @@ class InputSource:
         self.layouts = tuple(map(self._layout, tensors))
         self._kept = tracer.kept
         self._unchanged = tracer.unchanged_draws(tensors) if self._drawn_on == device else {}
-        self.can_probe = on_device and tracer.count > len(tracer.kept)
+        self._blank = tracer.blank_inputs(tensors)
+        self.buffers = self._blank | nesting.buffer_positions(self.skeleton)
+        """The positions of the inputs that are there to be written to."""
+        self.can_probe = probing and tracer.count > len(tracer.kept)
 
     def fill(self, draw: Draw, destination: Sequence[torch.Tensor]) -> nesting.Skeleton:
         direct = {number: destination[position] for number, position in self._unchanged.items()}
-        skeleton, tensors = self._run(draw.seed, _Replacer(draw.probe, self._kept, direct))
+        mode = _Replacer(draw.probe, self._kept, direct) if self._probing else None
+        skeleton, tensors = self._run(draw.seed, mode)
         if [tensor.shape for tensor in tensors] != [tensor.shape for tensor in destination]:
             raise ProblemError("The problem's inputs change their shape from one draw to the next.")
         for position, (drawn, slot) in enumerate(zip(tensors, destination, strict=True)):
-            if drawn is not slot:
+            if position in self._blank:
+                slot.new_empty(0, dtype=torch.uint8).set_(slot.untyped_storage()).fill_(
+                    _POISON if self._probing else 0
+                )
+                continue
+            if slot.dtype is torch.float4_e2m1fn_x2:  # which few operators know
+                slot.view(torch.uint8).copy_(drawn.view(torch.uint8))
+            elif drawn is not slot:
                 slot.copy_(drawn)
             if draw.nudge and draw.nudged_input in (None, position):
                 nudge_(slot, draw.nudge)
         return skeleton
 
     def _trace(self) -> tuple["_Tracer", nesting.Skeleton, list[torch.Tensor]]:
-        tracer = _Tracer()
+        tracer = _Tracer(keeps_generators=not self._probing)
         return tracer, *self._run(0, tracer)
 
-    def _run(self, seed: int, mode: TorchFunctionMode) -> tuple[nesting.Skeleton, list[torch.Tensor]]:
+    def _run(self, seed: int, mode: TorchFunctionMode | None) -> tuple[nesting.Skeleton, list[torch.Tensor]]:
         seed_everything(seed)
-        with torch.no_grad(), self._drawn_on, mode if self._hooked else nullcontext():
-            arguments = list(self._function())
+        seeds = _ignoring_own_seeds() if self._probing else nullcontext()
+        with (
+            torch.no_grad(),
+            self._drawn_on if self._probing else nullcontext(),
+            seeds,
+            mode or nullcontext(),
+        ):
+            arguments = list(self._function(seed))
         tensors: list[torch.Tensor] = []
         try:
             skeleton = nesting.take_apart(arguments, tensors)
@@ -98,7 +125,7 @@ class InputSource:
         return skeleton, tensors
 
     def _layout(self, tensor: torch.Tensor) -> Layout:
-        cast = tensor.is_floating_point() and tensor.element_size() > 1
+        cast = self._dtype and tensor.is_floating_point() and tensor.element_size() > 1
         return Layout.of(torch.empty_like(tensor, device="meta", dtype=self._dtype if cast else tensor.dtype))
 
 
@@ -108,6 +135,24 @@ def nudge_(tensor: torch.Tensor, amount: float) -> None:
         for piece in pieces(tensor.shape):
             part = tensor[piece.index]
             part.addcmul_(part, torch.rand_like(part), value=-amount)
+
+
+@contextmanager
+def _ignoring_own_seeds() -> Iterator[None]:
+    """Inputs from a fixed seed would be the same in every call, and their answers could be remembered."""
+    seeders = [(torch, "manual_seed"), (torch.cuda, "manual_seed"), (torch.cuda, "manual_seed_all")]
+    originals = [getattr(owner, name) for owner, name in seeders]
+    for owner, name in seeders:
+        setattr(owner, name, lambda seed: torch.default_generator)
+    try:
+        yield
+    finally:
+        for (owner, name), original in zip(seeders, originals, strict=True):
+            setattr(owner, name, original)
+
+
+def _without_generator(kwargs: Any) -> dict[str, Any]:
+    return {name: value for name, value in (kwargs or {}).items() if name != "generator"}
 
 
 def _size(args: Any, kwargs: Any) -> tuple[int, ...]:
@@ -131,17 +176,21 @@ def _tensors_in(values: object) -> Iterator[torch.Tensor]:
 class _Tracer(TorchFunctionMode):
     """Follows each draw to learn which may be replaced, and which become inputs as they are."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_generators: bool) -> None:
         super().__init__()
+        self._keeps_generators = keeps_generators
         self.count = 0
         self.kept: set[int] = set()
         """Scalars, and draws that become integers, masks or Python numbers."""
         self._origins = WeakTensorKeyDictionary()
         self._fresh = WeakTensorKeyDictionary()
+        self._uninitialised = WeakTensorKeyDictionary()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        operands = list(_tensors_in([args, list((kwargs or {}).values())]))
+        kwargs = (kwargs or {}) if self._keeps_generators else _without_generator(kwargs)
+        result = func(*args, **kwargs)
+        operands = list(_tensors_in([args, list(kwargs.values())]))
+        self._follow_uninitialised(func, operands, result)
         origins: set[int] = set().union(*(self._origins.get(operand, ()) for operand in operands))
         if _is_draw(func, result):
             origins = self._note_draw(func, result)
@@ -161,6 +210,22 @@ class _Tracer(TorchFunctionMode):
             if tensor in self._fresh and self._fresh[tensor][1] == tensor._version
         }
 
+    def blank_inputs(self, inputs: Sequence[torch.Tensor]) -> set[int]:
+        """The positions of those that were allocated and never written to."""
+        return {position for position, tensor in enumerate(inputs) if self._is_blank(tensor)}
+
+    def _is_blank(self, tensor: torch.Tensor) -> bool:
+        return bool(self._uninitialised.get(tensor) == tensor._version)
+
+    def _follow_uninitialised(self, func: Any, operands: Sequence[torch.Tensor], result: object) -> None:
+        if (func in _UNINITIALISED and isinstance(result, torch.Tensor)) or (
+            func in _KEEP_CONTENTS and self._is_blank(operands[0]) and isinstance(result, torch.Tensor)
+        ):
+            self._uninitialised[result] = result._version
+        elif func in _ESCAPES:
+            for operand in operands:
+                self._uninitialised.pop(operand, None)
+
     def _note_draw(self, func: Any, result: torch.Tensor) -> set[int]:
         number, self.count = self.count, self.count + 1
         if result.numel() <= 1 or not result.is_floating_point():
@@ -179,8 +244,9 @@ class _Replacer(TorchFunctionMode):
         self._count = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = _without_generator(kwargs)
         if func not in _FLOAT_DRAWS:
-            return func(*args, **(kwargs or {}))
+            return func(*args, **kwargs)
         number, self._count = self._count, self._count + 1
         replaced = self._probe.shape is not None and number not in self._kept
         if (
@@ -190,7 +256,7 @@ class _Replacer(TorchFunctionMode):
         ):
             result = self._direct[number] if replaced else _IN_PLACE_TWIN[func](self._direct[number])
         else:
-            result = func(*args, **(kwargs or {}))
+            result = func(*args, **kwargs)
         if replaced:
             self._probe.fill(result)
         return result

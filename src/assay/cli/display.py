@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,8 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     console.print(Text.assemble((title, f"bold reverse {colour}"), " ", (printable(name), "bold")))
     for paragraph in _headlines(verdict):
         console.print(Padding(paragraph, (0, 0, 0, 2), expand=False))
+    if verdict.workloads[1:]:
+        console.print(Padding(_workload_table(verdict.workloads), (1, 0, 0, 2), expand=False))
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim")
     facts.add_column(overflow="fold")
@@ -93,14 +95,17 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
 
 
 def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
-    for workload in verdict.workloads:
-        if verdict.workloads[1:]:
-            yield "workload", workload.id + (f": {workload.speedup.value:.3g}x" if workload.speedup else "")
-        yield from _workload_facts(workload)
+    if verdict.figures:
+        yield "score", ", ".join(f"{name} {value:,.4g}" for name, value in verdict.figures.items())
+    if len(verdict.workloads) == 1:
+        yield from _workload_facts(verdict.workloads[0])
+    elif verdict.workloads:
+        calls = sum(workload.calls_checked for workload in verdict.workloads)
+        yield "checks", f"{calls:,} calls on {len(verdict.workloads)} workloads"
     if verdict.own_kernels:
         yield "own kernels", f"{verdict.own_kernels.share:.0%} of the time"
     for build in verdict.builds:
-        route = "light header" if build.route == "light" else "torch's own headers"
+        route = {"light": "light header", "full": "torch's own headers", "plain": "no torch"}[build.route]
         yield (
             "build",
             f"{build.id}: {route}, {'from the cache' if build.cached else f'{build.seconds:.1f} s'}",
@@ -115,6 +120,21 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "judged", f"on {device}, by the {verdict.rules} rules, in {verdict.seconds.get('total', 0):.1f} s"
     for warning in verdict.warnings:
         yield "warning", warning.message
+
+
+def _workload_table(workloads: Sequence[WorkloadResult]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for title in ("workload", "first input", "outcome"):
+        table.add_column(title, overflow="fold")
+    for title in ("candidate", "baseline", "speed-up") if any(each.timing for each in workloads) else ():
+        table.add_column(title, justify="right", no_wrap=True)
+    for each in workloads:
+        cells = [each.id, "".join(each.inputs[:1]), (each.status or "").replace("_", " ")]
+        if each.timing and each.speedup:
+            times = each.timing.candidate, each.timing.baseline
+            cells += [*(duration(side.scored_ns) for side in times), f"{each.speedup.value:.3g}x"]
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    return table
 
 
 def _workload_facts(workload: WorkloadResult) -> Iterator[tuple[str, str]]:

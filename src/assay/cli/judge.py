@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from assay.cli.options import Json, Seed, with_choices
-from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_REFUSED, print_json
+from assay.cli.output import exit_status, print_json
 
 if TYPE_CHECKING:
     from assay.judging.settings import Choices
-    from assay.verdict import Verdict
 
 
 @with_choices
@@ -20,6 +19,10 @@ def judge(
     *,
     choices: "Choices",
     seed: Seed = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(help="Add SOL-ExecBench's traces to this file.", metavar="FILE", readable=False),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Give one verdict.
@@ -30,15 +33,9 @@ def judge(
     from assay.judging import api
 
     with display.progress() as progress:
-        verdict = api.judge(problem, candidate, **choices, seed=seed, progress=progress)
+        verdict = api.judge(problem, candidate, **choices, seed=seed, trace=trace, progress=progress)
     if as_json:
         print_json(verdict.to_json())
     else:
         display.show_verdict(verdict, candidate.name)
-    raise typer.Exit(_exit_status(verdict))
-
-
-def _exit_status(verdict: "Verdict") -> int:
-    if verdict.accepted:
-        return 0
-    return EXIT_NOT_THE_CANDIDATE if verdict.status == "unjudgeable" else EXIT_REFUSED
+    raise typer.Exit(exit_status(verdict.status))

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Target = StrEnum("Target", ["auto", "cpu", "cuda"])
 Rules = StrEnum("Rules", ["strict", "source"])
 Precision = StrEnum("Precision", ["fp32", "fp16", "bf16"])
-Baseline = StrEnum("Baseline", ["eager", "compile"])
 
 
 def option(panel: str, help_text: str, *names: str, **settings: Any) -> Any:
@@ -26,16 +25,30 @@ def option(panel: str, help_text: str, *names: str, **settings: Any) -> Any:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Seed = Annotated[str | None, option("Checking", "Replays a verdict. Random by default.")]
+Workloads = Annotated[
+    list[str] | None,
+    option("Problem", "Only those with such an id. Repeatable.", "--workload", metavar="GLOB"),
+]
+OneWorkload = Annotated[
+    str | None, option("Problem", "Its id. Default: the largest, or the last.", metavar="ID")
+]
+TargetOption = Annotated[Target, typer.Option(help="auto takes a GPU if there is one.")]
+PrecisionOption = Annotated[Precision, option("Problem", "Of float inputs and weights.")]
+Constants = Annotated[
+    list[str] | None, option("Problem", "Replace a constant. Repeatable.", "--set", metavar="NAME=VALUE")
+]
+Timeout = Annotated[
+    float | None, option("Timing", "For all of the candidate's running, builds aside.", metavar="SECONDS")
+]
 
 
 def _choices(
     *,
-    target: Annotated[Target, typer.Option(help="auto takes a GPU if there is one.")] = Target.auto,
+    target: TargetOption = Target.auto,
     rules: Annotated[Rules, typer.Option(help="Assay's own, or the source benchmark's.")] = Rules.strict,
-    precision: Annotated[Precision, option("Problem", "Of float inputs and weights.")] = Precision.fp32,
-    constants: Annotated[
-        list[str] | None, option("Problem", "Replace a constant. Repeatable.", "--set", metavar="NAME=VALUE")
-    ] = None,
+    precision: PrecisionOption = Precision.fp32,
+    constants: Constants = None,
+    workloads: Workloads = None,
     backward: Annotated[bool, option("Problem", "Check and time gradients too.", "--backward")] = False,
     allow: Annotated[
         list[str] | None, option("Checking", "Accept a coarser arithmetic.", metavar="tf32")
@@ -46,24 +59,25 @@ def _choices(
         float | None, option("Checking", "Least share of time in its own kernels.", metavar="FRACTION")
     ] = None,
     sanitize: Annotated[bool, option("Checking", "Run compute-sanitizer too.", "--sanitize")] = False,
-    baseline: Annotated[Baseline, option("Timing", "What the speed-up is over.")] = Baseline.eager,
-    timeout: Annotated[
-        float | None, option("Timing", "For all of the candidate's running, builds aside.", metavar="SECONDS")
-    ] = None,
+    baseline: Annotated[
+        str, option("Timing", "What the speed-up is over. DIR is a sealed one.", metavar="eager|compile|DIR")
+    ] = "eager",
+    timeout: Timeout = None,
     time_budget: Annotated[float, option("Timing", "For narrowing the interval.", metavar="SECONDS")] = 1.0,
 ) -> "Choices":
     checked_later: Any = {
         "target": target.value,
         "rules": rules.value,
         "precision": precision.value,
-        "constants": dict(map(_parse_constant, constants or [])),
+        "constants": parse_constants(constants),
+        "workloads": workloads or [],
         "backward": backward,
         "allow": allow or [],
         "rtol": rtol,
         "atol": atol,
         "require_own_kernels": require_own_kernels,
         "sanitize": sanitize,
-        "baseline": baseline.value,
+        "baseline": baseline,
         "timeout": timeout,
         "time_budget": time_budget,
     }
@@ -88,6 +102,10 @@ def with_choices(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def parse_constants(settings: list[str] | None) -> dict[str, object]:
+    return dict(map(_parse_constant, settings or []))
 
 
 def _parse_constant(setting: str) -> tuple[str, object]:

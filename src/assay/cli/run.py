@@ -17,7 +17,7 @@ def run(
     jobs: Annotated[
         Path,
         typer.Argument(
-            help='Lines of {"problem": PATH, "candidate": PATH}, or a KernelBench run folder.',
+            help='Lines of {"problem": PATH, "candidate": PATH}, a KernelBench run, or a trace set.',
             readable=False,
         ),
     ],

@@ -1,60 +1,116 @@
 """Other tools' files. A format is a reader, which imports no torch, and a program, which runs in workers."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
-from assay.formats import kernelbench
-from assay.formats.sources import read_source, with_companions
-from assay.problem import Precision, Problem, Source
+from assay.formats import kernelbench, plain
+from assay.formats.gpumode import reader as gpumode
+from assay.formats.reading import Given, Obstacle, Wishes
+from assay.formats.sources import is_present, read_source
+from assay.formats.tensara import reader as tensara
+from assay.formats.traceset import reader as traceset
+from assay.formats.traceset import sealed
+from assay.problem import Problem, Source
 
 if TYPE_CHECKING:
-    from assay.formats.program import Program
+    from assay.formats.program import Program, Venue
 
 
 @dataclass(frozen=True)
 class Format:
     title: str
     recognises: Callable[[Source], bool]
-    read: Callable[[Source, Source, Precision, Mapping[str, str]], Problem]
+    read: Callable[[Given, Given, Wishes], tuple[Problem, Source]]
     program: str
-    home_seed: int
+    main_file: str = "problem.py"
+    """What a problem's folder stands for."""
+    home_seed: int = 0
     """With which its own benchmark constructs the models."""
+    obstacle: Callable[[Problem, Source, str], Obstacle | None] = lambda problem, candidate, target: None
+    for_candidate: Callable[[Problem], Problem] = lambda problem: problem
+    """As much of the problem as the candidate's process may have."""
 
 
 FORMATS = {
+    traceset.NAME: Format(
+        "SOL-ExecBench, FlashInfer-Bench",
+        traceset.recognises,
+        traceset.read,
+        "assay.formats.traceset.program:TraceSetProgram",
+        main_file="definition.json",
+        obstacle=traceset.obstacle,
+    ),
+    tensara.NAME: Format(
+        "Tensara",
+        tensara.recognises,
+        tensara.read,
+        "assay.formats.tensara.program:TensaraProgram",
+        main_file="def.py",
+        obstacle=tensara.obstacle,
+    ),
+    gpumode.NAME: Format(
+        "GPU MODE",
+        gpumode.recognises,
+        gpumode.read,
+        "assay.formats.gpumode.program:GpuModeProgram",
+        main_file="task.yml",
+        obstacle=gpumode.obstacle,
+        for_candidate=gpumode.for_candidate,
+    ),
+    plain.NAME: Format(
+        "a Python file with `reference` and `inputs`",
+        plain.recognises,
+        plain.read,
+        "assay.formats.plain_program:PlainProgram",
+    ),
     kernelbench.NAME: Format(
         "KernelBench",
         kernelbench.recognises,
         kernelbench.read,
         "assay.formats.kernelbench_program:KernelBenchProgram",
-        kernelbench.SEED,
+        home_seed=kernelbench.SEED,
     ),
 }
 
 
-def read_files(
-    problem_path: Path, candidate_path: Path, *, precision: Precision, constants: Mapping[str, str]
-) -> tuple[Problem, Source]:
-    problem = read_source(problem_path, "problem")
-    candidate = with_companions(read_source(candidate_path, "candidate"), candidate_path.parent)
-    return read_problem(problem, candidate, precision=precision, constants=constants), candidate
+def read_files(problem_path: Path, candidate_path: Path, wishes: Wishes) -> tuple[Problem, Source]:
+    return read_problem(open_problem(problem_path), open_candidate(candidate_path), wishes)
 
 
-def read_problem(
-    problem: Source, candidate: Source, *, precision: Precision, constants: Mapping[str, str]
-) -> Problem:
+def open_problem(path: Path) -> Given:
+    return _open(path, "problem", [known.main_file for known in FORMATS.values()])
+
+
+def open_candidate(path: Path) -> Given:
+    return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py"])
+
+
+def read_problem(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
     for known in FORMATS.values():
-        if known.recognises(problem):
-            return known.read(problem, candidate, precision, constants)
+        if known.recognises(problem.source):
+            return known.read(problem, candidate, wishes)
+    name, other = problem.source.name, candidate.source.name
+    if problem.path and any(known.recognises(candidate.source) for known in FORMATS.values()):
+        raise UsageError(f"{name} is not a problem, and {other} may be one. Give the problem first.")
     titles = ", ".join(known.title for known in FORMATS.values())
-    raise UsageError(f"{problem.name} is not a problem in a format that Assay reads ({titles}).")
+    raise UsageError(f"{name} is not a problem in a format that Assay reads ({titles}).")
 
 
-def load_program(problem: Problem) -> "Program":
+def load_program(problem: Problem, venue: "Venue") -> "Program":
     """Runs the problem's code: never call this in the coordinator."""
-    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program)(problem)
+    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program)(problem, venue)
     return program
+
+
+def _open(path: Path, role: str, main_files: list[str]) -> Given:
+    if is_present(path, folder=True):
+        inside = [path / name for name in main_files if is_present(path / name)]
+        if not inside:
+            names = ", ".join(dict.fromkeys(main_files))
+            raise UsageError(f"The {role} {path} is a folder, and holds none of {names}.")
+        path = inside[0]
+    return Given(read_source(path, role), path)

@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from assay.errors import UsageError
 from assay.formats.constants import assignments, check_literals
-from assay.problem import Precision, Problem, Source, Workload
+from assay.formats.reading import Given, Wishes, select, with_backward
+from assay.formats.sources import with_companions
+from assay.problem import Problem, Source, Workload
 
 NAME = "kernelbench"
 SEED = 42
@@ -18,19 +20,23 @@ def recognises(source: Source) -> bool:
     return any(_defines(source, name) for name in ("Model", "ModelNew", "get_inputs"))
 
 
-def read(problem: Source, candidate: Source, precision: Precision, constants: Mapping[str, str]) -> Problem:
-    _check_roles(problem, candidate)
-    check_literals(constants)
+def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
+    wishes.refuse("KernelBench", "a sealed baseline")
+    _check_roles(problem.source, candidate.source)
+    check_literals(wishes.constants)
     # A problem that does not parse is reported with its line when it is run.
     with suppress(SyntaxError, RecursionError, MemoryError):
-        _check_names(problem, constants)
-    return Problem(
+        _check_names(problem.source, wishes.constants)
+    stated = Problem(
         format=NAME,
-        source=problem,
-        workloads=(Workload(id="forward"),),
-        precision=precision,
-        constants=dict(constants),
+        source=problem.source,
+        workloads=with_backward(select([Workload(id="forward")], wishes.selection), wishes.backward),
+        precision=wishes.precision,
+        constants=dict(wishes.constants),
     )
+    return stated, with_companions(
+        candidate.source, candidate.path.parent
+    ) if candidate.path else candidate.source
 
 
 def _defines(source: Source, name: str) -> bool:

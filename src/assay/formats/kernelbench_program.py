@@ -3,9 +3,6 @@
 import ast
 import dis
 import inspect
-import linecache
-import sys
-import tempfile
 import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,37 +14,37 @@ from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
 from assay.formats import constants
 from assay.formats.kernelbench import SEED
-from assay.formats.program import HomeRules, MissingEntryPoint
+from assay.formats.kernelbench_home import KernelBenchRules
+from assay.formats.program import DTYPES, MissingEntryPoint, Program, Size, Venue
+from assay.formats.staging import CANDIDATE_MODULE, Stage
 from assay.problem import Problem, Source, Workload
 
-_TRIALS = 5
 _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
 
-class KernelBenchProgram:
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+class KernelBenchProgram(Program):
+    def __init__(self, problem: Problem, venue: Venue) -> None:
+        super().__init__(problem, venue)
+        self.cast = DTYPES[problem.precision]
+        self._stage = Stage.for_problem({}, port_to_cpu=venue.on_cpu)
         self._module = self._run_problem({})
         self._variants = {str({}): self._module}
         if missing := [name for name in _PROBLEM_NAMES if not hasattr(self._module, name)]:
             raise ProblemError(f"{problem.source.name} does not define {' or '.join(missing)}.")
         self._reference = self._model = self._module.Model
 
-    def home_rules(self) -> HomeRules:
-        generator = torch.Generator().manual_seed(SEED)
-        seeds = [int(torch.randint(0, 2**32 - 1, (1,), generator=generator)) for _ in range(_TRIALS)]
-        tolerance = 1e-4 if self._problem.precision == "fp32" else 1e-2
-        return HomeRules(tolerance, SEED, seeds, warm_up_calls=4, timed_calls=100)
+    def home_rules(self) -> KernelBenchRules:
+        return KernelBenchRules(self.problem.precision)
 
-    def draw_inputs(self, workload: Workload) -> Sequence[object]:
+    def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
         arguments = self._variant(workload.constants).get_inputs()
         if not isinstance(arguments, list | tuple):
             raise ProblemError(f"get_inputs() must return a list, not {type(arguments).__name__}.")
         return arguments
 
-    def sizes(self, workload: Workload) -> dict[str, int | tuple[int, ...]]:
+    def sizes(self, workload: Workload) -> dict[str, Size]:
         module = self._variant(workload.constants)
-        tree = ast.parse(self._problem.source.text)
+        tree = ast.parse(self.problem.source.text)
         in_model = _global_reads(module)
         values: dict[str, Any] = {name: getattr(module, name, None) for name in constants.assignments(tree)}
         return {
@@ -60,20 +57,22 @@ class KernelBenchProgram:
         return bool(self._dropout_rates(self._module.get_init_inputs() or ()))
 
     def load_candidate(self, source: Source) -> None:
-        folder = Path.cwd()
-        for name, text in source.companions.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=False)
         tree = ast.parse(source.text, source.name)
         # A candidate's own copy of a constant follows the problem's; a namesake with another value does not.
-        theirs = constants.assignments(tree) if self._problem.constants else {}
-        ours = constants.assignments(ast.parse(self._problem.source.text))
+        theirs = constants.assignments(tree) if self.problem.constants else {}
+        ours = constants.assignments(ast.parse(self.problem.source.text))
         copies = {
-            name: text for name, text in self._problem.constants.items() if theirs.get(name) == ours[name]
+            name: text for name, text in self.problem.constants.items() if theirs.get(name) == ours[name]
         }
         # The problem's own namespace is kept apart, so that the candidate cannot change the arguments.
-        module = _new_module("assay_candidate", {**vars(self._module), "ModelNew": None})
-        _execute(constants.replace(tree, copies), source, folder, module)
+        module = stage.run(
+            source.name,
+            source.text,
+            CANDIDATE_MODULE,
+            names={**vars(self._module), "ModelNew": None},
+            change=lambda parsed: constants.replace(parsed, copies),
+        )
         if not callable(module.ModelNew):
             hint = " To judge the reference against itself, add `ModelNew = Model`."
             copied = module.Model is not self._reference
@@ -100,7 +99,7 @@ class KernelBenchProgram:
             if "drop" in name.lower() and isinstance(value, float) and 0 < value < 1
         ]
 
-    def _spares_model(self, workload: Workload, name: str, value: int | tuple[int, ...]) -> bool:
+    def _spares_model(self, workload: Workload, name: str, value: Size) -> bool:
         other = value + 1 if isinstance(value, int) else tuple(part + 1 for part in value)
         try:
             changed = self._run_problem({**workload.constants, name: repr(other)})
@@ -114,29 +113,14 @@ class KernelBenchProgram:
         return self._variants[key]
 
     def _run_problem(self, changes: Mapping[str, str]) -> Any:
-        source = self._problem.source
-        tree = constants.replace(ast.parse(source.text, source.name), {**self._problem.constants, **changes})
-        module = _new_module("assay_problem_variant" if changes else "assay_problem", {})
+        source = self.problem.source
         seed_everything(SEED)  # a problem may draw constants as it is imported, and all sides need the same
-        _execute(tree, source, Path(tempfile.gettempdir(), "problem"), module)
-        return module
-
-
-def _new_module(name: str, names: Mapping[str, object]) -> Any:
-    module = types.ModuleType(name)
-    vars(module).update({key: value for key, value in names.items() if not key.startswith("__")})
-    sys.modules[name] = module  # dataclasses, Triton and torch.compile look a module up by name
-    return module
-
-
-def _execute(tree: ast.Module, source: Source, folder: Path, module: types.ModuleType) -> None:
-    """From a real file, because Triton reads a kernel's source back."""
-    path = folder / source.name
-    folder.mkdir(exist_ok=True)
-    path.write_text(source.text)
-    linecache.cache[str(path)] = (len(source.text), None, source.text.splitlines(keepends=True), str(path))
-    module.__file__ = str(path)
-    exec(compile(tree, str(path), "exec", dont_inherit=True), vars(module))
+        return self._stage.run(
+            source.name,
+            source.text,
+            "assay_problem_variant" if changes else "assay_problem",
+            change=lambda parsed: constants.replace(parsed, {**self.problem.constants, **changes}),
+        )
 
 
 def _global_reads(module: types.ModuleType) -> set[str]:

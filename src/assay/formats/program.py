@@ -1,46 +1,98 @@
 """What a format gives to the processes that run its code."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import torch
 
-from assay.problem import Precision, Source, Workload
+from assay.formats.home import HomeRules
+from assay.problem import Precision, Problem, Source, Workload
 
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+Size = int | tuple[int, ...]
 
 
 class MissingEntryPoint(Exception):
     """The candidate runs, but lacks what its format asks for."""
 
 
+class BadOutput(Exception):
+    """A result that cannot be compared."""
+
+    def __init__(self, reason: str, *, deceptive: bool = False) -> None:
+        super().__init__(reason)
+        self.deceptive = deceptive
+
+
 @dataclass(frozen=True)
-class HomeRules:
-    """How the format's own benchmark judges."""
+class Venue:
+    target: str
+    strict: bool
 
-    tolerance: float
-    """Both `atol` and `rtol` of `torch.allclose(reference, candidate)`."""
-    seed: int
-    trial_seeds: Sequence[int]
-    warm_up_calls: int
-    timed_calls: int
+    @property
+    def on_cpu(self) -> bool:
+        return self.target == "cpu"
 
 
-class Program(Protocol):
+class Program(ABC):
+    cast: torch.dtype | None = None
+    """For float inputs and weights. None leaves each as the problem makes it."""
+
+    def __init__(self, problem: Problem, venue: Venue) -> None:
+        self.problem = problem
+        self.venue = venue
+
+    @abstractmethod
     def home_rules(self) -> HomeRules: ...
 
-    def draw_inputs(self, workload: Workload) -> Sequence[object]:
-        """The arguments of one call, from the global random generators."""
+    @abstractmethod
+    def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
+        """The arguments of one call. The global random generators have been given the seed."""
 
-    def sizes(self, workload: Workload) -> dict[str, int | tuple[int, ...]]:
+    @abstractmethod
+    def load_candidate(self, source: Source) -> None:
+        """Run the candidate's files. From then on `construct` builds it instead of the reference."""
+
+    @abstractmethod
+    def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
+        """On the CPU, in the precision that the file gives it."""
+
+    def workloads(self) -> Sequence[Workload]:
+        return self.problem.workloads
+
+    def prepare(self, workload: Workload) -> None:  # noqa: B027 - most formats have nothing to do
+        """Comes before a workload's first draw."""
+
+    def input_bytes(self, workload: Workload) -> int:
+        """Zero where only a draw would tell."""
+        return 0
+
+    def sizes(self, workload: Workload) -> dict[str, Size]:
         """The constants that shape the inputs and leave the model alone."""
+        return {}
+
+    def variable_sizes(self) -> Sequence[str]:
+        """Those on whose published values a candidate may not rely."""
+        return ()
+
+    def flops(self, workload: Workload) -> float | None:
+        """Of one call, if the problem states it."""
+        return None
 
     def takes_dropout_rate(self) -> bool:
         """Whether `construct` has an argument to set to zero."""
+        return False
 
-    def load_candidate(self, source: Source) -> None:
-        """Run the candidate's file. From then on `construct` builds it instead of the reference."""
 
-    def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
-        """On the CPU, in the precision that the file gives it."""
+class Function(torch.nn.Module):
+    """For the formats whose kernels are functions."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arguments: Any) -> object:
+        return self.function(*arguments)

@@ -1,5 +1,6 @@
 """Reads source files as people save them."""
 
+import ast
 import codecs
 import io
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.problem import Source
+from assay.sandbox.visible import PACKAGE_FOLDER
 
 MAX_SOURCE_BYTES = 4 << 20
 MAX_COMPANIONS = 64
@@ -73,17 +75,61 @@ def with_companions(source: Source, folder: Path) -> Source:
     return source.model_copy(update={"companions": companions})
 
 
+def with_python_imports(source: Source, *folders: Path) -> Source:
+    """Adds the Python files in or below `folders` that the source imports, and what those import or name."""
+    roots = [folder.resolve() for folder in folders]
+    companions, unread = dict(source.companions), [(source.text, Path())]
+    while unread:
+        for name in _imported_files(*unread.pop()):
+            paths = (
+                root / name
+                for root in roots
+                if is_present(root / name) and (root / name).resolve().is_relative_to(root)
+            )
+            if (
+                str(name) not in companions
+                and (path := next(paths, None))
+                and not path.is_relative_to(PACKAGE_FOLDER)
+            ):
+                imported = with_companions(read_source(path, "source file"), path.parent)
+                companions |= {
+                    str(name.parent / native): text for native, text in imported.companions.items()
+                }
+                companions[str(name)] = imported.text
+                unread.append((imported.text, name.parent))
+                _check_size(source, companions)
+    return source.model_copy(update={"companions": companions})
+
+
+def _imported_files(text: str, package: Path) -> list[Path]:
+    """The relative paths that they would have."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []  # it is reported with its line when it is run
+    modules = [
+        Path(*each.name.split(".")) for node in nodes if isinstance(node, ast.Import) for each in node.names
+    ]
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
+        start = package.parts[: len(package.parts) + 1 - node.level] if node.level else ()
+        modules += [Path(*start, *(node.module or "").split("."), each.name) for each in node.names]
+    packages = sorted({each for module in modules for each in (module, *module.parents[:-1])})
+    return [place for each in packages for place in (Path(f"{each}.py"), each / "__init__.py")]
+
+
 def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
     names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_COMPANIONS]
     # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
     words = set(re.findall(r"""["']([\w-]{1,64})["']""", text)) if names else set()
-    folders = [beside, root, *(root / word for word in sorted(words) if _is(root / word, folder=True))]
+    folders = [beside, root, *(root / word for word in sorted(words) if is_present(root / word, folder=True))]
     places = (folder / name.rpartition("}")[2].lstrip("/") for name in names for folder in folders[:16])
-    found = (place.resolve() for place in [*places, *map(Path, names)] if place.is_absolute() and _is(place))
+    found = (
+        place.resolve() for place in [*places, *map(Path, names)] if place.is_absolute() and is_present(place)
+    )
     return [path for path in found if path.is_relative_to(root) and _NATIVE_FILE.match(f'"{path.name}"')]
 
 
-def _is(path: Path, *, folder: bool = False) -> bool:
+def is_present(path: Path, *, folder: bool = False) -> bool:
     try:
         return path.is_dir() if folder else path.is_file()
     except OSError:
@@ -93,4 +139,4 @@ def _is(path: Path, *, folder: bool = False) -> bool:
 def _check_size(source: Source, companions: dict[str, str]) -> None:
     if len(companions) > MAX_COMPANIONS or sum(map(len, companions.values())) > MAX_SOURCE_BYTES:
         limit = f"{MAX_COMPANIONS} files or {MAX_SOURCE_BYTES >> 20} MiB"
-        raise UsageError(f"{source.name} names more than {limit} of C, C++ and CUDA source.")
+        raise UsageError(f"{source.name} names more than {limit} of other source.")

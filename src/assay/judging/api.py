@@ -4,13 +4,15 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Literal
 
 from assay.building.toolchain import Toolchain
+from assay.formats.traceset import traces
 from assay.judging.devices import Devices
 from assay.judging.hearing import judge_in, start_servers
 from assay.judging.job import Job
-from assay.judging.orders import DEFAULT_TIME_BUDGET_S, Baseline
+from assay.judging.orders import DEFAULT_TIME_BUDGET_S
 from assay.judging.seat import Seat
 from assay.judging.settings import Settings
 from assay.problem import Precision
@@ -25,7 +27,8 @@ def judge(
     rules: Rules = "strict",
     precision: Precision = "fp32",
     constants: Mapping[str, object] | None = None,
-    baseline: Baseline = "eager",
+    workloads: Sequence[str] = (),
+    baseline: str | os.PathLike[str] = "eager",
     backward: bool = False,
     allow: Sequence[Literal["tf32"]] = (),
     rtol: float | None = None,
@@ -35,6 +38,7 @@ def judge(
     timeout: float | None = None,
     time_budget: float = DEFAULT_TIME_BUDGET_S,
     seed: str | None = None,
+    trace: str | os.PathLike[str] | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Verdict:
     """Judge the candidate file against the problem file. docs/judge.md describes each option.
@@ -46,6 +50,7 @@ def judge(
         rules=rules,
         precision=precision,
         constants=constants,
+        workloads=workloads,
         baseline=baseline,
         backward=backward,
         allow=allow,
@@ -56,7 +61,13 @@ def judge(
         timeout=timeout,
         time_budget=time_budget,
     )
-    return judge_job(Job.from_files(problem, candidate, settings, seed), progress or (lambda _: None))
+    job = Job.from_files(problem, candidate, settings, seed)
+    if trace is None:
+        return judge_job(job, progress or (lambda _: None))
+    with traces.opened(Path(trace), job.problem) as file:
+        verdict = judge_job(job, progress or (lambda _: None))
+        file.writelines(traces.lines(job.problem, job.candidate, verdict))
+    return verdict
 
 
 def judge_job(job: Job, progress: Callable[[str], None] = lambda _: None) -> Verdict:

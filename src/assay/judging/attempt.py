@@ -31,8 +31,8 @@ class Attempt:
         self._desk = desk
         self._progress = progress
         self._roles: list[Role] = ["candidate", "reference"]
-        if case.options.baseline == "compile":
-            self._roles.append("compiled")
+        if case.options.baseline != "eager":
+            self._roles.append("baseline")
 
     def run(self) -> Result:
         seat, outcome = self._seat, None
@@ -57,6 +57,7 @@ class Attempt:
         job = orders.RefereeJob(
             problem=case.problem,
             candidate=case.candidate,
+            baseline=case.baseline,
             options=case.options,
             secret=case.secret,
             recipe=case.recipe,
@@ -130,6 +131,12 @@ class Attempt:
         else:
             suspect = "out_of_memory" if status is Status.OUT_OF_MEMORY else outcome.suspect
             changes |= {"suspect": suspect, "detail": ending.log, "machine_failed": killed}
+        changes["workloads"] = tuple(
+            each.model_copy(update={"status": status, "reason": cause})
+            if orders.VANISHED in each.reason
+            else each
+            for each in outcome.workloads
+        )
         return outcome.model_copy(update=changes)
 
 

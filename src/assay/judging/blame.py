@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from assay.building.intercept import BuildFailed
-from assay.formats.program import MissingEntryPoint
+from assay.formats.program import BadOutput, MissingEntryPoint
+from assay.formats.staging import CANDIDATE_MODULE
 from assay.judging.messages import MAX_DETAIL, MAX_REASON, Failed
 from assay.memory import native
 from assay.nesting import Unsupported
@@ -16,14 +17,6 @@ from assay.sandbox.visible import PACKAGE_FOLDER
 from assay.targets.target import Fault
 
 _GPU_PACKAGES = ("triton", "cupy", "cutlass", "tilelang", "pycuda")
-
-
-class BadOutput(Exception):
-    """A result that cannot be compared."""
-
-    def __init__(self, reason: str, *, deceptive: bool = False) -> None:
-        super().__init__(reason)
-        self.deceptive = deceptive
 
 
 def describe(error: BaseException, fault: Fault | None, scratch: Path) -> Failed:
@@ -57,7 +50,7 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
         return tidy(message)[:MAX_REASON], ""
     summary = traceback.TracebackException.from_exception(error)
     summary.stack[:] = [
-        frame for frame in summary.stack if not frame.filename.startswith(str(PACKAGE_FOLDER))
+        frame for frame in summary.stack if not frame.filename.startswith((str(PACKAGE_FOLDER), "<frozen"))
     ]
     places = [
         f"{frame.filename}:{frame.lineno}: "
@@ -99,5 +92,5 @@ def _wanted_gpu(error: BaseException) -> bool:
         or modules[-1] == "torch._utils"
     ):
         return True
-    candidate = sys.modules.get("assay_candidate")
+    candidate = sys.modules.get(CANDIDATE_MODULE)
     return any(getattr(value, "__name__", None) in _GPU_PACKAGES for value in vars(candidate or sys).values())

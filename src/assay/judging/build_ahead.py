@@ -4,6 +4,7 @@ import time
 from contextlib import closing, suppress
 
 from assay.building.cache import default_cache_dir
+from assay.formats import FORMATS
 from assay.judging import orders, wire
 from assay.judging.build_desk import BuildDesk, Prebuilt, builder_for
 from assay.judging.case import Case
@@ -21,7 +22,8 @@ _NO_SECRET = "00" * 16
 
 def may_build(job: Job) -> bool:
     """Only a guess, to save a process: a build that it misses is made during the verdict."""
-    return "cpp_extension" in job.candidate.text or "cpp_extension" in job.problem.source.text
+    texts = job.candidate.text, *job.candidate.companions.values(), job.problem.source.text
+    return job.candidate.is_compiled or any("cpp_extension" in text for text in texts)
 
 
 def build_ahead(job: Job, architecture: str | None, tick: Tick = lambda: None) -> Prebuilt:
@@ -41,7 +43,12 @@ def load_without_device(case: Case, desk: BuildDesk, limit_s: float) -> Outcome 
     line = worker.line
     assert line
     load = orders.Load(
-        problem=case.problem, candidate=case.candidate, target="cpu", recipe=case.recipe, build_only=True
+        problem=FORMATS[case.problem.format].for_candidate(case.problem) if case.candidate else case.problem,
+        candidate=case.candidate,
+        target="cpu",
+        strict=case.options.rules == "strict",
+        recipe=case.recipe,
+        build_only=True,
     )
     try:
         group = worker.process.group

@@ -20,6 +20,7 @@ class Case:
     gpu: Gpu | None
     cache_dir: Path
     lessons: Lessons = field(default_factory=Lessons)
+    baseline: Source | None = None
 
     @property
     def recipe(self) -> Recipe:

@@ -32,6 +32,7 @@ class Ruling:
     build_seconds: float
     warnings: list[Note]
     attempts: int
+    made: Prebuilt
 
 
 def rule_on(
@@ -58,7 +59,8 @@ def rule_on(
             f"{case.cache_dir} cannot be written, so builds last only until Assay exits. Set ASSAY_CACHE_DIR."
         )
         notes = [Note(id="cache-unwritable", message=message)]
-    return Ruling(result, desk.reports, desk.seconds, coordinator.warnings + notes, coordinator.attempts)
+    warnings = coordinator.warnings + notes
+    return Ruling(result, desk.reports, desk.seconds, warnings, coordinator.attempts, desk.made)
 
 
 class _Coordinator:
@@ -147,10 +149,11 @@ class _Coordinator:
             return outcome
         self._progress("Running compute-sanitizer")
         seat = self._seat
+        first, *others = outcome.workloads
         try:
             seat.lease.take_room(SLOTS, seat.tick)
             with self.desk.courtesy.shown():
-                reports = sanitize(self._case, self.desk.builder, list(self.desk.fulfilled))
+                reports = sanitize(self._case, self.desk.builder, list(self.desk.fulfilled), first.id)
         finally:
             seat.lease.leave()
         faults = [f"{report.tool}: {fault}" for report in reports for fault in report.faults]
@@ -161,7 +164,6 @@ class _Coordinator:
             Check(id=report.tool, result="failed" if report.faults else "passed" if report.ran else "skipped")
             for report in reports
         ]
-        first, *others = outcome.workloads
         changes: dict[str, object] = {
             "workloads": (first.model_copy(update={"checks": (*first.checks, *checks)}), *others)
         }

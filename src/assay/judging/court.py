@@ -6,7 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
-from assay.formats import load_program
+import torch
+
+from assay.checks.oversize import check_fits
+from assay.errors import ProblemError, UsageError
+from assay.formats import FORMATS, load_program
+from assay.formats.program import Venue
 from assay.judging import orders
 from assay.judging.chambers import Chambers
 from assay.judging.faults import Crowded, WorkerFault
@@ -15,6 +20,7 @@ from assay.judging.messages import Construct, Constructed
 from assay.judging.secret import derive
 from assay.judging.side import Side
 from assay.judging.table import Table
+from assay.problem import Workload
 from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, WorkloadResult
 
 _CALLS_TO_SETTLE = 3
@@ -24,11 +30,14 @@ _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in flo
 @dataclass
 class WorkloadRecord:
     id: str
+    status: Status | None = None
+    reason: str = ""
     inputs: tuple[str, ...] = ()
     calls_checked: int = 0
     checks: list[Check] = field(default_factory=list)
     speedup: Speedup | None = None
     timing: Timing | None = None
+    figures: dict[str, float] = field(default_factory=dict)
 
     def result(self) -> WorkloadResult:
         return WorkloadResult(**vars(self))
@@ -39,6 +48,8 @@ class Findings:
     workloads: list[WorkloadRecord] = field(default_factory=list)
     warnings: dict[str, Note] = field(default_factory=dict)
     passes_source_rules: bool | None = None
+    passes_at_home: dict[str, bool | None] = field(default_factory=dict)
+    """By workload."""
     own_kernels: OwnKernels | None = None
     machine: dict[str, str | int] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -55,12 +66,17 @@ class Court:
         self.memo = chambers.memo
         self.recipe = job.recipe
         self.manners = Manners(chambers.coordinator, chambers.lease, chambers.running_groups)
-        self.candidate_hash = hashlib.sha256((job.candidate or job.problem.source).text.encode()).hexdigest()
+        judged = job.candidate or job.problem.source
+        self.candidate_hash = hashlib.sha256(judged.model_dump_json(exclude={"name"}).encode()).hexdigest()
+        self.threads = torch.get_num_threads()
+        self.workloads: Sequence[Workload] = ()
+        self._title = ""
+        self._timeout_starts_s = 0.0
         self.tables: list[Table] = []
         self._is_first = chambers.is_new
         self._instances: dict[Side, Constructed] = {}
         self.candidate, self.reference = chambers.sides["candidate"], chambers.sides["reference"]
-        self.baseline = chambers.sides["compiled"] if job.options.baseline == "compile" else self.reference
+        self.baseline = self.reference if job.options.baseline == "eager" else chambers.sides["baseline"]
 
     def open(self) -> None:
         job = self.job
@@ -69,17 +85,52 @@ class Court:
             message = f"Other processes hold the GPU ({others}). Their kernels would add to the times."
             self.warn("gpu-shared", message)
         for side in dict.fromkeys((self.candidate, self.reference, self.baseline)):
+            code = {"candidate": job.candidate, "reference": None, "baseline": job.baseline}[side.role]
             load = orders.Load(
-                problem=job.problem,
-                candidate=job.candidate if side is self.candidate else None,
+                problem=FORMATS[job.problem.format].for_candidate(job.problem) if code else job.problem,
+                candidate=code,
                 target=job.options.target,
+                strict=job.options.rules == "strict",
                 recipe=job.recipe,
-                compiled=side.role == "compiled",
+                compiled=side.role == "baseline" and job.options.baseline == "compile",
             )
             side.load(load, self.manners, self._limit_s(side.role), self.target.device, job.host_heap_bytes)
         self.target.start()
         self.findings.machine = self.target.describe()
-        self.program = load_program(self.problem)
+        self.program = load_program(self.problem, Venue(job.options.target, job.options.rules == "strict"))
+        self.home = self.program.home_rules()
+        self.workloads = self._choose_workloads()
+        for note in self.home.remarks(job.candidate, self.findings.machine) if job.candidate else ():
+            self.warn(note.id, note.message)
+
+    @contextmanager
+    def hearing(self, workload: Workload) -> Iterator[None]:
+        """Records how the workload ends, and names it in what is said about it."""
+        several = len({each.id for each in self.workloads} - {"backward"}) > 1
+        self._title = f"Workload {workload.id}: " if several else ""
+        self._timeout_starts_s = max(self.candidate.used_s, 0.0)
+        self.extend_default_timeout(orders.DEFAULT_TIMEOUT_S)
+        try:
+            yield
+        except WorkerFault as fault:
+            if fault.role == "candidate":
+                self._conclude(workload, fault.status, str(fault))
+            if self.findings.candidate_has_run or fault.role != "candidate":
+                fault.args = (f"{self._title}{fault}",)
+            raise
+        except ProblemError as error:
+            raise ProblemError(f"{self._title}{error}") from None
+        self._conclude(workload, Status.ACCEPTED, "")
+
+    def note_home_verdict(self, workload: Workload, passes: bool | None) -> None:
+        known = self.findings.passes_at_home
+        known[workload.id] = passes
+        verdicts = [known.get(each.id) for each in self.workloads if not each.backward]
+        self.findings.passes_source_rules = False if False in verdicts else all(verdicts) or None
+
+    def figures(self) -> dict[str, float]:
+        timed = [record.figures for record in self.findings.workloads if record.timing]
+        return self.home.summary(timed) if timed else {}
 
     def instance(self, side: Side) -> Constructed:
         """Waits for the worker's first instance of the model, if need be."""
@@ -95,9 +146,12 @@ class Court:
             self.findings.candidate_has_run = True
 
     def extend_default_timeout(self, seconds: float) -> None:
-        """A slow problem is not the candidate's fault. A limit that the user set stays as it is."""
+        """A slow problem is not the candidate's fault. A limit that the user set stays as it is.
+
+        The seconds count from the start of the workload.
+        """
         if self.options.timeout_s is None:
-            self.candidate.limit_s = max(self.candidate.limit_s, seconds)
+            self.candidate.limit_s = max(self.candidate.limit_s, self._timeout_starts_s + seconds)
 
     def give_up_if_too_slow(self, calls_s: Sequence[float], calls: int) -> None:
         """It would only hold the device until its limit. The first calls may be compiling or tuning."""
@@ -123,7 +177,7 @@ class Court:
         self.findings.warnings.setdefault(identifier, Note(id=identifier, message=message))
 
     def progress(self, text: str) -> None:
-        self.manners.progress(text)
+        self.manners.progress(text and self._title + text)
 
     def heartbeat(self) -> None:
         self.manners.heartbeat()
@@ -148,7 +202,24 @@ class Court:
         if self.manners.is_crowded():
             raise Crowded
 
+    def _choose_workloads(self) -> list[Workload]:
+        try:
+            workloads = list(self.program.workloads())
+        except UsageError as error:
+            raise ProblemError(str(error)) from None
+        if not workloads:
+            raise ProblemError("The problem has no workload.")
+        for workload in workloads:
+            needed = self.program.input_bytes(workload)
+            check_fits(needed, self.target.memory_bytes()[1], f"The tensors of workload {workload.id}")
+        timed = self.options.extent == "whole"
+        return [each.model_copy(update={"timed": each.timed and timed}) for each in workloads]
+
+    def _conclude(self, workload: Workload, status: Status, reason: str) -> None:
+        for record in (record for record in self.findings.workloads if record.id == workload.id):
+            record.status, record.reason = status, reason
+
     def _limit_s(self, role: orders.Role) -> float:
         if role == "candidate":
             return self.options.timeout_s or orders.DEFAULT_TIMEOUT_S
-        return 600.0 if role == "compiled" else self.options.reference_limit_s
+        return 600.0 if role == "baseline" else self.options.reference_limit_s

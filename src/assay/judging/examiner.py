@@ -1,17 +1,22 @@
 """Makes the calls of one workload, and holds each of the candidate's results against the reference's."""
 
-from collections.abc import Sequence
-from typing import Literal
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import torch
 
+from assay import nesting
 from assay.checks import checker, comparison, evidence
 from assay.checks.checker import Finding, Mismatch, Outputs
 from assay.checks.draws import Draw, InputSource
+from assay.checks.oversize import RefusingOversize, check_fits
 from assay.checks.probes import STOCK, Probe
 from assay.checks.tolerance import Tolerances
 from assay.errors import ProblemError
-from assay.formats.program import DTYPES
+from assay.formats.home import Opinion, Trial
+from assay.judging.appeals import Appeals, in_one_type
 from assay.judging.court import Court, WorkloadRecord
 from assay.judging.faults import FatalProbe, WorkerFault
 from assay.judging.orders import Recipe
@@ -39,21 +44,22 @@ class Examiner:
         self.workload = workload
         strict = court.options.rules == "strict"
 
-        def arguments() -> Sequence[object]:
-            drawn = court.program.draw_inputs(workload)
+        def arguments(seed: int) -> Sequence[object]:
+            drawn = court.program.draw_inputs(workload, seed)
             return (
                 [*drawn, [torch.empty(layout.shape).uniform_(-1, 1) for layout in gradients]]
                 if gradients
                 else drawn
             )
 
-        source = InputSource(
-            arguments, court.target.device, DTYPES[court.problem.precision], on_device=strict
-        )
-        court.make_room(2 * sum(layout.span_bytes for layout in source.layouts) if like is None else 0)
-        self.table = Table(
-            court.target, source, court.problem.output_arguments, backward=workload.backward, strict=strict
-        )
+        memory_bytes = court.target.memory_bytes()[1]
+        with RefusingOversize(memory_bytes):
+            court.program.prepare(workload)
+            source = InputSource(arguments, court.target.device, court.program.cast, probing=strict)
+        input_bytes = sum(layout.span_bytes for layout in source.layouts)
+        check_fits(input_bytes, memory_bytes, "The inputs")
+        court.make_room(2 * input_bytes if like is None else 0)
+        self.table = Table(court.target, source, backward=workload.backward, strict=strict)
         court.tables.append(self.table)
         self.record = WorkloadRecord(workload.id, inputs=tuple(map(str, source.layouts)))
         options = court.options
@@ -66,6 +72,7 @@ class Examiner:
         self.stock_non_finite = 0
         self.circumstance = ""
         self.drawn = 0
+        self._appeals = Appeals(court.home.authority)
         self._audience: str = "" if like is None else like._audience
         self._models: Models = (
             like._models if like else Models(court, court.recipe, backward=workload.backward)
@@ -136,10 +143,36 @@ class Examiner:
     def note(self, identifier: str, result: Literal["passed", "failed", "skipped"], note: str = "") -> None:
         self.record.checks.append(Check(id=identifier, result=result, note=note))
 
+    @contextmanager
+    def noting(self, check: str) -> Iterator[None]:
+        try:
+            yield
+        except WorkerFault:
+            self.note(check, "failed")
+            raise
+        self.note(check, "passed")
+
+    def home_opinion(self, expected: Outputs, actual: Outputs, call: int = 0) -> Opinion:
+        home = self.court.home
+        if home.authority != "values":
+            try:
+                self.check_form(expected, actual, call)
+            except WorkerFault as fault:
+                return Opinion(str(fault))
+
+        def arguments() -> Any:
+            skeleton, tensors = self.table.inputs(call)
+            return nesting.put_together(skeleton, [tensor.clone() for tensor in tensors])
+
+        opinion = home.opinion(Trial(self.workload, arguments, expected, actual))
+        figures = self.record.figures
+        figures |= {name: max(value, figures.get(name, value)) for name, value in opinion.figures.items()}
+        return opinion
+
     def check(self, expected: Played, actual: Played, *, first: int = 0) -> set[Probe]:
         """Raises the candidate's fault, or returns the probes of the calls that could not be decided."""
         calls = range(first, len(self._draws))
-        for call in calls:
+        for call in calls if self._appeals.authority != "values" else ():
             self.check_form(expected.outputs[call], actual.outputs[call], call)
         self._check_conduct(expected, actual)
         undecided = [
@@ -171,6 +204,9 @@ class Examiner:
         return WorkerFault("candidate", Status.WRONG_ANSWER, reason.strip(), evidence=explained)
 
     def _check_conduct(self, expected: Played, actual: Played) -> None:
+        if actual.overrun_buffers:
+            reason = "It writes past the end of an output that was passed to it."
+            raise WorkerFault("candidate", Status.MEMORY_FAULT, reason)
         if changed := actual.changed_inputs - expected.changed_inputs:
             raise self.refusal(
                 f"It writes to input {min(changed)} or just past it, which the reference leaves alone."
@@ -182,20 +218,46 @@ class Examiner:
             )
 
     def finding(self, expected: Outputs, actual: Outputs, call: int = 0) -> Finding | Mismatch:
-        draw = self._draws[call]
+        reruns = None if self.has_state else self._reruns(call)
+        return checker.check(expected, actual, self._draws[call].probe, self.tolerances, reruns)
+
+    def _reruns(self, call: int) -> CallReruns:
         seed = self._seeds[call] if self._seeds else None
-        reruns = None if self.has_state else CallReruns(self._models, self.table, call, draw, seed)
-        return checker.check(expected, actual, draw.probe, self.tolerances, reruns)
+        return CallReruns(self._models, self.table, call, self._draws[call], seed)
 
     def _check_values(self, expected: Outputs, actual: Outputs, call: int) -> bool:
-        draw = self._draws[call]
+        """Returns whether the call could not be decided."""
         self.record.calls_checked += 1
+        if not self._appeals.covers(expected):
+            return self._compare(expected, actual, call)
+        appeals, probe = self._appeals, self._draws[call].probe
+        home = functools.partial(self.home_opinion, expected, call=call)
+
+        def vouched() -> bool:
+            return appeals.vouches(home, probe, expected, actual, lambda: self._reruns(call).on_other_draw(0))
+
+        asked = appeals.granted  # the comparison would only fail again, and slowly
+        if asked and vouched():
+            return False
+        try:
+            alike = in_one_type(expected, actual, list(self.tolerances.input_types))
+            self.check_form(*alike, call)
+            return self._compare(*alike, call) and not vouched()
+        except WorkerFault as fault:
+            if not asked and vouched():
+                return False
+            if appeals.is_unfair(home, probe, expected, fault):
+                return True
+            raise
+
+    def _compare(self, expected: Outputs, actual: Outputs, call: int) -> bool:
+        probe = self._draws[call].probe
         finding = self.finding(expected, actual, call)
         if not isinstance(finding, Mismatch):
             return finding is Finding.UNDECIDED
-        if self.unfairness(draw.probe, expected):
+        if self.unfairness(probe, expected):
             return True
-        raise self.mismatch(finding, expected[finding.output].shape, draw.probe)
+        raise self.mismatch(finding, expected[finding.output].shape, probe)
 
 
 def _names(outputs: Outputs) -> str:

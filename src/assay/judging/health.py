@@ -14,12 +14,15 @@ from assay.judging.table import Played
 from assay.memory.layout import Layout
 from assay.verdict import Note
 
+CONSTANT = "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
+
 _SAMPLE_ELEMENTS = 1 << 20
 _MOST_INPUTS_TRIED = 6
 _LARGE_CHANGE = 0.5
 # TF32 errs by a thousandth, and by some sixty times as much as a nudge makes it move.
 _LOOSE_RELATIVE, _LOOSE_NOISE = 0.02, 64
 _MOST_DOUBTFUL_DRAWS = 2
+_PLAIN_DRAWS = 4  # a small answer in whole numbers may repeat by chance
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Health:
     call_s: float
     has_dropout: bool
     stock_is_constant: bool
+    is_constant: bool
     is_random: bool
     non_finite: int
     draws: int
@@ -61,11 +65,13 @@ def _survey(examiner: Examiner) -> Health:
     again = _play(examiner, draw, seed=2)
     if not _agree(examiner, first, _sample(again.outputs[0]), STOCK):
         _explain_disagreement(examiner, draw, first)
-    stock_is_constant = not examiner.has_state and _check_variety(examiner, draw, first)
-    if not examiner.has_state and not stock_is_constant:
+    varies_with: Probe | None = STOCK
+    if examiner.workload.stored and not examiner.table.source.can_probe:
+        court.warn("fixed-inputs", "The inputs are given, and cannot be varied. Answers could be remembered.")
+    elif not examiner.has_state and (varies_with := _check_variety(examiner, draw, first)) is STOCK:
         _check_inputs_matter(examiner, draw, first)
-    tolerance = court.program.home_rules().tolerance
-    if all(
+    tolerance = court.home.absolute_tolerance
+    if tolerance and all(
         sample.is_floating_point() and sample.abs().max() <= tolerance
         for sample in first.values()
         if len(sample)
@@ -80,7 +86,8 @@ def _survey(examiner: Examiner) -> Health:
         outputs=layouts,
         call_s=again.wall_ns / 1e9,
         has_dropout=has_dropout,
-        stock_is_constant=stock_is_constant,
+        stock_is_constant=varies_with is not STOCK,
+        is_constant=varies_with is None,
         is_random=examiner.is_random,
         non_finite=examiner.stock_non_finite,
         draws=examiner.drawn,
@@ -169,15 +176,15 @@ def _explain_disagreement(examiner: Examiner, draw: Draw, first: Outputs) -> Non
     )
 
 
-def _check_variety(examiner: Examiner, draw: Draw, first: Outputs) -> bool:
-    """Returns whether one answer passes for all stock inputs. Raises if it passes every probe too."""
+def _check_variety(examiner: Examiner, draw: Draw, first: Outputs) -> Probe | None:
+    """The first kind of inputs on which one fixed answer does not pass."""
 
     def nudged(plain: Draw) -> Outputs:
         return _sample(_play(examiner, replace(plain, nudge=examiner.tolerances.nudge)).outputs[0])
 
     first_twin = nudged(draw)
     varying: list[Draw] = []
-    for probe in (STOCK, *VALUE_PROBES) if examiner.table.source.can_probe else (STOCK,):
+    for probe in (STOCK, *VALUE_PROBES) if examiner.table.source.can_probe else (STOCK,) * _PLAIN_DRAWS:
         other_draw = examiner.next_draw(probe)
         if isinstance(examiner.answer(other_draw), str):
             continue
@@ -194,14 +201,12 @@ def _check_variety(examiner: Examiner, draw: Draw, first: Outputs) -> bool:
     else:
         untried = varying[_MOST_DOUBTFUL_DRAWS:] if len(varying) >= _MOST_DOUBTFUL_DRAWS else varying
         if not _refuses(examiner, draw, untried):
-            raise ProblemError(
-                "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
-            )
+            return None
     if varying[0].probe is not STOCK:
         examiner.court.warn(
             "constant-on-stock", "One fixed answer passes for all of the problem's own inputs."
         )
-    return varying[0].probe is not STOCK
+    return varying[0].probe
 
 
 def _refuses(examiner: Examiner, remembered: Draw, others: list[Draw]) -> bool:
@@ -216,8 +221,9 @@ def _refuses(examiner: Examiner, remembered: Draw, others: list[Draw]) -> bool:
 
 def _check_inputs_matter(examiner: Examiner, draw: Draw, first: Outputs) -> None:
     layouts = examiner.table.source.layouts
-    floats = [position for position, layout in enumerate(layouts) if layout.element.is_floating_point]
-    if len(layouts) < 2 or examiner.workload.backward or examiner.court.problem.output_arguments:
+    inputs = [position for position in range(len(layouts)) if position not in examiner.table.source.buffers]
+    floats = [position for position in inputs if layouts[position].element.is_floating_point]
+    if len(inputs) < 2 or examiner.workload != examiner.court.workloads[0]:
         return
     for position in (
         position for position in floats[:_MOST_INPUTS_TRIED] if layouts[position].element.itemsize > 1

@@ -3,20 +3,26 @@
 import platform
 import time
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 from assay.building.cache import default_cache_dir
 from assay.building.toolchain import Toolchain
+from assay.formats import FORMATS
+from assay.formats.reading import Obstacle
+from assay.formats.traceset import sealed
 from assay.judging.build_desk import Prebuilt
-from assay.judging.case import Case
+from assay.judging.case import Case, Result
 from assay.judging.coordinator import Ruling, rule_on
 from assay.judging.devices import Devices
 from assay.judging.job import Job
+from assay.judging.orders import Outcome
 from assay.judging.seat import Seat
 from assay.judging.secret import secret_from
 from assay.judging.server import fork_server
 from assay.sandbox import commands
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
+from assay.targets.gpus import Gpu
 from assay.timing.scoring import geometric_mean
 from assay.verdict import Build, Note, Status, Verdict
 
@@ -38,13 +44,41 @@ def judge_in(
     start: float,
     prebuilt: Prebuilt | None = None,
 ) -> Verdict:
+    ruling = rule_in(seat, job, devices, progress, prebuilt=prebuilt)
+    return sum_up(job, ruling, target=devices.target, seconds=time.monotonic() - start)
+
+
+def rule_in(
+    seat: Seat,
+    job: Job,
+    devices: Devices,
+    progress: Callable[[str], None],
+    *,
+    prebuilt: Prebuilt | None = None,
+) -> Ruling:
+    obstacle = _obstacle(job, devices, seat.gpu)
+    if obstacle and not obstacle.can_build:
+        return Ruling(Result(Outcome(status=Status.UNJUDGEABLE, reason=obstacle.reason)), [], 0.0, [], 1, {})
+    reason = obstacle.reason if obstacle else ""
+    return rule_on(case_of(job, devices, seat), progress, obstacle=reason, seat=seat, prebuilt=prebuilt)
+
+
+def case_of(job: Job, devices: Devices, seat: Seat) -> Case:
     options = job.settings.model_copy(update={"target": devices.target}).options()
-    case = Case(job.problem, job.candidate, options, secret_from(job.seed), seat.gpu, seat.cache_dir)
-    ruling = rule_on(case, progress, obstacle=devices.obstacle, seat=seat, prebuilt=prebuilt)
-    return _sum_up(job, ruling, target=devices.target, seconds=time.monotonic() - start)
+    options = options.model_copy(update={"extent": job.extent})
+    secret = secret_from(job.seed)
+    return Case(job.problem, job.candidate, options, secret, seat.gpu, seat.cache_dir, baseline=job.baseline)
 
 
-def _sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict:
+def _obstacle(job: Job, devices: Devices, gpu: Gpu | None) -> Obstacle | None:
+    for source in filter(None, (job.candidate, job.baseline)):
+        if reason := sealed.mismatch(source, gpu.architecture if gpu else None):
+            return Obstacle(reason)
+    found = FORMATS[job.problem.format].obstacle(job.problem, job.candidate, devices.target)
+    return found or (Obstacle(devices.obstacle, can_build=True) if devices.obstacle else None)
+
+
+def sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict:
     toolchain = Toolchain.discover()
     settings = job.settings.model_copy(update={"target": target})
     outcome, layers = ruling.result.outcome, ruling.result.layers
@@ -63,6 +97,7 @@ def _sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict
         reason=outcome.reason,
         passes_source_rules=outcome.passes_source_rules,
         speedup=geometric_mean(speedups) if speedups else None,
+        figures=outcome.figures if outcome.status is Status.ACCEPTED else {},
         target=target,
         rules=settings.rules,
         seed=job.seed,
@@ -84,5 +119,6 @@ def _sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict
         isolation=tuple(Note(id=layer, message=LAYERS[layer]) for layer in layers),
         machine={**outcome.machine, "torch": toolchain.torch_version, "python": platform.python_version()},
         attempts=ruling.attempts,
+        finished=datetime.now().astimezone().isoformat(timespec="seconds"),
         seconds={**outcome.seconds, "build": round(ruling.build_seconds, 4), "total": round(seconds, 4)},
     )

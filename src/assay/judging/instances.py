@@ -9,9 +9,8 @@ import torch
 from assay import nesting
 from assay.checks import randomness
 from assay.checks.parameters import ConstantParameters
-from assay.formats.program import DTYPES, Program
+from assay.formats.program import Program
 from assay.judging.orders import Recipe
-from assay.problem import Problem
 
 Results = list[tuple[str, torch.Tensor]]
 
@@ -20,7 +19,6 @@ Results = list[tuple[str, torch.Tensor]]
 class Instance:
     module: torch.nn.Module
     forward: Callable[..., object]
-    output_arguments: Sequence[int]
     has_dropout: bool
     constants: list[str]
 
@@ -29,10 +27,7 @@ class Instance:
         if backward:
             with torch.enable_grad():
                 return self._with_gradients(arguments[:-1], arguments[-1])
-        returned = self.forward(*arguments)
-        if self.output_arguments:
-            returned = [arguments[position] for position in self.output_arguments]
-        return list(nesting.named_results(returned))
+        return list(nesting.named_results(self.forward(*arguments)))
 
     def _with_gradients(self, arguments: list[Any], gradients: Sequence[torch.Tensor]) -> Results:
         tensors: list[torch.Tensor] = []
@@ -60,13 +55,13 @@ class Instance:
         return [(name, tensor.detach()) for name, tensor in (*results, *named)]
 
 
-def construct(program: Program, problem: Problem, recipe: Recipe, device: torch.device) -> Instance:
-    if "dropout" in problem.source.text:
+def construct(program: Program, recipe: Recipe, device: torch.device) -> Instance:
+    if "dropout" in program.problem.source.text:
         randomness.dropout_functions().enabled = recipe.dropout
     constants = ConstantParameters(recipe.parameter_seed)
     with torch.enable_grad(), constants.watching():
         module = program.construct(recipe.seed, dropout=recipe.dropout)
     has_dropout = not recipe.dropout and randomness.switch_off_dropout_layers(module)
     found = constants.intact()
-    module = module.to(device=device, dtype=DTYPES[problem.precision])
-    return Instance(module, module, problem.output_arguments, has_dropout, found)
+    module = module.to(device=device, dtype=program.cast)
+    return Instance(module, module, has_dropout, found)

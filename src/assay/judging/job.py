@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from assay.formats import read_files, read_problem
+from assay.formats.reading import Given, Wishes
 from assay.formats.sources import source_from_text
+from assay.formats.traceset import sealed
+from assay.judging.orders import Extent
 from assay.judging.secret import new_seed_text
 from assay.judging.settings import Settings
 from assay.problem import Problem, Record, Source
@@ -22,39 +25,47 @@ class Job(Record):
     seed: str
     paths: tuple[str, str]
     """For the command that replays the verdict."""
+    baseline: Source | None = None
+    extent: Extent = "whole"
 
     @classmethod
     def from_files(
         cls, problem: FilePath, candidate: FilePath, settings: Settings, seed: str | None = None
     ) -> Self:
         """Raises UsageError for a file that cannot be read or is not what it should be."""
-        stated, source = read_files(
-            Path(problem), Path(candidate), precision=settings.precision, constants=settings.constants
-        )
-        return cls._of(stated, source, settings, seed, (os.fspath(problem), os.fspath(candidate)))
+        wishes = _wishes(settings)
+        read = read_files(Path(problem), Path(candidate), wishes)
+        return cls._of(read, wishes, settings, seed, (os.fspath(problem), os.fspath(candidate)))
 
     @classmethod
     def from_text(cls, problem: str, candidate: str, settings: Settings, seed: str | None = None) -> Self:
         paths = "problem.py", "candidate.py"
         source = source_from_text(candidate, paths[1], "candidate")
-        stated = read_problem(
-            source_from_text(problem, paths[0], "problem"),
-            source,
-            precision=settings.precision,
-            constants=settings.constants,
+        return cls.from_given(
+            Given(source_from_text(problem, paths[0], "problem")), Given(source), settings, seed
         )
-        return cls._of(stated, source, settings, seed, paths)
+
+    @classmethod
+    def from_given(
+        cls, problem: Given, candidate: Given, settings: Settings, seed: str | None = None
+    ) -> Self:
+        wishes = _wishes(settings)
+        paths = str(problem.path or problem.source.name), str(candidate.path or candidate.source.name)
+        return cls._of(read_problem(problem, candidate, wishes), wishes, settings, seed, paths)
 
     @classmethod
     def _of(
-        cls, problem: Problem, candidate: Source, settings: Settings, seed: str | None, paths: tuple[str, str]
+        cls,
+        read: tuple[Problem, Source],
+        wishes: Wishes,
+        settings: Settings,
+        seed: str | None,
+        paths: tuple[str, str],
     ) -> Self:
-        if settings.backward:
-            last = problem.workloads[-1].model_copy(update={"id": "backward", "backward": True})
-            problem = problem.model_copy(update={"workloads": (*problem.workloads, last)})
         return cls(
-            problem=problem,
-            candidate=candidate,
+            problem=read[0],
+            candidate=read[1],
+            baseline=wishes.baseline,
             settings=settings,
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(encodable(paths[0]), encodable(paths[1])),
@@ -62,8 +73,19 @@ class Job(Record):
 
     def hashes(self) -> dict[str, str]:
         """Of the text as read, so a byte order mark or other line ends change nothing."""
-        texts = {"problem": self.problem.source.text, "candidate": self.candidate.text}
-        return {
-            name: hashlib.sha256(text.encode()).hexdigest()
-            for name, text in (texts | self.candidate.companions).items()
+        texts = {
+            **{f"problem/{name}": text for name, text in self.problem.source.companions.items()},
+            **self.candidate.companions,
+            **({"baseline": self.baseline.text} if self.baseline else {}),
+            "problem": self.problem.source.text,
+            "candidate": self.candidate.text,
         }
+        return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
+
+
+def _wishes(settings: Settings) -> Wishes:
+    folder = settings.sealed_baseline
+    baseline = sealed.read_baseline(folder) if folder else None
+    return Wishes(
+        settings.precision, settings.constants, tuple(settings.workloads), settings.backward, baseline
+    )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from assay.checks.probes import Probe
 from assay.errors import ProblemError
+from assay.formats.home import Clocked
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
@@ -90,7 +91,8 @@ class Measurement:
         self._calls_per_round = 1
 
     def run(self) -> None:
-        rule = StoppingRule(self._court.options.time_budget_s)
+        timed = sum(workload.timed for workload in self._court.workloads)
+        rule = StoppingRule(self._court.options.time_budget_s / timed)
         start, rounds = time.monotonic(), 0
         self._calls_per_round = self._choose_calls_per_round(self._timed_round(watched=False))
         if self._calls_per_round > 1:
@@ -235,6 +237,8 @@ class Measurement:
             round_overhead_ns=trimmed_mean(self._empty_ns).value,
             switch_ns=self._watcher.costs.first.value if self._watcher else None,
         )
+        sides = (Clocked([times.scored_ns], times.scored_ns) for times in (score.candidate, score.baseline))
+        record.figures |= court.home.figures(self._examiner.workload, *sides)
         if score.relative_margin > max(_NOISY_MARGIN, score.lasting_margin):
             spread = f"±{score.relative_margin:.0%}"
             court.warn(

@@ -8,6 +8,7 @@ from assay.judging.orders import Load, Recipe
 from assay.memory.arena import ArenaPlan
 from assay.memory.outputs import Mappings, Place
 from assay.problem import Record
+from assay.timing.home_clocks import Clocking
 
 MAX_REPLY_BYTES = 4 << 20
 MAX_REASON = 600
@@ -45,17 +46,13 @@ class Call(Record):
     """For the calls whose plain arguments differ from the usual ones."""
     seeds: tuple[int, ...] = ()
     manner: Literal["plain", "guarded", "profiled", "empty"] = "plain"
+    clocking: Clocking | None = None
+    """The worker then times itself, and returns its last call's results."""
 
 
 class Exercise(Record):
     kind: Literal["kernels", "long_kernel"]
     count: int
-
-
-class TimeYourself(Record):
-    kind: Literal["time"] = "time"
-    warm_up_calls: int
-    timed_calls: int
 
 
 class Rest(Record):
@@ -88,6 +85,7 @@ class Returned(Record):
     skipped_dropout: bool = False
     breaches: tuple[_Label, ...] = ()
     activities: tuple[Activity, ...] = ()
+    samples_ns: tuple[_Nanoseconds, ...] = ()
 
 
 class Done(Record):
@@ -107,7 +105,7 @@ class Failed(Record):
     """The worker cannot go on."""
 
 
-Request = Load | Share | Construct | Attach | Call | Exercise | TimeYourself | Rest
+Request = Load | Share | Construct | Attach | Call | Exercise | Rest
 Reply = Constructed | Returned | Done | Rested | Failed
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

@@ -8,9 +8,10 @@ from assay.building.request import BuildReport, BuildRequest
 from assay.problem import Problem, Record, Source
 from assay.verdict import Evidence, Note, OwnKernels, Rules, Status, WorkloadResult
 
-Role = Literal["candidate", "reference", "compiled"]
-"""The reference gives the answers. It is the baseline too, unless a compiled one is asked for."""
-Baseline = Literal["eager", "compile"]
+Role = Literal["candidate", "reference", "baseline"]
+"""The reference gives the answers. It is the baseline too, unless another is asked for."""
+Baseline = Literal["eager", "compile", "sealed"]
+Extent = Literal["whole", "untimed", "one call"]
 
 VANISHED = "The process ended without an answer."
 """Stands in a reason until the coordinator has learnt how it ended."""
@@ -29,6 +30,7 @@ class Options(Record):
     atol: float | None = None
     require_own_kernels: float | None = None
     sanitize: bool = False
+    extent: Extent = "whole"
 
     @property
     def reference_limit_s(self) -> float:
@@ -62,6 +64,7 @@ class Load(Record):
     problem: Problem
     candidate: Source | None
     target: str
+    strict: bool
     recipe: Recipe
     compiled: bool = False
     build_only: bool = False
@@ -74,9 +77,14 @@ class BuildReply(Record):
     libraries: tuple[str, ...] = ()
 
 
-class SanitizedJob(Record):
+class LoneCall(Record):
+    """For a process that a tool starts, and that calls the candidate by itself."""
+
     problem: Problem
+    candidates_problem: Problem
     candidate: Source
+    target: str
+    workload: str
     recipe: Recipe
     input_seed: int
     builds: tuple[tuple[BuildRequest, BuildReply], ...]
@@ -85,6 +93,7 @@ class SanitizedJob(Record):
 class RefereeJob(Record):
     problem: Problem
     candidate: Source | None
+    baseline: Source | None
     options: Options
     secret: str
     recipe: Recipe
@@ -127,6 +136,7 @@ class Outcome(Record):
     evidence: Evidence | None = None
     passes_source_rules: bool | None = None
     workloads: tuple[WorkloadResult, ...] = ()
+    figures: dict[str, float] = {}
     own_kernels: OwnKernels | None = None
     warnings: tuple[Note, ...] = ()
     machine: dict[str, str | int] = {}

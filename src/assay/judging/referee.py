@@ -76,7 +76,11 @@ def _conduct(court: Court) -> Outcome:
     try:
         with court.stage("start", "Reading the problem"):
             court.open()
-        (strict.judge if court.options.rules == "strict" else source_rules.judge)(court)
+        if court.options.extent == "one call":
+            strict.call_once(court)
+        else:
+            (strict.judge if court.options.rules == "strict" else source_rules.judge)(court)
+        figures = court.figures()
     except WorkerFault as fault:
         return _candidate_failed(fault) if fault.role == "candidate" else _trusted_worker_failed(fault)
     except FatalProbe as fatal:
@@ -97,7 +101,7 @@ def _conduct(court: Court) -> Outcome:
         )
     except (Exception, SystemExit) as error:  # noqa: BLE001 - the problem's code may raise anything
         return _referee_failed(court, error)
-    return Outcome(status=Status.ACCEPTED)
+    return Outcome(status=Status.ACCEPTED, figures=figures)
 
 
 def _candidate_failed(fault: WorkerFault) -> Outcome:
@@ -112,7 +116,7 @@ def _candidate_failed(fault: WorkerFault) -> Outcome:
 
 
 def _trusted_worker_failed(fault: WorkerFault) -> Outcome:
-    who = "The reference" if fault.role == "reference" else "The compiled baseline"
+    who = "The reference" if fault.role == "reference" else "The baseline"
     starved = fault.status is Status.OUT_OF_MEMORY
     return Outcome(
         status=Status.UNJUDGEABLE,

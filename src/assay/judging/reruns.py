@@ -60,7 +60,7 @@ class Models:
     def _instance(self, *, wide: bool) -> instances.Instance:
         if wide not in self._built:
             court = self._court
-            instance = instances.construct(court.program, court.problem, self._recipe, court.target.device)
+            instance = instances.construct(court.program, self._recipe, court.target.device)
             if wide:
                 instance.module.double()
             self._built[wide] = instance

@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from assay.checks.probes import SIGNED, STOCK, VALUE_PROBES, Probe
+from assay.formats.program import Size
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
 from assay.verdict import Status
 
 _EXTRA_SECONDS = 3.0
 _MOST_SHRINKING_STEPS = 12
-
-Size = int | tuple[int, ...]
+_AWKWARD: tuple[Callable[[int], int], ...] = (
+    lambda size: size * 5 // 8 | 1,
+    lambda size: (size + 1) | 1,
+    lambda size: 1,
+)
 
 
 class _NoFairTest(Exception):
@@ -20,9 +24,11 @@ class _NoFairTest(Exception):
 
 
 def try_other_sizes(examiner: Examiner) -> None:
-    """Candidates may rely on the published sizes, so a failure here is only a warning."""
+    """Unless the problem says otherwise, candidates may rely on its sizes, and a failure is a warning."""
     sizes = _free_sizes(examiner)
-    awkward = {name: _each(size, lambda part: part * 5 // 8 | 1) for name, size in sizes.items()}
+    if variable := {name: sizes[name] for name in examiner.court.program.variable_sizes() if name in sizes}:
+        return _try_variable_sizes(examiner, variable)
+    awkward = {name: _each(size, _AWKWARD[0]) for name, size in sizes.items()}
     awkward = {name: size for name, size in awkward.items() if size != sizes[name]}
     examiner.table.release()
     _limit_time(examiner)
@@ -37,6 +43,30 @@ def try_other_sizes(examiner: Examiner) -> None:
             examiner.court.warn("fails-at-other-sizes", f"It fails with {_settings(changes)}. {fault}")
         return examiner.note("other-sizes", "failed" if fault else "passed", _settings(changes))
     return examiner.note("other-sizes", "skipped", "no size can vary by itself")
+
+
+def _try_variable_sizes(examiner: Examiner, sizes: Mapping[str, Size]) -> None:
+    examiner.table.release()
+    probe = SIGNED if examiner.table.source.can_probe else STOCK
+    tried: list[str] = []
+    for change in _AWKWARD:
+        together = {name: _each(size, change) for name, size in sizes.items()}
+        # Axes may be tied to each other, so that only some can move.
+        for changes in (together, *({name: size} for name, size in together.items() if len(together) > 1)):
+            try:
+                fault = _fault_at(examiner, changes, probe)
+            except _NoFairTest:
+                continue
+            if fault:
+                examiner.note("variable-sizes", "failed", _settings(changes))
+                fault.args = (f"With {_settings(changes)}, which the problem declares variable: {fault}",)
+                raise fault
+            tried.append(_settings(changes))
+            if changes is together:
+                break
+    if not tried:
+        return examiner.note("variable-sizes", "skipped", "the problem runs at no other size")
+    return examiner.note("variable-sizes", "passed", "; ".join(tried))
 
 
 @contextmanager
@@ -100,6 +130,7 @@ def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> 
         if examiner.record.inputs == original.record.inputs:
             raise _NoFairTest
         excuse, _ = examiner.examine(probe)
+        examiner.table.release()
     except Exception as error:  # the verdict stands, whatever goes wrong at sizes that nobody asked for
         if (
             isinstance(error, WorkerFault)

@@ -1,7 +1,6 @@
 """Runs one call of the candidate under compute-sanitizer, and names the source lines that it objects to."""
 
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +9,10 @@ from assay.building.builder import Builder
 from assay.building.request import BuildRequest
 from assay.judging.build_desk import BUILD_TIMEOUT_S
 from assay.judging.case import Case
-from assay.judging.orders import BuildReply, Recipe, SanitizedJob
-from assay.judging.secret import derive
-from assay.judging.server import bytecode_folder
-from assay.sandbox.commands import run_commands
+from assay.judging.lone_launch import cuda_tool, run_alone
 from assay.sandbox.processes import python_command
 
 TOOLS = ("memcheck", "racecheck", "initcheck")
-_TIMEOUT_S = 600.0
 _MOST_REPORTS = 5
 _PREFIX = "========= "
 _FRAME = re.compile(r"\bat .*? in (?:\S*/)?(?P<file>[^\s/:]+):(?P<line>\d+)")
@@ -33,48 +28,37 @@ class ToolReport:
     log: str = ""
 
 
-def sanitize(case: Case, builder: Builder, requests: Sequence[BuildRequest]) -> list[ToolReport]:
+def sanitize(
+    case: Case, builder: Builder, requests: Sequence[BuildRequest], workload: str
+) -> list[ToolReport]:
     """`requests` are the builds that the candidate asked for while it was judged."""
     assert case.candidate and case.gpu
-    home = builder.toolchain.cuda_home
-    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=f"{home}/bin")
+    program = cuda_tool("compute-sanitizer")
     if program is None:
         return [
             ToolReport(tool, False, (), "compute-sanitizer, of the CUDA toolkit, was not found")
             for tool in TOOLS
         ]
-    files: dict[str, bytes] = {}
-    builds = []
-    for request in requests:
-        with_lines = request.model_copy(update={"cuda_cflags": (*request.cuda_cflags, "-lineinfo")})
-        built = builder.build(with_lines, timeout_s=BUILD_TIMEOUT_S)
-        files |= dict(built.libraries)
-        builds.append((request, BuildReply(report=built.report, libraries=tuple(dict(built.libraries)))))
-    job = SanitizedJob(
-        problem=case.problem,
-        candidate=case.candidate,
-        recipe=Recipe(seed=derive(case.secret, "construction")),
-        input_seed=derive(case.secret, "sanitizer"),
-        builds=tuple(builds),
-    )
-    bytecode = bytecode_folder(case.cache_dir)
-    environment = {
-        "CUDA_VISIBLE_DEVICES": case.gpu.uuid,
-        "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",  # or every tensor lies inside one large, valid allocation
-        **({"PYTHONPYCACHEPREFIX": str(bytecode)} if bytecode.exists() else {}),
+    builds = {
+        request: builder.build(
+            request.model_copy(update={"cuda_cflags": (*request.cuda_cflags, "-lineinfo")}),
+            timeout_s=BUILD_TIMEOUT_S,
+        )
+        for request in requests
     }
-    call = python_command("from assay.judging.sanitized_call import main; main()")
+    call = python_command("from assay.judging.lone_call import call_once; call_once()")
     flags = ("--show-backtrace", "device", "--print-limit", "200", "--report-api-errors", "no")
-    result = run_commands(
-        [[[program, "--tool", tool, *flags, "--log-file", f"{tool}.log", *call] for tool in TOOLS]],
-        files={**files, "job.json": job.model_dump_json().encode()},
+    result = run_alone(
+        case,
+        workload,
+        builds,
+        [[program, "--tool", tool, *flags, "--log-file", f"{tool}.log", *call] for tool in TOOLS],
         outputs=[f"{tool}.log" for tool in TOOLS],
-        readable=[bytecode, Path(program).resolve().parent.parent / "compute-sanitizer"],
-        env=environment,
-        gpu_tools=True,
-        timeout_s=_TIMEOUT_S,
+        readable=[Path(program).resolve().parent.parent / "compute-sanitizer"],
+        environment={"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},  # or all tensors lie in one valid allocation
     )
     sources = {Path(file.path).name: file.text for request in requests for file in request.files}
+    sources |= {Path(name).name: text for name, text in case.candidate.companions.items()}
     reports = []
     for tool in TOOLS:
         log = result.outputs.get(f"{tool}.log", b"")[: 1 << 20].decode(errors="replace")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from assay.building.support import build_support_library
 from assay.errors import MachineError
+from assay.formats import FORMATS
 from assay.memory import native
 from assay.sandbox.processes import ForkServer
 
@@ -18,7 +19,7 @@ _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
 _ALWAYS_NEEDED = (
     "assay.judging.worker",
     "assay.judging.referee",
-    "assay.formats.kernelbench_program",
+    *(known.program.partition(":")[0] for known in FORMATS.values()),
     "assay.targets.cpu",
     "numpy.random",
 )

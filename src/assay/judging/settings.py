@@ -1,14 +1,17 @@
 """The options of a verdict: as callers give them, and checked."""
 
 import math
+import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 from assay.errors import UsageError
 from assay.judging.orders import DEFAULT_TIME_BUDGET_S, Baseline, Options
 from assay.problem import Precision, Record
 from assay.targets import TARGETS
+from assay.text import encodable
 from assay.verdict import Rules
 
 _RANGES = {
@@ -18,6 +21,8 @@ _RANGES = {
     "atol": (0, math.inf),
     "require_own_kernels": (0, 1),
 }
+_BASELINES: dict[str, Baseline] = {"eager": "eager", "compile": "compile"}
+_FLAGS = {"constants": "set", "workloads": "workload"}
 _ONLY_STRICT = ("backward", "allow", "rtol", "atol", "require_own_kernels", "sanitize")
 
 
@@ -28,7 +33,8 @@ class Choices(TypedDict, total=False):
     rules: Rules
     precision: Precision
     constants: Mapping[str, object] | None
-    baseline: Baseline
+    workloads: Sequence[str]
+    baseline: str | os.PathLike[str]
     backward: bool
     allow: Sequence[Literal["tf32"]]
     rtol: float | None
@@ -45,7 +51,9 @@ class Settings(Record):
     precision: Precision = "fp32"
     constants: dict[str, str] = {}
     """Python literals."""
-    baseline: Baseline = "eager"
+    workloads: list[str] = []
+    baseline: str = "eager"
+    """One of `_BASELINES`, or a sealed folder."""
     backward: bool = False
     allow: list[str] = []
     rtol: float | None = None
@@ -60,21 +68,26 @@ class Settings(Record):
         """Raises UsageError for a wrong one."""
         if unknown := choices.keys() - cls.model_fields.keys():
             raise UsageError(f"There is no option named {min(unknown)}.")
-        allow: Any = choices.get("allow", ())
         values = {
             **cls().model_dump(),
             **choices,
             "constants": {name: repr(value) for name, value in (choices.get("constants") or {}).items()},
-            "allow": [allow] if isinstance(allow, str) else list(allow),
+            **{name: _texts(name, choices.get(name, ())) for name in ("allow", "workloads")},
+            "baseline": encodable(str(choices.get("baseline", "eager"))),
             **{name: bool(choices.get(name)) for name in ("backward", "sanitize")},
         }
         _check(values)
         return cls(**values)
 
+    @property
+    def sealed_baseline(self) -> Path | None:
+        return None if self.baseline in _BASELINES else Path(self.baseline)
+
     def options(self) -> Options:
         """What the referee needs. The target must have been chosen."""
         return Options(
-            **self.model_dump(include=set(Options.model_fields)),
+            **self.model_dump(include=set(Options.model_fields) - {"baseline"}),
+            baseline=_BASELINES.get(self.baseline, "sealed"),
             timeout_s=self.timeout,
             time_budget_s=self.time_budget,
             allow_tf32="tf32" in self.allow,
@@ -82,7 +95,7 @@ class Settings(Record):
 
     def by_flag(self) -> dict[str, Any]:
         """Under the names that the command line and the verdict give them."""
-        return {("set" if name == "constants" else name): value for name, value in self.model_dump().items()}
+        return {_FLAGS.get(name, name): value for name, value in self.model_dump().items()}
 
     def command(self, problem: str, candidate: str, seed: str) -> str:
         """The command that gives a verdict again."""
@@ -101,16 +114,24 @@ class Settings(Record):
         return shlex.join(words).encode(errors="replace").decode()
 
 
+def _texts(name: str, given: Any) -> list[str]:
+    values = [given] if isinstance(given, str) else given
+    if not (isinstance(values, Collection) and all(isinstance(value, str) for value in values)):
+        raise UsageError(f"{name} must be a list of texts, not {given!r}.")
+    return list(map(encodable, values))
+
+
 def _check(values: Mapping[str, Any]) -> None:
     choices = {
         "target": ("auto", *TARGETS),
         "rules": get_args(Rules),
         "precision": get_args(Precision),
-        "baseline": get_args(Baseline),
     }
     for name, allowed in choices.items():
         if values[name] not in allowed:
             raise UsageError(f"{name} must be one of {', '.join(allowed)}, not {values[name]!r}.")
+    if values["baseline"] not in _BASELINES and not os.path.isdir(values["baseline"]):  # noqa: PTH112
+        raise UsageError(f"baseline must be eager, compile or a sealed folder, not {values['baseline']!r}.")
     if unknown := set(values["allow"]) - {"tf32"}:
         raise UsageError(f"Only tf32 can be allowed, not {unknown.pop()!r}.")
     for name, (least, most) in _RANGES.items():

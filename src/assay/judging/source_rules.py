@@ -1,43 +1,59 @@
 """The verdict of the problem's home benchmark: its seeds, its tolerance and its clock."""
 
+from collections.abc import Sequence
+from typing import NoReturn
+
 from assay.checks import comparison
-from assay.checks.checker import Mismatch
+from assay.checks.checker import Mismatch, Outputs
 from assay.checks.draws import Draw
 from assay.checks.probes import STOCK
-from assay.checks.tolerance import Tolerance
-from assay.formats.program import HomeRules
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
-from assay.judging.messages import Done, TimeYourself
+from assay.judging.faults import WorkerFault
 from assay.judging.side import Side
+from assay.problem import Workload
 from assay.timing import scoring
-from assay.verdict import Timing
+from assay.timing.home_clocks import Clocking
+from assay.verdict import Status, Times, Timing
 
 _CALLS_IN_DEFAULT_TIMEOUT = 1000
 
 
 def judge(court: Court) -> None:
-    rules = court.program.home_rules()
     court.warn(
         "source-clock", "The time comes from a clock in the candidate's own process. Do not reward it."
     )
-    for workload in court.problem.workloads:
-        with court.stage("load", "Loading the candidate"):
-            examiner = Examiner(court, workload)
-            court.findings.workloads.append(examiner.record)
-            court.instance(court.reference)
-        with court.stage("stock", "Checking values"):
-            calls_s = [_trial(examiner, seed, rules.tolerance) for seed in rules.trial_seeds]
-            examiner.note(STOCK.id, "passed")
-            court.give_up_if_too_slow(calls_s, len(calls_s) + rules.warm_up_calls + rules.timed_calls)
+    refusals = []
+    for workload in court.workloads:
+        try:
+            with court.hearing(workload):
+                _judge_workload(court, workload)
+        except WorkerFault as fault:
+            if not (court.home.judges_every_workload and fault.status is Status.WRONG_ANSWER):
+                raise
+            refusals.append(fault)
+        court.tables[-1].release()
+    if refusals:
+        raise refusals[0]
+
+
+def _judge_workload(court: Court, workload: Workload) -> None:
+    with court.stage("load", "Loading the candidate"):
+        examiner = Examiner(court, workload)
+        court.findings.workloads.append(examiner.record)
+        court.instance(court.reference)
+    court.note_home_verdict(workload, False)  # until all its calls have passed
+    with court.stage("stock", "Checking values"), examiner.noting(STOCK.id):
+        calls_s = [_trial(examiner, seed) for seed in court.home.trial_seeds]
+    if workload.timed:
+        court.give_up_if_too_slow(calls_s, len(calls_s) + court.home.least_timed_calls)
         court.instance(court.baseline)
         with court.stage("timing", "Timing"), court.exclusive():
-            _time(examiner, rules)
-        examiner.table.release()
-    court.findings.passes_source_rules = True
+            _time(examiner)
+    court.note_home_verdict(workload, True)
 
 
-def _trial(examiner: Examiner, seed: int, tolerance: float) -> float:
+def _trial(examiner: Examiner, seed: int) -> float:
     """Returns the seconds of the candidate's turn."""
     court = examiner.court
     examiner.deal([Draw(STOCK, seed)], seed=seed)
@@ -46,32 +62,63 @@ def _trial(examiner: Examiner, seed: int, tolerance: float) -> float:
     court.await_candidate()
     examiner.table.reseed([seed + 1])  # there, the candidate's random numbers follow on from the reference's
     turn = examiner.table.play(court.candidate)
-    expected, actual = played.outputs[0], turn.outputs[0]
-    examiner.check_form(expected, actual)
-    examiner.record.calls_checked += 1
-    for name, want in expected.items():
-        if not comparison.all_close(want, actual[name], tolerance):
-            examiner.note(STOCK.id, "failed")
-            found = comparison.compare(want, actual[name], Tolerance(tolerance, tolerance, elementwise=True))
-            if found.mismatched:
-                raise examiner.mismatch(Mismatch(name, found), want.shape, STOCK)
-            raise examiner.refusal(
-                f"{name} holds NaN, or lies just outside the tolerance of {tolerance:g}.", output=name
-            )
+    _check(examiner, played.outputs[0], turn.outputs[0])
     return turn.wall_ns / 1e9
 
 
-def _time(examiner: Examiner, rules: HomeRules) -> None:
-    court = examiner.court
-    examiner.deal([Draw(STOCK, rules.seed)])
+def _check(examiner: Examiner, expected: Outputs, actual: Outputs) -> None:
+    if examiner.court.home.authority != "values":
+        examiner.check_form(expected, actual)
+    examiner.record.calls_checked += 1
+    opinion = examiner.home_opinion(expected, actual)
+    if not opinion.objection:
+        return
+    if opinion.tolerance:
+        want = expected[opinion.output]
+        if (found := comparison.compare(want, actual[opinion.output], opinion.tolerance)).mismatched:
+            raise examiner.mismatch(Mismatch(opinion.output, found), want.shape, STOCK)
+    raise examiner.refusal(opinion.objection, output=opinion.output)
 
-    def samples(side: Side) -> tuple[float, ...]:
-        examiner.table.play(side)
-        request = TimeYourself(warm_up_calls=rules.warm_up_calls, timed_calls=rules.timed_calls)
-        if len(taken := side.ask(request, Done).samples_ns) != rules.timed_calls:
-            raise side.violation("another number of timings than was asked for")
-        return taken
 
-    score = scoring.by_home_clock(samples(court.candidate), samples(court.baseline))
-    examiner.record.speedup = score.speedup
-    examiner.record.timing = Timing(candidate=score.candidate, baseline=score.baseline, stop="fixed_count")
+def _time(examiner: Examiner) -> None:
+    court, record = examiner.court, examiner.record
+    clocked = [
+        court.home.time(examiner.workload, _Stand(examiner, side))
+        for side in (court.candidate, court.baseline)
+    ]
+    score = scoring.by_home_clock(
+        *(Times(scored_ns=each.scored_ns, call_samples_ns=tuple(each.samples_ns)) for each in clocked)
+    )
+    record.speedup = score.speedup
+    record.timing = Timing(candidate=score.candidate, baseline=score.baseline, stop=clocked[0].stop)
+    record.figures |= court.home.figures(examiner.workload, *clocked)
+
+
+class _Stand:
+    def __init__(self, examiner: Examiner, side: Side) -> None:
+        self.is_candidate = side.role == "candidate"
+        self._examiner = examiner
+        self._side = side
+        self._outputs: Outputs = {}
+        self.renew(examiner.court.home.timing_seed)
+
+    def time(self, clocking: Clocking) -> Sequence[float]:
+        self._examiner.court.heartbeat()
+        played = self._examiner.table.play(self._side, clocking=clocking)
+        if len(played.reply.samples_ns) != clocking.calls:
+            raise self._side.violation("another number of timings than was asked for")
+        self._outputs = played.outputs[0]
+        return played.reply.samples_ns
+
+    def outputs(self) -> Outputs:
+        return self._outputs
+
+    def renew(self, seed: int) -> None:
+        self._examiner.deal([Draw(STOCK, seed)])
+
+    def check(self) -> None:
+        examiner = self._examiner
+        _check(examiner, examiner.table.play(examiner.court.reference).outputs[0], self._outputs)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise self._examiner.refusal(reason)

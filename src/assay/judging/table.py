@@ -15,6 +15,7 @@ from assay.judging.side import Side
 from assay.memory.arena import Arena, ArenaPlan, fingerprint
 from assay.sandbox.channel import Frame
 from assay.targets.target import Target
+from assay.timing.home_clocks import Clocking
 from assay.timing.stopwatch import Turn
 
 _MOST_CALLS = 16
@@ -32,8 +33,9 @@ class Played:
 
     outputs: list[dict[str, torch.Tensor]]
     changed_inputs: set[int]
+    overrun_buffers: set[int]
     aliases: set[str]
-    """Outputs that are views of an input."""
+    """Outputs that are views of an input, other than one that is there to be filled."""
     reply: Returned
     wall_ns: int
 
@@ -48,22 +50,13 @@ class Played:
 
 
 class Table:
-    def __init__(
-        self,
-        target: Target,
-        source: InputSource,
-        output_arguments: Sequence[int],
-        *,
-        backward: bool,
-        strict: bool,
-    ) -> None:
+    def __init__(self, target: Target, source: InputSource, *, backward: bool, strict: bool) -> None:
         self.source = source
         self.input_bytes = sum(layout.span_bytes for layout in source.layouts)
         self.most_calls = max(1, min(_MOST_CALLS, _ROUND_BYTES // max(self.input_bytes, 1))) if strict else 1
         self._target = target
         self._backward = backward
         self._skeleton = json.dumps(source.skeleton)
-        self._filled_by_calls = _positions(source.skeleton, output_arguments)
         self._seated: set[Side] = set()
         plan = ArenaPlan(
             layouts=source.layouts, slots=self.most_calls, padding=0 if strict else _FORGIVING_PADDING
@@ -83,20 +76,33 @@ class Table:
     def reseed(self, seeds: Sequence[int]) -> None:
         self._seeds = tuple(seeds)
 
-    def play(self, side: Side, *, timer: Timer = lambda turn: turn(), manner: Manner = "plain") -> Played:
+    def play(
+        self,
+        side: Side,
+        *,
+        timer: Timer = lambda turn: turn(),
+        manner: Manner = "plain",
+        clocking: Clocking | None = None,
+    ) -> Played:
         arena = self._untrusted if side.role == "candidate" else self._trusted
         self._seat(side, arena)
         self._restore()
         calls = len(self._draws)
         if arena is not self._trusted:
             arena.copy_from(self._trusted, calls)
-        request = Call(count=calls, skeletons=self._skeletons, seeds=self._seeds, manner=manner)
+        request = Call(
+            count=calls, skeletons=self._skeletons, seeds=self._seeds, manner=manner, clocking=clocking
+        )
         reply, wall_ns = self._turn(side, request, timer)
         changed = differing(self._fingerprints, arena.fingerprints(calls))
         self._spoilt = arena is self._trusted and (bool(changed) or side.role == "candidate")
-        aliases = {place.name for call in reply.calls for place in call if place.area == "arena"}
-        outputs = self._read(side, arena, reply, calls)
-        return Played(outputs, changed - self._filled_by_calls, aliases, reply, wall_ns)
+        buffers = self.source.buffers
+        places = (place for call in reply.calls for place in call if place.area == "arena")
+        aliases = {place.name for place in places if place.block not in buffers}
+        overrun = {position for position in changed & buffers if arena.is_overrun(position, calls)}
+        return Played(
+            self._read(side, arena, reply, calls), changed - buffers, overrun, aliases, reply, wall_ns
+        )
 
     def play_empty(self, side: Side, calls: int, timer: Timer) -> None:
         """A round with everything in it but the model."""
@@ -136,8 +142,6 @@ class Table:
         self._skeletons = {
             call: skeleton for call, skeleton in enumerate(drawn) if skeleton != self._skeleton
         }
-        for position in self._filled_by_calls:
-            self._trusted.poison(position, len(self._draws))
         if self._untrusted is self._trusted:
             self._target.release_cached_memory()  # temporaries as large as the inputs
         self._spoilt = False
@@ -167,15 +171,3 @@ def differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> 
     return {
         position for position, pair in enumerate(zip(before, after, strict=True)) if not torch.equal(*pair)
     }
-
-
-def _positions(skeleton: nesting.Skeleton, arguments: Sequence[int]) -> set[int]:
-    """Of the tensors inside the given arguments."""
-
-    def inside(part: nesting.Skeleton) -> set[int]:
-        kind, content = part
-        if kind in ("list", "tuple", "dict"):
-            return set().union(*(inside(item[1] if kind == "dict" else item) for item in content))
-        return {content} if kind == "tensor" else set()
-
-    return set().union(*(inside(skeleton[1][argument]) for argument in arguments))

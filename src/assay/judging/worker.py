@@ -21,6 +21,7 @@ from assay.building.request import BuildReport, BuildRequest
 from assay.checks import randomness
 from assay.checks.guards import GuardedAllocations
 from assay.formats import load_program
+from assay.formats.program import BadOutput, Venue
 from assay.judging import blame, instances, messages, orders, wire
 from assay.judging.marks import Marks
 from assay.judging.messages import (
@@ -39,10 +40,11 @@ from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter, Place
 from assay.sandbox.channel import Channel, PeerGone
 from assay.targets import open_target
-from assay.timing import exercises
+from assay.timing import exercises, home_clocks
 from assay.timing.activities import recorded_activities
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_EARLIER_ARENA_BYTES = 2 << 30
 
 
 def serve(coordinator_descriptor: int, referee_descriptor: int) -> None:
@@ -104,8 +106,6 @@ class Worker:
                 return self._attach(request)
             case Exercise():
                 return Done(samples_ns=exercises.run(request.kind, request.count))
-            case messages.TimeYourself():
-                return self._time_myself(request)
         raise AssertionError(request)
 
     def _load(self, job: orders.Load) -> Reply:
@@ -113,7 +113,7 @@ class Worker:
         if self._marks is None:
             self._set_up(job)
         torch.set_grad_enabled(True)
-        self._program = load_program(job.problem)
+        self._program = load_program(job.problem, Venue(job.target, job.strict))
         if job.candidate:
             self._program.load_candidate(job.candidate)
         return self._construct(job.recipe)
@@ -161,7 +161,7 @@ class Worker:
     def _construct(self, recipe: orders.Recipe) -> Constructed:
         self._results = []
         vars(self).pop("_instance", None)  # two large models may not fit
-        self._instance = instances.construct(self._program, self._job.problem, recipe, self._target.device)
+        self._instance = instances.construct(self._program, recipe, self._target.device)
         if self._job.compiled:
             self._instance.forward = torch.compile(self._instance.module)
         self._target.start()
@@ -169,7 +169,11 @@ class Worker:
         return Constructed(has_dropout=self._instance.has_dropout, constants=tuple(self._instance.constants))
 
     def _attach(self, request: Attach) -> Done:
-        # An earlier arena stays mapped, since the model may still hold tensors in it.
+        # The latest arenas stay mapped, since the model may still hold tensors in them.
+        self._results = []
+        while sum(block.size for arena in self._arenas for block in arena.blocks) > _EARLIER_ARENA_BYTES:
+            self._arenas.pop(0).release()
+            self._target.release_cached_memory()
         self._arena, self._shared = Arena(request.plan, self._shared), []
         self._arenas.append(self._arena)
         self._skeleton, self._backward = json.loads(request.skeleton), request.backward
@@ -178,6 +182,8 @@ class Worker:
     def _call(self, request: Call) -> Returned:
         earlier = self._results[-1] if request.manner == "empty" else None
         self._results = []
+        if request.clocking:
+            return self._time_myself(request, request.clocking)
         if request.manner == "guarded":
             with GuardedAllocations() as guards:
                 results = self._invoke(request, 0)
@@ -212,7 +218,7 @@ class Worker:
 
     def _place(self, number: int, results: instances.Results) -> tuple[Place, ...]:
         if len(results) > nesting.MAX_TENSORS:
-            raise blame.BadOutput(f"The result holds more than {nesting.MAX_TENSORS} tensors.")
+            raise BadOutput(f"The result holds more than {nesting.MAX_TENSORS} tensors.")
         return tuple(
             self._exporter.place(number, name, self._dense(name, tensor), self._arena)
             for name, tensor in results
@@ -221,7 +227,7 @@ class Worker:
     def _dense(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         if type(tensor) not in _PLAIN_TENSORS:
             kind = type(tensor).__name__
-            raise blame.BadOutput(
+            raise BadOutput(
                 f"{name} is a {kind}. A subclass of Tensor could put off its work.", deceptive=True
             )
         if (
@@ -239,6 +245,7 @@ class Worker:
         calls: list[tuple[Place, ...]],
         breaches: tuple[str, ...] = (),
         activities: tuple[messages.Activity, ...] = (),
+        samples_ns: tuple[float, ...] = (),
     ) -> Returned:
         self._target.synchronize()
         mappings, self._descriptors = self._exporter.take_mappings()
@@ -249,14 +256,22 @@ class Worker:
             skipped_dropout=skipped,
             breaches=breaches,
             activities=activities,
+            samples_ns=samples_ns,
         )
 
-    def _time_myself(self, request: messages.TimeYourself) -> Done:
-        arguments = self._arguments(0)
-        self._results = []
-        with torch.enable_grad():  # as KernelBench does
-            samples = [
-                self._target.time_in_process(lambda: self._instance.forward(*arguments))
-                for _ in range(request.warm_up_calls + request.timed_calls)
-            ]
-        return Done(samples_ns=tuple(max(sample, 1.0) for sample in samples[request.warm_up_calls :]))
+    def _time_myself(self, request: Call, clocking: home_clocks.Clocking) -> Returned:
+        arguments = self._arguments(0, request.skeletons.get(0))
+        buffers = [tensor for each in arguments if isinstance(each, nesting.Buffers) for tensor in each]
+        returned: list[object] = []
+
+        def reset() -> None:
+            returned.clear()
+            for tensor in buffers if clocking.fill is not None else ():
+                tensor.fill_(clocking.fill or 0)
+
+        def call() -> None:
+            returned.append(self._instance.forward(*arguments))
+
+        samples = home_clocks.samples_ns(clocking, self._target.device, reset, call)
+        self._results.append(list(nesting.named_results(returned[0])))
+        return self._returned([self._place(0, self._results[0])], samples_ns=tuple(samples))

@@ -50,16 +50,18 @@ class Arena:
                 block.release()
             raise
         arena = cls(plan, memory)
-        for position, layout in enumerate(plan.layouts):  # a read just past the end meets poison
-            arena._bytes(position, plan.slots).view(plan.slots, -1)[:, layout.span_bytes :].fill_(_POISON)
+        for position in range(len(plan.layouts)):  # a read just past the end meets poison
+            arena._slack(position, plan.slots).fill_(_POISON)
         return arena
 
     def copy_from(self, other: "Arena", calls: int) -> None:
         for position in range(len(self.blocks)):
             self._bytes(position, calls).copy_(other._bytes(position, calls))
 
-    def poison(self, position: int, calls: int) -> None:
-        self._bytes(position, calls).fill_(_POISON)
+    def is_overrun(self, position: int, calls: int) -> bool:
+        """Whether the slack after an input has been written to."""
+        slack = self._slack(position, calls)
+        return bool(slack.numel() and (slack != _POISON).any())
 
     def fingerprints(self, calls: int) -> list[torch.Tensor]:
         """For each input, sums that change when it, or the slack after it, is written to."""
@@ -72,6 +74,9 @@ class Arena:
 
     def _offset(self, position: int, slot: int) -> int:
         return self.blocks[position].size - self.plan.padding - (slot + 1) * self.plan.slot_bytes(position)
+
+    def _slack(self, position: int, calls: int) -> torch.Tensor:
+        return self._bytes(position, calls).view(calls, -1)[:, self.plan.layouts[position].span_bytes :]
 
     def _bytes(self, position: int, calls: int) -> torch.Tensor:
         block = self.blocks[position]

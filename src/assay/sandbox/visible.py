@@ -34,6 +34,8 @@ _PASSED_VARIABLES = (
 
 def clean_environment() -> dict[str, str]:
     environment = {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}
+    if os.environ.get("CUTLASS_DIR"):
+        environment["CUTLASS_DIR"] = str(cutlass_include_dirs()[0].parent)
     return {**environment, "LANG": "C.UTF-8", "USER": "assay", "LOGNAME": "assay"}
 
 
@@ -55,11 +57,17 @@ def toolchain_paths() -> list[Path]:
             *(Path(prefix, part) for prefix in prefixes for part in _PREFIX_PARTS),
             *map(Path, _SYSTEM_PATHS),
             *Path("/usr/local").glob("cuda*"),
+            *cutlass_include_dirs(),
             *map(Path, searched),
             *import_folders(),
             PACKAGE_FOLDER,
         ]
     )
+
+
+def cutlass_include_dirs() -> list[Path]:
+    home = Path(os.environ.get("CUTLASS_DIR") or "/usr/local/cutlass").absolute()
+    return [home / "include", home / "tools/util/include"]
 
 
 def device_paths(*, gpu: bool) -> list[Path]:

@@ -2,8 +2,6 @@
 
 import functools
 import os
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -30,11 +28,6 @@ class CpuTarget:
 
     def unpin_cache(self) -> None:
         """No process can pin lines here."""
-
-    def time_in_process(self, call: Callable[[], object]) -> float:
-        start = time.perf_counter_ns()
-        call()
-        return time.perf_counter_ns() - start
 
     def lasting_fault(self) -> Fault | None:
         return None

@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Callable
 
 import torch
 from cuda.bindings import driver
@@ -33,16 +32,6 @@ class CudaTarget:
 
     def unpin_cache(self) -> None:
         driver.cuCtxResetPersistingL2Cache()  # fails harmlessly on GPUs that cannot pin lines
-
-    def time_in_process(self, call: Callable[[], object]) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        self.synchronize()
-        self._ballast.zero_()
-        start.record()
-        call()
-        end.record()
-        self.synchronize()
-        return float(start.elapsed_time(end)) * 1e6
 
     def lasting_fault(self) -> Fault | None:
         if not torch.cuda.is_initialized():

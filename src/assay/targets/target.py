@@ -1,6 +1,5 @@
 """What the referee and the workers need from a target."""
 
-from collections.abc import Callable
 from typing import Literal, Protocol
 
 import torch
@@ -24,9 +23,6 @@ class Target(Protocol):
 
     def unpin_cache(self) -> None:
         """Frees the lines that a kernel has marked to persist. Only for a device that is idle."""
-
-    def time_in_process(self, call: Callable[[], object]) -> float:
-        """Nanoseconds by a clock that the called code could tamper with, as home benchmarks time."""
 
     def lasting_fault(self) -> Fault | None:
         """Whether a kernel has left the device unusable for this process."""

@@ -76,12 +76,9 @@ def by_device_time(
     )
 
 
-def by_home_clock(candidate_ns: Sequence[float], baseline_ns: Sequence[float]) -> Score:
-    """Plain means of unpaired samples, as KernelBench reports them."""
-    times = [
-        Times(scored_ns=statistics.fmean(samples), call_samples_ns=tuple(samples))
-        for samples in (candidate_ns, baseline_ns)
-    ]
+def by_home_clock(candidate: Times, baseline: Times) -> Score:
+    """The samples are unpaired, and each side's figure is the home benchmark's own statistic."""
+    times = candidate, baseline
     errors = (
         statistics.stdev(s.call_samples_ns) / s.scored_ns / math.sqrt(len(s.call_samples_ns)) for s in times
     )

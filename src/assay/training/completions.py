@@ -12,11 +12,14 @@ Completion = str | Sequence[Mapping[str, Any]]
 
 # Models also open a block at the end of a sentence, and close one at the end of a line of code.
 _OPENING = re.compile(r"(?<!`)(`{3,}+)[ \t]*+[\w+#-]*+[ \t]*+$")
-_DEFINITION = re.compile(r"^(?:class[ \t]+ModelNew\b|ModelNew[ \t]*=)", re.MULTILINE)
+_DEFINITION = re.compile(
+    r'^(?:class[ \t]+ModelNew\b|ModelNew[ \t]*=|(?:def|extern "C" void)[ \t]+(?:solution|kernel)\()',
+    re.MULTILINE,
+)
 
 
 def candidate_in(completion: Completion) -> str:
-    """The last code block that defines ModelNew, or else the last block, or else all of the answer."""
+    """The last code block that defines an entry point, or else the last block, or else all of the answer."""
     answer = _text_of(completion).rpartition("</think>")[2]
     blocks = list(_code_blocks(answer))
     return ([block for block in blocks if _DEFINITION.search(block)] or blocks or [answer])[-1]

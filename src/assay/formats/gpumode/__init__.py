@@ -1,0 +1,1 @@
+"""GPU MODE: a task.yml, with a reference that brings its own checker."""

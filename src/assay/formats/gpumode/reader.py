@@ -1,0 +1,130 @@
+"""Reads a task.yml with the files that it lists, without running them."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from assay.errors import UsageError
+from assay.formats.constants import check_literals
+from assay.formats.documents import Document, parse_yaml, validate
+from assay.formats.reading import Given, Obstacle, Wishes, select, with_unique_ids
+from assay.formats.sources import read_source, with_companions
+from assay.problem import Problem, Source, Workload
+
+NAME = "gpumode"
+REFERENCE, EVALUATOR = "reference.py", "eval.py"
+_SUBMISSION = "@SUBMISSION@"
+_WITHHELD = """
+def __getattr__(name):
+    kind = AttributeError if name.startswith("__") else ImportError
+    raise kind(f"A submission cannot import {name}. Of the reference it gets only classes and constants.")
+"""
+
+Cases = Annotated[list[dict[str, int | bool | float | str | list[int]]], Field(max_length=1024)]
+
+
+class _File(Document):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]{0,127}$")]
+    source: Annotated[str, Field(pattern=r"^[^\x00]+$")]
+
+
+class Task(Document):
+    files: Annotated[list[_File], Field(max_length=64)]
+    lang: str = "py"
+    tests: Cases = []
+    benchmarks: Cases = []
+    ranking_by: Literal["last", "mean", "geom"] = "last"
+    multi_gpu: bool = False
+
+
+def recognises(source: Source) -> bool:
+    return source.name.endswith((".yml", ".yaml"))
+
+
+def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
+    wishes.refuse("GPU MODE", "--precision", "--backward", "a sealed baseline")
+    folder, where = problem.folder("A task names other files"), str(problem.path)
+    task = validate(Task, parse_yaml(problem.source.text, where), where)
+    files = {
+        file.name: read_source(folder / file.source, f"file that {problem.source.name} lists,").text
+        for file in task.files
+        if file.source != _SUBMISSION
+    }
+    if task.lang == "py" and REFERENCE not in files:
+        raise UsageError(f"{where}: files: none is named {REFERENCE}.")
+    workloads = _workloads(task, files.get(EVALUATOR, ""), wishes.constants)
+    if not workloads:
+        raise UsageError(f"{where}: tests, benchmarks: both are empty.")
+    stated = Problem(
+        format=NAME,
+        source=problem.source.model_copy(update={"companions": files}),
+        workloads=tuple(select(workloads, wishes.selection)),
+        details=task.model_dump_json(include={"files", "lang", "ranking_by", "multi_gpu"}),
+    )
+    code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
+    return stated, code
+
+
+def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | None:
+    task = Task.model_validate_json(problem.details)
+    if task.multi_gpu:
+        return Obstacle("Tasks for several GPUs (multi_gpu) are not supported.")
+    return (
+        None if task.lang == "py" else Obstacle(f"Tasks with lang: {task.lang} are not supported, only py.")
+    )
+
+
+def for_candidate(problem: Problem) -> Problem:
+    """Without the evaluator, and without the functions that make the inputs and the answers."""
+    files = {name: text for name, text in problem.source.companions.items() if name != EVALUATOR}
+    try:
+        body = ast.parse(files[REFERENCE]).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        body = []  # the referee reports it
+    kept = [
+        node
+        for node in body
+        if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef) or _is_constant(node)
+    ]
+    files[REFERENCE] = ast.unparse(ast.Module(kept, [])) + _WITHHELD
+    source = Source(name=problem.source.name, text="", companions=files)
+    return problem.model_copy(update={"source": source, "workloads": ()})
+
+
+def _is_constant(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
+        return False
+    parts = list(ast.walk(node.value))
+    names = {part.id for part in parts if isinstance(part, ast.Name)}
+    return names <= {"torch", "math"} and not any(isinstance(part, ast.Call | ast.Lambda) for part in parts)
+
+
+def _workloads(task: Task, evaluator: str, constants: Mapping[str, str]) -> list[Workload]:
+    check_literals(constants)
+    known = {name: None for case in (*task.tests, *task.benchmarks) for name in case}
+    for name in (name for name in constants if name not in known):
+        raise UsageError(f"The task's cases have no {name} to set. They have: {', '.join(known)}.")
+    changes = {name: ast.literal_eval(text) for name, text in constants.items()}
+    workloads = []
+    for kind, cases in (("test", task.tests), ("benchmark", task.benchmarks)):
+        for case in cases:
+            arguments = {name: _as_passed(value, evaluator) for name, value in (case | changes).items()}
+            spec = "; ".join(f"{name}: {value}" for name, value in arguments.items())
+            workloads.append(
+                Workload(id=f"{kind} {spec}", timed=kind == "benchmark", details=json.dumps(arguments))
+            )
+    return with_unique_ids(workloads)
+
+
+def _as_passed(value: Any, evaluator: str) -> object:
+    """Cases reach the evaluator as text. So False arrives as "False", which is true."""
+    text = str(value)
+    if re.fullmatch(r"[+-]?[0-9]{1,30}", text):
+        return int(text)
+    if text in ("true", "false") and f'== "{text}"' in evaluator:
+        return text == "true"
+    return value if isinstance(value, float | list | tuple) else text

@@ -1,0 +1,76 @@
+"""Runs a file with `reference` and `inputs`, and a candidate with `kernel`."""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from assay.errors import ProblemError
+from assay.formats.kernelbench_home import KernelBenchRules
+from assay.formats.program import DTYPES, Function, Program, Size, Venue
+from assay.formats.reading import select, with_backward, with_unique_ids
+from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
+from assay.problem import Problem, Source, Workload
+
+
+class PlainProgram(Program):
+    def __init__(self, problem: Problem, venue: Venue) -> None:
+        super().__init__(problem, venue)
+        self.cast = None if problem.precision == "fp32" else DTYPES[problem.precision]
+        self._kernel: Callable[..., object] | None = None
+        self._module: Any = None
+
+    def workloads(self) -> Sequence[Workload]:
+        cases = getattr(self._problem(), "WORKLOADS", None) or [{}]
+        if not (isinstance(cases, list | tuple) and all(isinstance(case, Mapping) for case in cases)):
+            raise ProblemError("WORKLOADS must be a list of dicts, each with arguments for inputs().")
+        named = {}
+        for number, case in enumerate(cases):
+            arguments = {**case, **_literals(self.problem.constants)}
+            name = ", ".join(f"{key}={value}" for key, value in arguments.items()) or "forward"
+            named[name] = Workload(id=name, details=str(number))
+        chosen = select(with_unique_ids(list(named.values())), self.problem.selection)
+        return with_backward(chosen, self.problem.details == "backward")
+
+    def home_rules(self) -> KernelBenchRules:
+        return KernelBenchRules(self.problem.precision)
+
+    def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
+        drawn = self._problem().inputs(**self._arguments(workload))
+        return drawn if isinstance(drawn, list | tuple) else [drawn]
+
+    def sizes(self, workload: Workload) -> dict[str, Size]:
+        parameters = inspect.signature(self._problem().inputs).parameters
+        values = {name: each.default for name, each in parameters.items()} | self._arguments(workload)
+        return {name: value for name, value in values.items() if type(value) is int and value > 0}
+
+    def variable_sizes(self) -> Sequence[str]:
+        names = getattr(self._problem(), "VARIABLE", ())
+        return [names] if isinstance(names, str) else names
+
+    def load_candidate(self, source: Source) -> None:
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.venue.on_cpu)
+        self._kernel = entry_point(
+            stage.run(source.name, source.text, CANDIDATE_MODULE), "kernel", source.name
+        )
+
+    def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
+        return Function(self._kernel or self._problem().reference)
+
+    def _problem(self) -> Any:
+        if self._module is None:
+            source = self.problem.source
+            stage = Stage.for_problem(source.companions, port_to_cpu=self.venue.on_cpu)
+            self._module = stage.run(source.name, source.text, "assay_problem")
+        return self._module
+
+    def _arguments(self, workload: Workload) -> dict[str, Any]:
+        case = (getattr(self._problem(), "WORKLOADS", None) or [{}])[int(workload.details)]
+        return {**case, **_literals(self.problem.constants), **_literals(workload.constants)}
+
+
+def _literals(constants: Mapping[str, str]) -> dict[str, object]:
+    return {name: ast.literal_eval(text) for name, text in constants.items()}

@@ -1,0 +1,87 @@
+"""Recognises a Tensara problem, and the language of a solution, without running either."""
+
+import ast
+import re
+from pathlib import Path
+
+from assay.formats.documents import Document, parse_yaml, validate
+from assay.formats.reading import Given, Obstacle, Wishes, is_installed
+from assay.formats.sources import is_present, read_source, with_companions
+from assay.problem import Problem, Source
+
+NAME = "tensara"
+
+_C_FAMILY = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
+_CUDA = re.compile(r"__global__|<<<|#\s*include\s*[<\"]cu(da|blas)")
+_PACKAGES = {"cute": "cutlass", "cutile": "cuda.tile", "pyptx": "pyptx"}
+
+
+class FrontMatter(Document):
+    gpus: list[str] | None = None
+
+
+def recognises(source: Source) -> bool:
+    return bool(re.search(r"(?m)^from\s+problem\s+import\b.*\bProblem\b", source.text))
+
+
+def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
+    wishes.refuse("Tensara", "--set", "--backward", "a sealed baseline")
+    if not re.search(r"def\s+generate_test_cases\s*\(\s*self\s*,\s*\w", problem.source.text):
+        wishes.refuse("current Tensara", "--precision")
+    stated = Problem(
+        format=NAME,
+        source=problem.source,
+        selection=wishes.selection,
+        precision=wishes.precision,
+        details=_front_matter(problem.path).model_dump_json(),
+    )
+    code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
+    return stated, code.model_copy(update={"language": _language(candidate)})
+
+
+def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | None:
+    language = candidate.language
+    if language == "mojo":
+        return Obstacle("Mojo solutions are not supported.")
+    if language in _PACKAGES and not is_installed(_PACKAGES[language]):
+        return Obstacle(
+            f"A {language} solution needs the package {_PACKAGES[language]}, which is not installed."
+        )
+    if language == "cuda" and target == "cpu":
+        return Obstacle("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
+    if language in ("c", "c++") and target == "cuda":
+        return Obstacle(f"{candidate.name} has no CUDA in it. Judge it with --target cpu, or name it .cu.")
+    return None
+
+
+def _language(candidate: Given) -> str:
+    """Text has no suffix. A model writes it, and so it must never name a language that cannot be judged."""
+    text, suffix = candidate.source.text, Path(candidate.source.name).suffix
+    if candidate.path is None or suffix not in (*_C_FAMILY, ".py", ".mojo", ".🔥"):
+        return "python" if _is_python(text) or not re.search(r"\bvoid\s+solution\b", text) else "cuda"
+    if suffix in _C_FAMILY:
+        return "cuda" if _CUDA.search(text) else _C_FAMILY[suffix]
+    if suffix != ".py":
+        return "mojo"
+    imported = re.findall(r"(?m)^(?:import|from)\s+([\w.]+)", text)
+    uses = (
+        name
+        for name, package in _PACKAGES.items()
+        if any(f"{each}.".startswith(f"{package}.") for each in imported)
+    )
+    return next(uses, "python")
+
+
+def _is_python(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _front_matter(definition: Path | None) -> FrontMatter:
+    if definition is None or not is_present(path := definition.with_name("problem.md")):
+        return FrontMatter()
+    found = re.match(r"\s*---\n(.*?)\n---", read_source(path, "description").text, re.DOTALL)
+    return validate(FrontMatter, parse_yaml(found[1], str(path)) or {}, str(path)) if found else FrontMatter()

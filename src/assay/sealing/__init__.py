@@ -1,0 +1,1 @@
+"""Solutions that ship as a binary, to be the bar to beat without showing their source."""

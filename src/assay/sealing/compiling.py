@@ -1,0 +1,64 @@
+"""Compiles a solution for sealing. The source reaches only a sandbox's scratch folder, and no cache."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from assay.building.attempts import Attempts
+from assay.building.recipes import Recipe
+from assay.building.request import BuildRequest
+from assay.building.toolchain import Toolchain
+from assay.errors import AssayError, MachineError
+from assay.formats.traceset.sealed import MAX_BINARY_BYTES
+from assay.sandbox.visible import cutlass_include_dirs
+from assay.sealing import scrubbing
+
+_TIMEOUT_S = 1800.0
+# Without NDEBUG, each assert would quote its condition.
+_HIDING = ("-DNDEBUG", "-fvisibility=hidden")
+_HIDING_IN_CUDA = ("-DNDEBUG", "-Xcompiler=-fvisibility=hidden", "-Xfatbin=-compress=false")
+_ERROR_PLACE = re.compile(r"(?m)^(?:\./)?([^\s:(]+)[:(](\d+)[\d:)]*: +(?:fatal |catastrophic )?error")
+
+
+class NotSealed(AssayError):
+    """The solution is at fault. The message quotes no source, while `log` may."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Callable[[str], None]) -> bytes:
+    """With torch's own headers, so that the binary needs nothing of Assay."""
+    if lacking := toolchain.lacks(cuda=request.with_cuda):
+        raise MachineError(lacking)
+    hidden = {
+        "cflags": (*request.cflags, *_HIDING),
+        "cuda_cflags": (*request.cuda_cflags, *_HIDING_IN_CUDA),
+        "ldflags": (*request.ldflags, "-s"),
+    }
+    recipe = Recipe(request.model_copy(update=hidden), toolchain, [])
+    if not recipe.can_link:
+        raise MachineError(
+            f"Sealing CUDA code needs a CUDA build of torch, and this is {toolchain.torch_version}."
+        )
+    outcome = Attempts(recipe, _TIMEOUT_S, progress).full("")
+    if outcome.status == "unavailable":
+        raise MachineError(outcome.log)
+    if outcome.binary is None:
+        cause = outcome.log if outcome.status == "timeout" else _where(outcome.log, list(request.texts()))
+        raise NotSealed(cause, outcome.log)
+    folders = [*toolchain.include_dirs(cuda=request.with_cuda), *cutlass_include_dirs()]
+    binary = scrubbing.scrub(outcome.binary, folders)
+    if revealing := scrubbing.what_reveals(binary):
+        raise NotSealed(f"The solution's flags put {revealing} into the binary, so it was not kept.")
+    if len(binary) > MAX_BINARY_BYTES:
+        raise NotSealed(f"The binary is larger than {MAX_BINARY_BYTES >> 20} MiB.")
+    return binary
+
+
+def _where(log: str, files: Sequence[str]) -> str:
+    places = dict.fromkeys(f"{file}:{line}" for file, line in _ERROR_PLACE.findall(log) if file in files)
+    errors = f", with errors at {', '.join(list(places)[:8])}" if places else ""
+    return (
+        f"The solution does not build{errors}. The messages quote source, so only --show-errors prints them."
+    )

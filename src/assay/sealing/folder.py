@@ -1,0 +1,71 @@
+"""Writes a sealed folder: the binary, its problem, and last the manifest."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from assay.errors import MachineError, UsageError
+from assay.formats.traceset import locating, sealed
+from assay.formats.traceset.definition import Config, ProblemDetails, WorkloadDetails
+from assay.formats.traceset.reader import CONFIG
+from assay.problem import Problem
+
+
+def check_destination(out: Path) -> None:
+    try:
+        if out.exists() and any(out.iterdir()) and not (out / sealed.BINARY).is_file():
+            raise UsageError(
+                f"{out} holds other files. Choose an empty folder, or one that was sealed before."
+            )
+    except OSError as error:
+        raise UsageError(f"Cannot use the folder {out}: {error.strerror}.") from None
+
+
+def write(
+    out: Path, binary: bytes, problem: Problem, manifest_for: Callable[[dict[str, str]], sealed.Manifest]
+) -> sealed.Manifest:
+    files = {sealed.BINARY: binary, **_problem_files(problem)}
+    hashes = {}
+    try:
+        for name, content in files.items():
+            _put(out / name, content)
+            with (out / name).open("rb") as file:
+                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        manifest = manifest_for(hashes)
+        _put(out / sealed.MANIFEST, manifest.model_dump_json(indent=1).encode() + b"\n")
+    except OSError as error:
+        raise MachineError(f"Cannot write to {out}: {error.strerror}.") from None
+    return manifest
+
+
+def _problem_files(problem: Problem) -> dict[str, bytes | Path]:
+    details = ProblemDetails.model_validate_json(problem.details)
+    files: dict[str, bytes | Path] = {"definition.json": problem.source.text.encode()}
+    files[CONFIG] = (
+        details.config.model_dump_json(exclude_defaults=details.config == Config()).encode() + b"\n"
+    )
+    lines = []
+    for workload in (WorkloadDetails.model_validate_json(each.details) for each in problem.workloads):
+        line = workload.as_written
+        for name, file in workload.files.items():
+            line["inputs"][name]["path"] = copy = f"blob/{file.sha256[:24]}.safetensors"
+            files[copy] = Path(file.path)
+        as_trace = {"definition": details.definition.name, "workload": line}
+        lines.append(json.dumps(line if details.dialect == "sol-execbench" else as_trace) + "\n")
+    return files | {locating.WORKLOADS: "".join(lines).encode()}
+
+
+def _put(path: Path, content: bytes | Path) -> None:
+    """By rename, since a running judge may have the old file open."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.part")
+    try:
+        if isinstance(content, Path):
+            shutil.copyfile(content, unfinished)
+        else:
+            unfinished.write_bytes(content)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,45 @@
+"""Takes what the compilers leave of the source out of a binary, and checks that the rest was never put in."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+_FAT_HEADER = struct.Struct("<IHHQ")
+_FAT_ENTRY = struct.Struct("<HHIQ")
+_FAT_START = struct.pack("<IHH", 0xBA55ED50, 1, _FAT_HEADER.size)
+_MACHINE_CODE = 2
+_DEBUG_SECTIONS = re.compile(rb"\.(?:nv_debug_\w+|debug_(?:line|info|str))\0")
+# torch's checks quote their condition, even when they are given a message.
+_QUOTED_CONDITIONS = (
+    re.compile(rb"Expected ([^\0]+) to be true, but got false\."),
+    re.compile(rb"(?<=\0)([ -~]+)(?: INTERNAL ASSERT FAILED| CHECK FAILED) at "),
+)
+
+
+def scrub(binary: bytes, folders: Sequence[Path]) -> bytes:
+    """Every string keeps its length, so nothing moves."""
+    content = bytearray(binary)
+    for pattern in _QUOTED_CONDITIONS:
+        for found in pattern.finditer(binary):
+            content[found.start(1) : found.end(1)] = b"?" * len(found[1])
+    for name in sorted((bytes(folder) + b"/" for folder in folders), key=len, reverse=True):
+        content = content.replace(name, b"?" * (len(name) - 1) + b"/")
+    return bytes(content)
+
+
+def what_reveals(binary: bytes) -> str:
+    """Empty for a binary with machine code alone."""
+    if any(kind != _MACHINE_CODE for kind in _device_code_kinds(binary)):
+        return "PTX or other intermediate code"
+    return "line tables or debug information" if _DEBUG_SECTIONS.search(binary) else ""
+
+
+def _device_code_kinds(binary: bytes) -> Iterator[int]:
+    for found in re.finditer(re.escape(_FAT_START), binary):
+        position = found.start() + _FAT_HEADER.size
+        end = min(position + _FAT_HEADER.unpack_from(binary, found.start())[3], len(binary))
+        while position + _FAT_ENTRY.size <= end:
+            kind, _, header_bytes, payload_bytes = _FAT_ENTRY.unpack_from(binary, position)
+            yield kind
+            position += max(header_bytes + payload_bytes, _FAT_ENTRY.size)
