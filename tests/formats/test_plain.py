@@ -55,6 +55,14 @@ def test_only_a_declared_size_must_be_general(bench):
     expect(bench.judge(PROBLEM + "VARIABLE = ['rows']", TILED), "wrong_answer", "rows=21")
 
 
+def test_whole_numbers_in_floats_are_not_taken_for_rounded_ones(bench):
+    counts = "torch.bincount(x.long(), minlength=8).float()"
+    bins = "import torch\ndef inputs(): return torch.randint(8, (99999,)).float()\n"
+    bins += f"def reference(x): return {counts}"
+    expect(bench.judge(bins, f"import torch\ndef kernel(x): return {counts}"), "accepted")
+    expect(bench.judge(bins, f"import torch\ndef kernel(x): return {counts} * 0.99"), "wrong_answer")
+
+
 def test_options_reach_the_inputs_and_a_kernel_may_import_the_files_beside_it(cpu):
     (cpu.folder / "helpers").mkdir()
     (cpu.folder / "helpers/maths.py").write_text("def kernel(x):\n    return x.log_softmax(1).exp()")

@@ -104,17 +104,17 @@ class Recipe:
 
     def _link(self, libraries: list[str]) -> list[str]:
         folders = self.toolchain.library_dirs(cuda=self.request.with_cuda)
+        driver = self.toolchain.driver_library()
+        # Without a driver nothing can run anyway, and its absence is no fault of the code.
+        wanted = [flag for flag in (*self.request.ldflags, *libraries) if driver or flag != "-lcuda"]
+        folders += [driver.parent] if driver and "-lcuda" in wanted else []
         kind = f"-Wl,-rpath,{folders[0]}" if self.request.kind == "executable" else "-shared"
         return [
             *(str(self.toolchain.cxx), *map(object_file, range(len(self.request.units))), kind),
-            *(_by_versioned_name(flag, folders) for flag in (*self.request.ldflags, *libraries)),
-            *(f"-L{folder}" for folder in (*folders, *self._driver_stubs())),
+            *(_by_versioned_name(flag, folders) for flag in wanted),
+            *(f"-L{folder}" for folder in folders),
             *("-o", OUTPUT),
         ]
-
-    def _driver_stubs(self) -> list[Path]:
-        home = self.toolchain.cuda_home
-        return [home / "lib64/stubs"] if home is not None and self.request.with_cuda else []
 
 
 def _by_versioned_name(flag: str, folders: Sequence[Path]) -> str:

@@ -99,6 +99,15 @@ class Toolchain:
             folders += [self.cuda_home / "lib64", self.cuda_home / "lib", *self._cuda_wheel_dirs("lib")]
         return folders
 
+    def driver_library(self) -> Path | None:
+        """The toolkit's stub, or else the driver itself."""
+        stubs = [self.cuda_home / "lib64/stubs", self.cuda_home / "lib/stubs"] if self.cuda_home else []
+        system = f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64"
+        files = (
+            Path(folder, name) for folder in (*stubs, *system) for name in ("libcuda.so", "libcuda.so.1")
+        )
+        return next((file for file in files if file.exists()), None)
+
     def readable(self) -> list[Path]:
         """The toolchain's own folders, for when they lie outside the system's."""
         folders = [self.torch_dir, self.python_include, *([self.cuda_home] if self.cuda_home else [])]

@@ -77,6 +77,7 @@ class InputSource:
         self._blank = tracer.blank_inputs(tensors)
         self.buffers = self._blank | nesting.buffer_positions(self.skeleton)
         """The positions of the inputs that are there to be written to."""
+        self._whole = {n for n, each in enumerate(tensors) if not tracer.is_drawn(each) and _is_whole(each)}
         self.can_probe = probing and tracer.count > len(tracer.kept)
 
     def fill(self, draw: Draw, destination: Sequence[torch.Tensor]) -> nesting.Skeleton:
@@ -90,14 +91,21 @@ class InputSource:
                 slot.new_empty(0, dtype=torch.uint8).set_(slot.untyped_storage()).fill_(
                     _POISON if self._probing else 0
                 )
-                continue
-            if slot.dtype is torch.float4_e2m1fn_x2:  # which few operators know
+            elif slot.dtype is torch.float4_e2m1fn_x2:  # which few operators know
                 slot.view(torch.uint8).copy_(drawn.view(torch.uint8))
             elif drawn is not slot:
                 slot.copy_(drawn)
-            if draw.nudge and draw.nudged_input in (None, position):
-                nudge_(slot, draw.nudge)
+        if draw.nudged_input is not None:
+            _nudge(destination[draw.nudged_input], draw.nudge)
+        elif draw.nudge:
+            self.nudge(destination, draw.nudge)
         return skeleton
+
+    def nudge(self, inputs: Sequence[torch.Tensor], amount: float) -> None:
+        """Whole numbers that were not drawn as floats have no rounding error, and may be bins or indices."""
+        for position, tensor in enumerate(inputs):
+            if position not in self._whole:
+                _nudge(tensor, amount)
 
     def _trace(self) -> tuple["_Tracer", nesting.Skeleton, list[torch.Tensor]]:
         tracer = _Tracer(keeps_generators=not self._probing)
@@ -129,7 +137,13 @@ class InputSource:
         return Layout.of(torch.empty_like(tensor, device="meta", dtype=self._dtype if cast else tensor.dtype))
 
 
-def nudge_(tensor: torch.Tensor, amount: float) -> None:
+def _is_whole(tensor: torch.Tensor) -> bool:
+    parts = (tensor[piece.index] for piece in pieces(tensor.shape))
+    is_wide = tensor.is_floating_point() and tensor.element_size() > 1
+    return is_wide and all(torch.equal(part, part.round()) for part in parts)
+
+
+def _nudge(tensor: torch.Tensor, amount: float) -> None:
     """Towards zero only, so that a probability stays one."""
     if tensor.is_floating_point() and tensor.element_size() > 1:
         for piece in pieces(tensor.shape):
@@ -209,6 +223,10 @@ class _Tracer(TorchFunctionMode):
             for position, tensor in enumerate(inputs)
             if tensor in self._fresh and self._fresh[tensor][1] == tensor._version
         }
+
+    def is_drawn(self, tensor: torch.Tensor) -> bool:
+        """From random floats that a probe may replace."""
+        return bool(self._origins.get(tensor, set()) - self.kept)
 
     def blank_inputs(self, inputs: Sequence[torch.Tensor]) -> set[int]:
         """The positions of those that were allocated and never written to."""

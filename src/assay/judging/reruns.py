@@ -9,7 +9,7 @@ import torch
 from assay import nesting
 from assay.checks import randomness
 from assay.checks.checker import Outputs
-from assay.checks.draws import Draw, nudge_
+from assay.checks.draws import Draw
 from assay.judging import instances
 from assay.judging.court import Court
 from assay.judging.orders import Recipe
@@ -108,8 +108,7 @@ class CallReruns:
         skeleton, tensors = self.table.inputs(self.call)
         copies = [tensor.clone() for tensor in tensors]
         randomness.seed_torch(self.draw.seed ^ (attempt + 1))
-        for copy in copies:
-            nudge_(copy, amount)
+        self.table.source.nudge(copies, amount)
         return self.models.plainly(skeleton, copies, self.seed)
 
     def on_other_draw(self, attempt: int) -> Outputs | None:
