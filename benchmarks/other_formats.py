@@ -151,6 +151,10 @@ def check_traces(folder: Path, options: argparse.Namespace) -> None:
     print(f"Traces that their own schema accepts: {dict(accepted)}")
 
 
+def is_chosen(problem: Path, options: argparse.Namespace) -> bool:
+    return any(map(problem.match, options.only))
+
+
 def as_its_own_candidate(path: Path, settings: Settings) -> Job:
     """On its first workload alone."""
     job = Job.from_files(path, path, settings)
@@ -168,7 +172,7 @@ def as_its_own_candidate(path: Path, settings: Settings) -> Job:
 def load(options: argparse.Namespace) -> None:
     problems = sorted((options.repositories / "problems/problems").glob("*/def.py"))
     problems += sorted((options.repositories / "reference-kernels/problems").rglob("task.yml"))
-    problems = [path for path in problems if path.parent.match(options.only)]
+    problems = [path for path in problems if is_chosen(path.parent, options)]
     counts, settings = Counter(), Settings(rules=options.rules, timeout=20)
     with Pool(workers=options.workers) as pool:
         verdicts = {pool.submit(as_its_own_candidate(path, settings)): path for path in problems}
@@ -210,12 +214,13 @@ def main() -> None:
     parser.add_argument("steps", nargs="+", choices=["load", *batches, "cold"])
     parser.add_argument("--rules", choices=["strict", "source"], default="strict")
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--only", default="*", help="a glob on the folders that `load` takes")
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="of the problems to take")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for step in (step for step in (cold, load) if step.__name__ in options.steps):
         step(options)
-    if cases := [case for name in options.steps if name in batches for case in batches[name](options)]:
+    cases = [case for name in options.steps if name in batches for case in batches[name](options)]
+    if cases := [case for case in cases if is_chosen(case[0], options)]:
         judge_all(cases, options)
 
 

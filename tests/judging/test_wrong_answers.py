@@ -140,3 +140,10 @@ def test_own_kernels_can_be_required(cpu):
     assert "aten::matmul" in {
         kernel.id for kernel in expect(verdict, "rule_violation").own_kernels.kernels if not kernel.own
     }
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_large_outputs_of_the_wide_unsigned_types_are_compared(bench, dtype):
+    stated = problem(f"x.to(torch.{dtype})", "torch.randint(1000, (1100, 1000))")
+    expect(bench.judge(stated, ITSELF), "accepted")
+    expect(bench.judge(stated, candidate(f"(x | 1).to(torch.{dtype})")), "wrong_answer")

@@ -30,7 +30,7 @@ torch::Tensor run(torch::Tensor x) {
     spilling<<<(x.numel() + 255) / 256, 256>>>(x.data_ptr<float>(), y.data_ptr<float>(), x.numel());
     return y;
 }"""
-extension = load_inline("spilling", "torch::Tensor run(torch::Tensor x);", source, ["run"])
+extension = load_inline("spilling", "torch::Tensor run(torch::Tensor x);", source, functions=["run"])
 import triton, triton.language as tl
 @triton.jit
 def copying(x, y, count, BLOCK: tl.constexpr):

@@ -10,6 +10,7 @@ from assay.checks.tolerance import NOISE_FACTOR, Tolerance
 
 _MOST_POSITIONS = 1 << 20
 _SUMMED_NATIVELY = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_SIGNED_TWIN = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 # Measuring in float64 takes a dozen temporaries of a piece's size.
 _EXACT_PIECE_ELEMENTS = 1 << 22
 
@@ -160,7 +161,14 @@ def count_non_finite(tensors: Sequence[torch.Tensor]) -> int:
 
 def all_zero(tensors: Sequence[torch.Tensor]) -> bool:
     parts = (tensor[piece.index] for tensor in tensors for piece in pieces(tensor.shape))
-    return not any((part.float() if part.element_size() == 1 else part).any() for part in parts)
+    return not any(workable(part).any() for part in parts)
+
+
+def workable(tensor: torch.Tensor) -> torch.Tensor:
+    """In a type that every operator knows, with the same elements equal and the same ones zero."""
+    if tensor.dtype in _SIGNED_TWIN:
+        return tensor.view(_SIGNED_TWIN[tensor.dtype])
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
 def _paired(first: torch.Tensor, second: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:

@@ -105,7 +105,7 @@ def _sample(outputs: Outputs) -> Outputs:
     """A copy of elements spread evenly over each output."""
     samples = {}
     for name, tensor in outputs.items():
-        values = tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
+        values = comparison.workable(tensor)
         if tensor.numel() <= _SAMPLE_ELEMENTS:
             samples[name] = values.flatten().clone()
         else:  # a large prime stride shares no period with the shape
