@@ -131,7 +131,8 @@ class _Coordinator:
     def _investigate(self, first: Result) -> Result:
         """A candidate must not escape a verdict by starving or upsetting the processes that judge it."""
         self._progress("Checking whether the problem runs without the candidate")
-        by_itself = self._settle(replace(self._case, candidate=None), alone=True).outcome
+        options = self._case.options.model_copy(update={"require_own_kernels": None})  # it has none
+        by_itself = self._settle(replace(self._case, candidate=None, options=options), alone=True).outcome
         if by_itself.status is not Status.ACCEPTED:
             same_cause = {"machine_failed": by_itself.machine_failed}
             return replace(first, outcome=first.outcome.model_copy(update=same_cause))
