@@ -27,7 +27,7 @@ from pathlib import Path
 
 import assay
 from assay.campaign.results import read_results
-from assay.formats import load_program
+from assay.formats import FORMATS, load_program
 from assay.formats.program import Venue
 from assay.judging.job import Job
 from assay.judging.pool import Pool
@@ -41,22 +41,6 @@ GPU_MODE_SOLUTIONS = {
     "matmul_py": ("correct/ref.py", "wrong/low-precision.py"),
     "prefixsum_py": ("correct/ref.py", "wrong/empty.py"),
 }
-TENSARA_ITSELF = """
-import inspect
-task = Problem.__subclasses__()[-1]()
-count = len(inspect.signature(task.reference_solution).parameters)
-torch.backends.cudnn.allow_tf32 = False
-def solution(*arguments):
-    results = task.reference_solution(*arguments[:count])
-    for output, result in zip(arguments[count:], results if isinstance(results, tuple) else [results]):
-        output.copy_(result)
-"""
-GPU_MODE_ITSELF = """
-if "ref_kernel" in globals():
-    custom_kernel = ref_kernel
-else:
-    cross_entropy_forward, cross_entropy_backward = reference_forward, reference_backward
-"""
 
 Case = tuple[Path, Path, bool]
 """A problem, a candidate, and whether that is right."""
@@ -162,9 +146,7 @@ def as_its_own_candidate(path: Path, settings: Settings) -> Job:
     if path.name == "def.py":
         first = load_program(problem, Venue("cpu", strict=True)).workloads()[0]
         problem = problem.model_copy(update={"selection": (first.id,)})
-        text = problem.source.text + TENSARA_ITSELF
-    else:
-        text = problem.source.companions["reference.py"] + GPU_MODE_ITSELF
+    text = "".join(FORMATS[problem.format].reference_as_candidate(problem))
     candidate = Source(name="itself.py", text=text)
     return job.model_copy(update={"problem": problem, "candidate": candidate, "extent": "untimed"})
 

@@ -8,11 +8,13 @@ LAYERS = [
     {"__main__"},
     {"cli", "compat", "testing"},
     {"reporting", "training"},
+    {"mutation"},
     {"campaign", "sealing", "profiling"},
     {"judging"},
     {"formats", "targets"},
     {"checks", "timing", "building"},
     {"memory", "sandbox", "nesting"},
+    {"suite"},
     {"problem", "verdict", "errors", "text"},
 ]
 

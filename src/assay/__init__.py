@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from assay.campaign.api import run
     from assay.campaign.summary import RunSummary
     from assay.judging.api import judge
+    from assay.mutation.api import audit
+    from assay.mutation.summary import Audit
     from assay.profiling.api import profile
     from assay.profiling.record import Profile
     from assay.reporting.api import report
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AssayError",
+    "Audit",
     "Judge",
     "Profile",
     "Report",
@@ -31,6 +34,7 @@ __all__ = [
     "Status",
     "UsageError",
     "Verdict",
+    "audit",
     "feedback",
     "judge",
     "profile",
@@ -46,6 +50,8 @@ _HOMES = {
     "RunSummary": "assay.campaign.summary",
     "report": "assay.reporting.api",
     "Report": "assay.reporting.scores",
+    "audit": "assay.mutation.api",
+    "Audit": "assay.mutation.summary",
     "profile": "assay.profiling.api",
     "Profile": "assay.profiling.record",
     **dict.fromkeys(("seal", "Sealed"), "assay.sealing.api"),

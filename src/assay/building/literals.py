@@ -32,6 +32,21 @@ class _Line:
     """Where in the file each character is written."""
 
 
+@dataclass(frozen=True)
+class Literal:
+    """One string of a Python file, with a NUL for each replacement field."""
+
+    span: tuple[int, int]
+    text: str
+    offsets: list[int]
+
+
+def string_literals(python_source: str) -> Iterator[Literal]:
+    for span in _string_spans(python_source):
+        characters = list(_characters(python_source, *span))
+        yield Literal(span, "".join(each for each, _ in characters), [offset for _, offset in characters])
+
+
 class Literals:
     """The lines of a Python file's string literals."""
 

@@ -4,8 +4,9 @@ import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from assay.campaign.plan import BadJob, Plan, PlannedJob
 from assay.errors import UsageError
@@ -18,26 +19,39 @@ _EXAMPLE = '{"problem": "problem.py", "candidate": "candidate.py"}'
 # Other keys are the user's own notes. These would look as if they had been obeyed.
 _OPTIONS = {*Settings.model_fields, "set", "seed"}
 
+Parsed = TypeVar("Parsed")
+Fields = dict[str, object]
 
-def read_jobs_file(path: Path) -> Plan:
-    pairs: list[tuple[int, str, str]] = []
-    bad_jobs = []
+
+def read_lines(path: Path, parse: Callable[[Fields], Parsed]) -> tuple[dict[int, Parsed], list[BadJob]]:
+    """The good lines by number, and the bad ones."""
+    parsed, bad_jobs = {}, []
     # Not splitlines, which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(re.split(r"\r\n|\r|\n", _read(path)), 1):
         if text := line.lstrip("\ufeff").strip():  # files that were joined have a mark each
             try:
-                pairs.append((number, *_parse(text)))
+                parsed[number] = parse(_fields(text))
             except UsageError as error:
                 bad_jobs.append(BadJob.at(path, number, str(error)))
-    if not pairs and not bad_jobs:
+    if not parsed and not bad_jobs:
         raise UsageError(f"{path} holds no jobs. Each line is to look like {_EXAMPLE}.")
+    return parsed, bad_jobs
+
+
+def folder_of(path: Path) -> Path:
+    """Where the paths in a jobs file start."""
     is_stream = not path.is_file() or path == Path("/dev/stdin")
-    base = Path() if is_stream else path.parent
-    ids = _problem_ids(problem for _, problem, _ in pairs)
+    return Path() if is_stream else path.parent
+
+
+def read_jobs_file(path: Path) -> Plan:
+    pairs, bad_jobs = read_lines(path, lambda line: (path_in(line, "problem"), path_in(line, "candidate")))
+    base = folder_of(path)
+    ids = _problem_ids(problem for problem, _ in pairs.values())
     repeats: Counter[tuple[str, str]] = Counter()
     samples: Counter[str] = Counter()
     jobs = []
-    for number, problem, candidate in pairs:
+    for number, (problem, candidate) in pairs.items():
         jobs.append(
             PlannedJob(
                 problem=problem,
@@ -72,7 +86,7 @@ def _read(path: Path) -> str:
     return text.removesuffix("\x1a")  # the end-of-file mark of old Windows tools
 
 
-def _parse(line: str) -> tuple[str, str]:
+def _fields(line: str) -> Fields:
     try:
         fields = json.loads(line)
     except json.JSONDecodeError as error:
@@ -82,13 +96,12 @@ def _parse(line: str) -> tuple[str, str]:
         raise UsageError("Its JSON is nested too deeply, or holds too long a number.") from None
     if not isinstance(fields, dict):
         raise UsageError(f"Not a JSON object. Each line is to look like {_EXAMPLE}.")
-    paths = _path(fields, "problem"), _path(fields, "candidate")
     if options := _OPTIONS & fields.keys():
         raise UsageError(f'"{min(options)}" is an option of the whole run, and cannot be set for one job.')
-    return paths
+    return fields
 
 
-def _path(fields: dict[str, object], key: str) -> str:
+def path_in(fields: Fields, key: str) -> str:
     if key not in fields:
         raise UsageError(f'The key "{key}" is missing.')
     value = fields[key]

@@ -119,7 +119,7 @@ class Runner:
         # Not `job.hashes()`, which would miss a format's other files. Defaults are left out, so that a new
         # option does not outdate every verdict.
         content = job.model_dump(
-            mode="json", include={"problem", "candidate", "baseline"}, exclude_defaults=True
+            mode="json", include={"problem", "candidate", "baseline", "suite_cases"}, exclude_defaults=True
         )
         self._hashes[planned.place] = _hash(content)
         if has_traces(job.problem):

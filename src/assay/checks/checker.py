@@ -106,6 +106,17 @@ def check(
     return _second_opinion(doubts, probe, tolerances, reruns) if doubts else Finding.RIGHT
 
 
+def is_beyond_doubt(output: str, most_allowed: float, expected: Outputs, actual: Outputs) -> bool:
+    """Whether `check` would find a mismatch, given what it allowed in another on the very same inputs.
+
+    The reference itself lies within the allowance, and no further nudges are tried for so many elements.
+    """
+    want = expected[output]
+    if _is_exact(want) or want.element_size() == 1 or want.is_complex():
+        return False
+    return comparison.count_further_than(2 * most_allowed, want, actual[output]) > _RARE * want.numel()
+
+
 def _second_opinion(
     doubts: list[_Doubt], probe: Probe, tolerances: Tolerances, reruns: Reruns
 ) -> Finding | Mismatch:

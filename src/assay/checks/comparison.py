@@ -35,6 +35,8 @@ class Comparison:
     actual: float = 0.0
     allowed: float = 0.0
     zeros_would_pass: bool = True
+    most_allowed: float = 0.0
+    """At any element."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ def all_close(reference: torch.Tensor, actual: torch.Tensor, tolerance: float) -
     )
 
 
+def count_further_than(distance: float, expected: torch.Tensor, actual: torch.Tensor) -> int:
+    """Among the elements that should be finite."""
+    wide = torch.promote_types(expected.dtype, torch.float32)
+    pairs = ((want.to(wide), got) for want, got in _paired(expected, actual))
+    return int(sum((want.isfinite() & ~((want - got).abs_() <= distance)).sum() for want, got in pairs))
+
+
 def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> Comparison:
     return summary(measure(truth, actual, tolerance))
 
@@ -78,11 +87,12 @@ def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> 
 def summary(parts: Iterable[Measured]) -> Comparison:
     result = Comparison(elements=0)
     for part in parts:
-        zeros_pass, all_right = torch.stack(
-            [(part.want.abs() <= part.allowed).all(), part.right.all()]
+        zeros_pass, all_right, most_allowed = torch.stack(
+            [(part.want.abs() <= part.allowed).all(), part.right.all(), part.allowed.max()]
         ).tolist()
+        result.most_allowed = max(result.most_allowed, most_allowed)
         result.elements += part.right.numel()
-        result.zeros_would_pass &= zeros_pass
+        result.zeros_would_pass &= bool(zeros_pass)
         if not all_right:
             _record(result, part)
     return result

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
+from assay.suite import SuiteCase
+
 _OUTLIERS = 8
 
 
@@ -51,6 +53,19 @@ def _outliers(z: torch.Tensor) -> None:
     z.put_(places, torch.randn(_OUTLIERS, device=z.device, dtype=z.dtype) * size)
 
 
+def _spread(z: torch.Tensor) -> None:
+    z.mul_(torch.empty_like(z).uniform_(-7, 3).exp_())
+
+
+def _ramp(rise: float) -> Callable[[torch.Tensor], object]:
+    """Each element along the last axis is a new maximum, or the first is the only one."""
+    return lambda z: z.mul_(0.01).add_(torch.linspace(-rise, rise, z.shape[-1], device=z.device))
+
+
+def _blank_rows(z: torch.Tensor) -> None:
+    z[1::2].zero_()
+
+
 STOCK = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies so that an average over many elements cannot be remembered.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
@@ -75,3 +90,27 @@ VALUE_PROBES = (
     Probe("mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales),
     OUTLIERS,
 )
+
+FURTHER_PROBES = (
+    Probe("uniform", "inputs from 0 to 1", lambda z: z.uniform_()),
+    Probe("spread", "inputs of many magnitudes", _spread),
+    Probe("rising", "inputs that rise along the last axis", _ramp(4)),
+    Probe("falling", "inputs that fall along the last axis", _ramp(-4)),
+    Probe("blank-rows", "inputs whose every second item is zero", _blank_rows),
+)
+"""For suites, and an audit's search."""
+
+
+def probe_for(case: SuiteCase) -> Probe:
+    family = next(probe for probe in (STOCK, *VALUE_PROBES, *FURTHER_PROBES) if probe.id == case.probe)
+    if (shape := family.shape) is None or (case.scale, case.shift, case.rtol) == (1, 0, None):
+        return family
+
+    def moved(z: torch.Tensor) -> None:
+        shape(z)
+        z.mul_(case.scale).add_(case.shift)
+
+    varies_little = abs(case.scale) <= 0.02 * max(abs(case.shift), 1)
+    least = max(family.least_tolerance, 0.1 if varies_little else 0.01) if case.rtol is None else case.rtol
+    words = f"{family.description}, times {case.scale:g} plus {case.shift:g}"
+    return Probe(f"{family.id}*{case.scale:g}{case.shift:+g}", words, moved, least)

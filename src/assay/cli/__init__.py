@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import doctor, init, judge, profile, report, run, seal
+from assay.cli import audit, doctor, init, judge, profile, report, run, seal
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
 from assay.errors import AssayError, UsageError
 from assay.text import printable
@@ -17,6 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(judge.judge)
 app.command()(run.run)
 app.command()(report.report)
+app.command()(audit.audit)
 app.command()(profile.profile)
 app.add_typer(seal.app, name="seal")
 app.command()(init.init)

@@ -37,6 +37,7 @@ PrecisionOption = Annotated[Precision, option("Problem", "Of float inputs and we
 Constants = Annotated[
     list[str] | None, option("Problem", "Replace a constant. Repeatable.", "--set", metavar="NAME=VALUE")
 ]
+Allow = Annotated[list[str] | None, option("Checking", "Accept a coarser arithmetic.", metavar="tf32")]
 Timeout = Annotated[
     float | None, option("Timing", "For all of the candidate's running, builds aside.", metavar="SECONDS")
 ]
@@ -50,15 +51,16 @@ def _choices(
     constants: Constants = None,
     workloads: Workloads = None,
     backward: Annotated[bool, option("Problem", "Check and time gradients too.", "--backward")] = False,
-    allow: Annotated[
-        list[str] | None, option("Checking", "Accept a coarser arithmetic.", metavar="tf32")
-    ] = None,
+    allow: Allow = None,
     rtol: Annotated[float | None, option("Checking", "Relative tolerance of your own.")] = None,
     atol: Annotated[float | None, option("Checking", "Absolute tolerance of your own.")] = None,
     require_own_kernels: Annotated[
         float | None, option("Checking", "Least share of time in its own kernels.", metavar="FRACTION")
     ] = None,
     sanitize: Annotated[bool, option("Checking", "Run compute-sanitizer too.", "--sanitize")] = False,
+    suite: Annotated[
+        str | None, option("Checking", "Further inputs, such as an audit has found.", metavar="FILE")
+    ] = None,
     baseline: Annotated[
         str, option("Timing", "What the speed-up is over. DIR is a sealed one.", metavar="eager|compile|DIR")
     ] = "eager",
@@ -77,6 +79,7 @@ def _choices(
         "atol": atol,
         "require_own_kernels": require_own_kernels,
         "sanitize": sanitize,
+        "suite": suite,
         "baseline": baseline,
         "timeout": timeout,
         "time_budget": time_budget,

@@ -1,7 +1,7 @@
 """Other tools' files. A format is a reader, which imports no torch, and a program, which runs in workers."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,10 @@ class Format:
     recognises: Callable[[Source], bool]
     read: Callable[[Given, Given, Wishes], tuple[Problem, Source]]
     program: str
+    reference_as_candidate: Callable[[Problem], tuple[str, str]]
+    """The reference's own text, and what must follow it to make it a candidate."""
+    entry_names: Callable[[Source], Sequence[str]]
+    """Of what is called in a Python candidate."""
     main_file: str = "problem.py"
     """What a problem's folder stands for."""
     home_seed: int = 0
@@ -41,6 +45,8 @@ FORMATS = {
         traceset.recognises,
         traceset.read,
         "assay.formats.traceset.program:TraceSetProgram",
+        traceset.reference_as_candidate,
+        traceset.entry_names,
         main_file="definition.json",
         obstacle=traceset.obstacle,
     ),
@@ -49,6 +55,8 @@ FORMATS = {
         tensara.recognises,
         tensara.read,
         "assay.formats.tensara.program:TensaraProgram",
+        tensara.reference_as_candidate,
+        lambda _: ["solution"],
         main_file="def.py",
         obstacle=tensara.obstacle,
     ),
@@ -57,6 +65,8 @@ FORMATS = {
         gpumode.recognises,
         gpumode.read,
         "assay.formats.gpumode.program:GpuModeProgram",
+        gpumode.reference_as_candidate,
+        lambda _: ["custom_kernel", "cross_entropy_forward", "cross_entropy_backward"],
         main_file="task.yml",
         obstacle=gpumode.obstacle,
         for_candidate=gpumode.for_candidate,
@@ -66,12 +76,16 @@ FORMATS = {
         plain.recognises,
         plain.read,
         "assay.formats.plain_program:PlainProgram",
+        lambda problem: (problem.source.text, "\nkernel = reference\n"),
+        lambda _: ["kernel"],
     ),
     kernelbench.NAME: Format(
         "KernelBench",
         kernelbench.recognises,
         kernelbench.read,
         "assay.formats.kernelbench_program:KernelBenchProgram",
+        lambda problem: (problem.source.text, "\nModelNew = Model\n"),
+        lambda _: ["ModelNew"],
         home_seed=kernelbench.SEED,
     ),
 }

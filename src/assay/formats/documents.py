@@ -33,6 +33,14 @@ def parse_json(text: str, where: str) -> Any:
         raise UsageError(f"{where} is nested more than {MAX_DEPTH} deep, or has too long a number.") from None
 
 
+def parse_versioned_json(text: str, where: str) -> Any:
+    """For Assay's own files, whose schema is 1."""
+    fields = parse_json(text, where)
+    if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > 1:
+        raise UsageError(f"{where} has schema {version}, and this Assay reads 1. Upgrade Assay.")
+    return fields
+
+
 def parse_json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """Each value, after its place."""
     for number, line in enumerate(text.split("\n"), 1):

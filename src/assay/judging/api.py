@@ -35,6 +35,7 @@ def judge(
     atol: float | None = None,
     require_own_kernels: float | None = None,
     sanitize: bool = False,
+    suite: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
     time_budget: float = DEFAULT_TIME_BUDGET_S,
     seed: str | None = None,
@@ -58,6 +59,7 @@ def judge(
         atol=atol,
         require_own_kernels=require_own_kernels,
         sanitize=sanitize,
+        suite=suite,
         timeout=timeout,
         time_budget=time_budget,
     )

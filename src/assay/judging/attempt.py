@@ -10,7 +10,7 @@ from assay.judging import orders, wire
 from assay.judging.build_desk import BuildDesk
 from assay.judging.case import Case, Result
 from assay.judging.launching import Launched, device_environment
-from assay.judging.orders import Outcome, Role
+from assay.judging.orders import Outcome, Role, Screened
 from assay.judging.seat import Seat
 from assay.sandbox.channel import ChannelError, wait_for_any
 from assay.sandbox.pausing import send_signal
@@ -18,7 +18,7 @@ from assay.sandbox.policy import Policy
 from assay.sandbox.supervisor import Ending
 from assay.verdict import Status
 
-_LAST_WORDS_S = 2.0
+LAST_WORDS_S = 2.0
 _SILENCE_MARGIN_S = 5.0
 _TICK_S = 0.2
 _ONE_STREAM = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}  # all that a referee needs, and its context starts sooner
@@ -35,17 +35,22 @@ class Attempt:
             self._roles.append("baseline")
 
     def run(self) -> Result:
-        seat, outcome = self._seat, None
+        outcome = None
         try:
-            referee = seat.man(self._case.problem, self._roles)
-            candidate = seat.workers["candidate"]
+            referee = self._seat.man(self._case.problem, self._roles)
+            candidate = self._seat.workers["candidate"]
             self._brief(referee)
-            outcome = self._explained(self._serve(referee))
+            report = self._serve(referee)
+            assert isinstance(report, Outcome)
+            outcome = self._explained(report)
         finally:
-            self._desk.is_open = True
-            rested, marked = (outcome.rested, outcome.marked) if outcome else (False, False)
-            seat.clear(self._case.problem, rested=rested, marked=marked)
+            self._clear(outcome)
         return Result(outcome, candidate.process.layers, candidate.end().log)
+
+    def _clear(self, outcome: Outcome | None) -> None:
+        self._desk.is_open = True
+        rested, marked = (outcome.rested, outcome.marked) if outcome else (False, False)
+        self._seat.clear(self._case.problem, rested=rested, marked=marked)
 
     def _brief(self, referee: Launched) -> None:
         case = self._case
@@ -72,7 +77,7 @@ class Attempt:
         for worker in newcomers.values():
             worker.drop_line()
 
-    def _serve(self, referee: Launched) -> Outcome:
+    def _serve(self, referee: Launched) -> Outcome | Screened:
         homes = [self._seat.workers[role].home for role in self._roles]
         limit_s = self._case.options.reference_limit_s
         deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
@@ -96,10 +101,10 @@ class Attempt:
             suspect="disturbance",
         )
 
-    def _answer(self, referee: Launched) -> Outcome | None:
+    def _answer(self, referee: Launched) -> Outcome | Screened | None:
         try:
             report = wire.receive(referee.home, orders.REPORT)
-            if isinstance(report, Outcome):
+            if isinstance(report, Outcome | Screened):
                 return report
             if isinstance(report, orders.Progress):
                 if report.text:
@@ -109,10 +114,10 @@ class Attempt:
                 self._desk.is_open = not report.wanted
             wire.send(referee.home, orders.Answer(build_seconds=self._desk.seconds))
         except ChannelError:
-            ending = referee.process.end(grace_s=_LAST_WORDS_S)
+            ending = referee.process.end(grace_s=LAST_WORDS_S)
             return Outcome(
                 status=Status.UNJUDGEABLE,
-                reason=f"The referee failed while running the problem's code. {_cause_of_death(ending)[1]}",
+                reason=f"The referee failed while running the problem's code. {cause_of_death(ending)[1]}",
                 detail=ending.log,
                 suspect="disturbance",
                 machine_failed=ending.exit_code == -signal.SIGKILL,
@@ -122,8 +127,8 @@ class Attempt:
     def _explained(self, outcome: Outcome) -> Outcome:
         if outcome.vanished is None:
             return outcome
-        ending = self._seat.workers[outcome.vanished].process.end(grace_s=_LAST_WORDS_S)
-        status, cause = _cause_of_death(ending)
+        ending = self._seat.workers[outcome.vanished].process.end(grace_s=LAST_WORDS_S)
+        status, cause = cause_of_death(ending)
         killed = ending.exit_code == -signal.SIGKILL  # as the kernel does when the host runs out of memory
         changes: dict[str, object] = {"reason": outcome.reason.replace(orders.VANISHED, cause)}
         if outcome.vanished == "candidate":
@@ -140,7 +145,7 @@ class Attempt:
         return outcome.model_copy(update=changes)
 
 
-def _cause_of_death(ending: Ending) -> tuple[Status, str]:
+def cause_of_death(ending: Ending) -> tuple[Status, str]:
     if ending.exceeded == "memory":
         return Status.OUT_OF_MEMORY, "It used more memory than its limit."
     if ending.exceeded:

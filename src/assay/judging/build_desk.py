@@ -52,6 +52,11 @@ class BuildDesk:
     def built_cuda(self) -> bool:
         return any(request.with_cuda for request in self.fulfilled)
 
+    @property
+    def asked(self) -> Prebuilt:
+        """Of what it has made or was given, those that a worker has wanted."""
+        return {request: built for request, built in self.made.items() if built.report in self.reports}
+
     def serve(self, worker: Channel) -> bool:
         """False once the worker has gone, or has broken the protocol and gets no more builds."""
         try:

@@ -20,7 +20,7 @@ from assay.judging.messages import Construct, Constructed
 from assay.judging.secret import derive
 from assay.judging.side import Side
 from assay.judging.table import Table
-from assay.problem import Workload
+from assay.problem import Source, Workload
 from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, WorkloadResult
 
 _CALLS_TO_SETTLE = 3
@@ -59,6 +59,7 @@ class Findings:
 class Court:
     def __init__(self, job: orders.RefereeJob, chambers: Chambers) -> None:
         self.job = job
+        self._sides = chambers.sides
         self.problem = job.problem
         self.options = job.options
         self.findings = Findings()
@@ -86,15 +87,7 @@ class Court:
             self.warn("gpu-shared", message)
         for side in dict.fromkeys((self.candidate, self.reference, self.baseline)):
             code = {"candidate": job.candidate, "reference": None, "baseline": job.baseline}[side.role]
-            load = orders.Load(
-                problem=FORMATS[job.problem.format].for_candidate(job.problem) if code else job.problem,
-                candidate=code,
-                target=job.options.target,
-                strict=job.options.rules == "strict",
-                recipe=job.recipe,
-                compiled=side.role == "baseline" and job.options.baseline == "compile",
-            )
-            side.load(load, self.manners, self._limit_s(side.role), self.target.device, job.host_heap_bytes)
+            self.load(side, code)
         self.target.start()
         self.findings.machine = self.target.describe()
         self.program = load_program(self.problem, Venue(job.options.target, job.options.rules == "strict"))
@@ -102,6 +95,25 @@ class Court:
         self.workloads = self._choose_workloads()
         for note in self.home.remarks(job.candidate, self.findings.machine) if job.candidate else ():
             self.warn(note.id, note.message)
+
+    def load(self, side: Side, code: Source | None, variant: int = 0) -> None:
+        job = self.job
+        load = orders.Load(
+            problem=FORMATS[job.problem.format].for_candidate(job.problem) if code else job.problem,
+            candidate=code,
+            target=job.options.target,
+            strict=job.options.rules == "strict",
+            recipe=job.recipe,
+            compiled=side.role == "baseline" and job.options.baseline == "compile",
+            variant=variant,
+        )
+        self._instances.pop(side, None)
+        side.load(load, self.manners, self._limit_s(side.role), self.target.device, job.host_heap_bytes)
+
+    def replace_candidate(self, newcomer: Side) -> None:
+        self._instances.pop(self.candidate, None)
+        self.candidate.dismiss()
+        self.candidate = self._sides["candidate"] = newcomer
 
     @contextmanager
     def hearing(self, workload: Workload) -> Iterator[None]:

@@ -9,7 +9,7 @@ import torch
 
 from assay import nesting
 from assay.checks import checker, comparison, evidence
-from assay.checks.checker import Finding, Mismatch, Outputs
+from assay.checks.checker import Finding, Mismatch, Outputs, Reruns
 from assay.checks.draws import Draw, InputSource
 from assay.checks.oversize import RefusingOversize, check_fits
 from assay.checks.probes import STOCK, Probe
@@ -21,7 +21,7 @@ from assay.judging.court import Court, WorkloadRecord
 from assay.judging.faults import FatalProbe, WorkerFault
 from assay.judging.orders import Recipe
 from assay.judging.reruns import CallReruns, Models
-from assay.judging.table import Manner, Played, Table
+from assay.judging.table import Manner, Played, Seating, Table
 from assay.memory.layout import Layout
 from assay.problem import Workload
 from assay.verdict import Check, Evidence, Status
@@ -35,6 +35,7 @@ class Examiner:
         gradients: Sequence[Layout] = (),
         *,
         like: "Examiner | None" = None,
+        seating: Seating = "rounds",
     ) -> None:
         """`gradients` are the layouts of the float outputs, for a workload that goes backward too.
 
@@ -59,7 +60,8 @@ class Examiner:
         input_bytes = sum(layout.span_bytes for layout in source.layouts)
         check_fits(input_bytes, memory_bytes, "The inputs")
         court.make_room(2 * input_bytes if like is None else 0)
-        self.table = Table(court.target, source, backward=workload.backward, strict=strict)
+        seating = seating if strict else "forgiving"
+        self.table = Table(court.target, source, backward=workload.backward, seating=seating)
         court.tables.append(self.table)
         self.record = WorkloadRecord(workload.id, inputs=tuple(map(str, source.layouts)))
         options = court.options
@@ -221,7 +223,7 @@ class Examiner:
         reruns = None if self.has_state else self._reruns(call)
         return checker.check(expected, actual, self._draws[call].probe, self.tolerances, reruns)
 
-    def _reruns(self, call: int) -> CallReruns:
+    def _reruns(self, call: int) -> Reruns:
         seed = self._seeds[call] if self._seeds else None
         return CallReruns(self._models, self.table, call, self._draws[call], seed)
 

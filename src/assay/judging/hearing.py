@@ -56,7 +56,7 @@ def rule_in(
     *,
     prebuilt: Prebuilt | None = None,
 ) -> Ruling:
-    obstacle = _obstacle(job, devices, seat.gpu)
+    obstacle = obstacle_to(job, devices, seat.gpu)
     if obstacle and not obstacle.can_build:
         return Ruling(Result(Outcome(status=Status.UNJUDGEABLE, reason=obstacle.reason)), [], 0.0, [], 1, {})
     reason = obstacle.reason if obstacle else ""
@@ -65,12 +65,12 @@ def rule_in(
 
 def case_of(job: Job, devices: Devices, seat: Seat) -> Case:
     options = job.settings.model_copy(update={"target": devices.target}).options()
-    options = options.model_copy(update={"extent": job.extent})
+    options = options.model_copy(update={"extent": job.extent, "suite_cases": job.suite_cases})
     secret = secret_from(job.seed)
     return Case(job.problem, job.candidate, options, secret, seat.gpu, seat.cache_dir, baseline=job.baseline)
 
 
-def _obstacle(job: Job, devices: Devices, gpu: Gpu | None) -> Obstacle | None:
+def obstacle_to(job: Job, devices: Devices, gpu: Gpu | None) -> Obstacle | None:
     for source in filter(None, (job.candidate, job.baseline)):
         if reason := sealed.mismatch(source, gpu.architecture if gpu else None):
             return Obstacle(reason)

@@ -8,11 +8,13 @@ from typing import Self
 from assay.formats import read_files, read_problem
 from assay.formats.reading import Given, Wishes
 from assay.formats.sources import source_from_text
+from assay.formats.suites import read_suite
 from assay.formats.traceset import sealed
 from assay.judging.orders import Extent
 from assay.judging.secret import new_seed_text
 from assay.judging.settings import Settings
 from assay.problem import Problem, Record, Source
+from assay.suite import Suite, SuiteCase
 from assay.text import encodable
 
 FilePath = str | os.PathLike[str]
@@ -26,6 +28,7 @@ class Job(Record):
     paths: tuple[str, str]
     """For the command that replays the verdict."""
     baseline: Source | None = None
+    suite_cases: tuple[SuiteCase, ...] = ()
     extent: Extent = "whole"
 
     @classmethod
@@ -66,6 +69,7 @@ class Job(Record):
             problem=read[0],
             candidate=read[1],
             baseline=wishes.baseline,
+            suite_cases=read_suite(Path(settings.suite)).cases if settings.suite else (),
             settings=settings,
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(encodable(paths[0]), encodable(paths[1])),
@@ -77,6 +81,7 @@ class Job(Record):
             **{f"problem/{name}": text for name, text in self.problem.source.companions.items()},
             **self.candidate.companions,
             **({"baseline": self.baseline.text} if self.baseline else {}),
+            **({"suite": Suite(cases=self.suite_cases).model_dump_json()} if self.suite_cases else {}),
             "problem": self.problem.source.text,
             "candidate": self.candidate.text,
         }

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from assay.judging import orders, wire
 from assay.judging.faults import NeedsRoom
 from assay.sandbox import pausing
-from assay.sandbox.channel import Channel, wait_for_any
+from assay.sandbox.channel import Channel, Frame, wait_for_any
 from assay.targets.lease import SLOTS, Lease
 
 _HEARTBEAT_S = 3.0
@@ -89,11 +89,15 @@ class Manners:
         """Returns once no build is running."""
         return self._ask(orders.Waiting()).build_seconds
 
-    def _ask(self, question: orders.Waiting | orders.Exclusive) -> orders.Answer:
-        wire.send(self._coordinator, question)
+    def confer(self, report: orders.Report) -> Frame:
+        """Returns the coordinator's reply, however long that takes."""
+        wire.send(self._coordinator, report)
         while not wait_for_any([self._coordinator], time.monotonic() + pausing.POLL_S):
             self.give_way()
-        return wire.receive(self._coordinator, orders.ANSWER)
+        return self._coordinator.receive(limit=wire.LARGE_MESSAGE_BYTES)
+
+    def _ask(self, question: orders.Waiting | orders.Exclusive) -> orders.Answer:
+        return wire.parse(self.confer(question), orders.ANSWER)
 
     def _say(self, text: str) -> None:
         self._last_word = time.monotonic()

@@ -56,7 +56,7 @@ class Exercise(Record):
 
 
 class Rest(Record):
-    """The verdict is over. Only trusted workers hear this."""
+    """Other code will be loaded. A candidate under a verdict never hears this."""
 
     kind: Literal["rest"] = "rest"
 

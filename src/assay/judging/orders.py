@@ -6,15 +6,18 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from assay.building.request import BuildReport, BuildRequest
 from assay.problem import Problem, Record, Source
+from assay.suite import Sizes, SuiteCase
 from assay.verdict import Evidence, Note, OwnKernels, Rules, Status, WorkloadResult
 
 Role = Literal["candidate", "reference", "baseline"]
 """The reference gives the answers. It is the baseline too, unless another is asked for."""
 Baseline = Literal["eager", "compile", "sealed"]
-Extent = Literal["whole", "untimed", "one call"]
+Extent = Literal["whole", "untimed", "one call", "screening"]
 
 VANISHED = "The process ended without an answer."
 """Stands in a reason until the coordinator has learnt how it ended."""
+ORIGINAL = "original"
+"""In a screening, the case that is judged by the home benchmark's rules."""
 DEFAULT_TIMEOUT_S = 60.0
 DEFAULT_TIME_BUDGET_S = 1.0
 
@@ -31,6 +34,7 @@ class Options(Record):
     require_own_kernels: float | None = None
     sanitize: bool = False
     extent: Extent = "whole"
+    suite_cases: tuple[SuiteCase, ...] = ()
 
     @property
     def reference_limit_s(self) -> float:
@@ -68,6 +72,8 @@ class Load(Record):
     recipe: Recipe
     compiled: bool = False
     build_only: bool = False
+    variant: int = 0
+    """Which of the mutants in its build is to run."""
 
 
 class BuildReply(Record):
@@ -128,6 +134,44 @@ class Answer(Record):
     build_seconds: float
 
 
+class Showing(Record):
+    """The next candidate of a screening."""
+
+    candidate: Source | None = None
+    """None ends the screening."""
+    variant: int = 0
+    cases: dict[str, SuiteCase] = {}
+    call_limit_s: float = DEFAULT_TIMEOUT_S
+    explain: bool = False
+    """Whether a wrong answer needs its evidence."""
+    salt: int = 0
+    """Chooses other draws."""
+    newcomer: int | None = None
+    """The process group of a new worker, whose channel comes alongside."""
+
+
+class Failure(Record):
+    status: Status
+    reason: str = ""
+
+
+class Screened(Record):
+    """How a showing went. The first one of a screening only describes the problem."""
+
+    kind: Literal["screened"] = "screened"
+    load_failure: Failure | None = None
+    failures: dict[str, Failure] = {}
+    skipped: dict[str, str] = {}
+    """The cases that are no fair test, and why."""
+    passed: tuple[str, ...] = ()
+    fatal_case: str | None = None
+    needs_worker: bool = False
+    longest_call_s: float = 0.0
+    sizes: Sizes = {}
+    variable_sizes: tuple[str, ...] = ()
+    home_calls: int = 1
+
+
 class Outcome(Record):
     kind: Literal["outcome"] = "outcome"
     status: Status
@@ -174,5 +218,6 @@ BUILT_AHEAD = TypeAdapter(BuiltAhead)
 BUILD_REPLY = TypeAdapter(BuildReply)
 REFEREE_JOB = TypeAdapter(RefereeJob)
 ANSWER = TypeAdapter(Answer)
-Report = Progress | Waiting | Exclusive | Outcome
+SHOWING = TypeAdapter(Showing)
+Report = Progress | Waiting | Exclusive | Screened | Outcome
 REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

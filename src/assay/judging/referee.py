@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from assay.errors import MachineError, ProblemError
-from assay.judging import blame, orders, source_rules, strict, wire
+from assay.judging import blame, orders, screening, source_rules, strict, wire
 from assay.judging.chambers import Chambers
 from assay.judging.court import Court
 from assay.judging.faults import Crowded, FatalProbe, NeedsRoom, WorkerFault, WorkerVanished
@@ -78,6 +78,8 @@ def _conduct(court: Court) -> Outcome:
             court.open()
         if court.options.extent == "one call":
             strict.call_once(court)
+        elif court.options.extent == "screening":
+            screening.screen(court)
         else:
             (strict.judge if court.options.rules == "strict" else source_rules.judge)(court)
         figures = court.figures()

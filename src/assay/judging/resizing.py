@@ -1,22 +1,19 @@
 """Calls the same instance on other sizes: for a warning, or for a smaller failing case."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from assay.checks.probes import SIGNED, STOCK, VALUE_PROBES, Probe
 from assay.formats.program import Size
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
+from assay.problem import Workload
+from assay.suite import AWKWARD, changed
 from assay.verdict import Status
 
 _EXTRA_SECONDS = 3.0
 _MOST_SHRINKING_STEPS = 12
-_AWKWARD: tuple[Callable[[int], int], ...] = (
-    lambda size: size * 5 // 8 | 1,
-    lambda size: (size + 1) | 1,
-    lambda size: 1,
-)
 
 
 class _NoFairTest(Exception):
@@ -28,8 +25,7 @@ def try_other_sizes(examiner: Examiner) -> None:
     sizes = _free_sizes(examiner)
     if variable := {name: sizes[name] for name in examiner.court.program.variable_sizes() if name in sizes}:
         return _try_variable_sizes(examiner, variable)
-    awkward = {name: _each(size, _AWKWARD[0]) for name, size in sizes.items()}
-    awkward = {name: size for name, size in awkward.items() if size != sizes[name]}
+    awkward = {name: size for name, size in changed(sizes, AWKWARD[0]).items() if size != sizes[name]}
     examiner.table.release()
     _limit_time(examiner)
     for changes in (awkward, dict(list(awkward.items())[:1])) if awkward else ():
@@ -49,8 +45,8 @@ def _try_variable_sizes(examiner: Examiner, sizes: Mapping[str, Size]) -> None:
     examiner.table.release()
     probe = SIGNED if examiner.table.source.can_probe else STOCK
     tried: list[str] = []
-    for change in _AWKWARD:
-        together = {name: _each(size, change) for name, size in sizes.items()}
+    for change in AWKWARD:
+        together = changed(sizes, change)
         # Axes may be tied to each other, so that only some can move.
         for changes in (together, *({name: size} for name, size in together.items() if len(together) > 1)):
             try:
@@ -92,7 +88,7 @@ def _shrink(examiner: Examiner, probe_id: str) -> dict[str, Size]:
     _limit_time(examiner)
     steps = [(name, divisor) for divisor in (64, 8, 2) for name in sizes][:_MOST_SHRINKING_STEPS]
     for name, divisor in steps:
-        size = _each(sizes[name], functools.partial(_divided, divisor))
+        size = changed(sizes, functools.partial(_divided, divisor))[name]
         if size == sizes[name]:
             continue
         changes = {**smallest, name: size}
@@ -110,6 +106,11 @@ def _shrink(examiner: Examiner, probe_id: str) -> dict[str, Size]:
     return smallest
 
 
+def resized(workload: Workload, changes: Mapping[str, Size]) -> Workload:
+    constants = {**workload.constants, **{name: repr(size) for name, size in changes.items()}}
+    return workload.model_copy(update={"id": _settings(changes), "constants": constants})
+
+
 def _free_sizes(examiner: Examiner) -> dict[str, Size]:
     if examiner.has_state or examiner.workload.backward:
         return {}
@@ -123,10 +124,8 @@ def _limit_time(examiner: Examiner) -> None:
 
 
 def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> WorkerFault | None:
-    constants = {**original.workload.constants, **{name: repr(size) for name, size in changes.items()}}
-    workload = original.workload.model_copy(update={"id": _settings(changes), "constants": constants})
     try:
-        examiner = Examiner(original.court, workload, like=original)
+        examiner = Examiner(original.court, resized(original.workload, changes), like=original)
         if examiner.record.inputs == original.record.inputs:
             raise _NoFairTest
         excuse, _ = examiner.examine(probe)
@@ -146,10 +145,6 @@ def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> 
 
 def _divided(divisor: int, part: int) -> int:
     return max(part // divisor, min(part, 2))
-
-
-def _each(size: Size, change: Callable[[int], int]) -> Size:
-    return change(size) if isinstance(size, int) else tuple(map(change, size))
 
 
 def _settings(changes: Mapping[str, Size]) -> str:

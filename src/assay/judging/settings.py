@@ -23,7 +23,7 @@ _RANGES = {
 }
 _BASELINES: dict[str, Baseline] = {"eager": "eager", "compile": "compile"}
 _FLAGS = {"constants": "set", "workloads": "workload"}
-_ONLY_STRICT = ("backward", "allow", "rtol", "atol", "require_own_kernels", "sanitize")
+_ONLY_STRICT = ("backward", "allow", "rtol", "atol", "require_own_kernels", "sanitize", "suite")
 
 
 class Choices(TypedDict, total=False):
@@ -41,6 +41,7 @@ class Choices(TypedDict, total=False):
     atol: float | None
     require_own_kernels: float | None
     sanitize: bool
+    suite: str | os.PathLike[str] | None
     timeout: float | None
     time_budget: float
 
@@ -60,6 +61,7 @@ class Settings(Record):
     atol: float | None = None
     require_own_kernels: float | None = None
     sanitize: bool = False
+    suite: str | None = None
     timeout: float | None = None
     time_budget: float = DEFAULT_TIME_BUDGET_S
 
@@ -74,6 +76,7 @@ class Settings(Record):
             "constants": {name: repr(value) for name, value in (choices.get("constants") or {}).items()},
             **{name: _texts(name, choices.get(name, ())) for name in ("allow", "workloads")},
             "baseline": encodable(str(choices.get("baseline", "eager"))),
+            "suite": encodable(str(suite)) if (suite := choices.get("suite")) else None,
             **{name: bool(choices.get(name)) for name in ("backward", "sanitize")},
         }
         _check(values)

@@ -32,6 +32,7 @@ class Side:
         self.role = role
         self.group = group
         self.is_running = False
+        self.arena: Arena | None = None
         self._channel = channel
         self._importer: Importer | None = None
         self._is_loaded = self._is_broken = False
@@ -44,7 +45,7 @@ class Side:
         self.used_s = self.longest_turn_s = self._credited_s = 0.0
         self._manners = manners
         self._first: Constructed | None = None
-        self._is_loaded = True
+        self._is_loaded, self.arena = True, None
         self._resume()
         self._send(job)
         if self._importer is None:
@@ -62,7 +63,7 @@ class Side:
         return self._first
 
     def rest(self) -> bool:
-        """Makes a trusted worker ready for another verdict. Returns whether this one has marked it."""
+        """Makes it ready to load other code. Returns whether the last has marked it."""
         if self._is_broken:
             raise WorkerVanished(self.role)
         if not self._is_loaded:

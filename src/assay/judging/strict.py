@@ -6,7 +6,7 @@ import torch
 
 from assay.checks.probes import OUTLIERS, SIGNED, STOCK, VALUE_PROBES, Probe
 from assay.errors import ProblemError
-from assay.judging import dropout, health, resizing, stock, variations
+from assay.judging import dropout, health, resizing, stock, suite_cases, variations
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
@@ -37,6 +37,7 @@ def judge(court: Court) -> None:
                     raise ProblemError(health.CONSTANT)
                 gradients = [layout for layout in found.outputs if layout.element.is_floating_point]
                 _judge_workload(examiner, found)
+                suite_cases.check(examiner, with_sizes=is_last)
                 if is_last:
                     with court.stage("shapes", "Trying other sizes"):
                         resizing.try_other_sizes(examiner)  # last, because a crash here may be only a warning

@@ -25,6 +25,8 @@ _FORGIVING_PADDING = 2 << 20
 
 Timer = Callable[[Turn], object]
 Manner = Literal["plain", "guarded", "profiled"]
+Seating = Literal["rounds", "single", "forgiving"]
+"""Room for a round of calls; for one; for one, with memory after each input as other judges have it."""
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,16 @@ class Played:
 
 
 class Table:
-    def __init__(self, target: Target, source: InputSource, *, backward: bool, strict: bool) -> None:
+    def __init__(self, target: Target, source: InputSource, *, backward: bool, seating: Seating) -> None:
         self.source = source
         self.input_bytes = sum(layout.span_bytes for layout in source.layouts)
-        self.most_calls = max(1, min(_MOST_CALLS, _ROUND_BYTES // max(self.input_bytes, 1))) if strict else 1
+        most_calls = _MOST_CALLS if seating == "rounds" else 1
+        self.most_calls = max(1, min(most_calls, _ROUND_BYTES // max(self.input_bytes, 1)))
         self._target = target
         self._backward = backward
         self._skeleton = json.dumps(source.skeleton)
-        self._seated: set[Side] = set()
-        plan = ArenaPlan(
-            layouts=source.layouts, slots=self.most_calls, padding=0 if strict else _FORGIVING_PADDING
-        )
+        padding = _FORGIVING_PADDING if seating == "forgiving" else 0
+        plan = ArenaPlan(layouts=source.layouts, slots=self.most_calls, padding=padding)
         target.release_cached_memory()
         self._trusted = Arena.create(plan, target.device)
         # The answer comes from memory that the candidate never had. Huge inputs are drawn again instead.
@@ -129,10 +130,10 @@ class Table:
         return side.interpret(exchanges[0][0], Returned), exchanges[0][1]
 
     def _seat(self, side: Side, arena: Arena) -> None:
-        if side not in self._seated:
+        if side.arena is not arena:
             side.share(arena.blocks)
             side.ask(Attach(plan=arena.plan, skeleton=self._skeleton, backward=self._backward), Done)
-            self._seated.add(side)
+            side.arena = arena
 
     def _fill(self) -> list[torch.Tensor]:
         drawn = (

@@ -1,25 +1,27 @@
 """Checks that need another instance of the model, or an instrumented call."""
 
 from assay.checks.probes import STOCK, Probe
+from assay.judging.court import Court
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
+from assay.judging.orders import Recipe
+from assay.judging.table import Played
 from assay.verdict import Kernel, OwnKernels, Status
 
 
 def check_parameters(examiner: Examiner, probe: Probe) -> bool:
     """A scale of 1 and a shift of 0 can be ignored unnoticed. Returns whether the instances were replaced."""
     court = examiner.court
-    constants = court.instance(court.reference).constants
-    if not constants or examiner.has_state:
+    if not court.instance(court.reference).constants or examiner.has_state:
         return False
-    if court.instance(court.candidate).constants != constants:
+    if excuse := why_parameters_stay(court):
         message = (
             "The candidate makes its constant parameters in another way, so other values were not tried."
         )
         court.warn("parameters-not-probed", message)
-        examiner.note("parameters", "skipped", "the change would not reach the candidate")
+        examiner.note("parameters", "skipped", excuse)
         return False
-    recipe = court.recipe.model_copy(update={"parameter_seed": court.seed("parameters")})
+    recipe = with_moved_parameters(court)
     examiner.use(recipe)
     for side in (court.reference, court.candidate):
         court.construct(side, recipe)
@@ -34,24 +36,43 @@ def check_parameters(examiner: Examiner, probe: Probe) -> bool:
     return True
 
 
+def why_parameters_stay(court: Court) -> str:
+    if not (constants := court.instance(court.reference).constants):
+        return "no parameter starts as a constant"
+    reached = court.instance(court.candidate).constants == constants
+    return "" if reached else "the change would not reach the candidate"
+
+
+def with_moved_parameters(court: Court) -> Recipe:
+    return court.recipe.model_copy(update={"parameter_seed": court.seed("parameters")})
+
+
 def check_memory(examiner: Examiner, probe: Probe) -> None:
     examiner.circumstance = ", with fresh allocations filled with NaN"
     try:
+        excuse, _ = examine_guarded(examiner, probe)
+    except WorkerFault:
+        examiner.note("memory", "failed")
+        raise
+    examiner.circumstance = ""
+    examiner.note("memory", "skipped" if excuse else "passed", excuse)
+
+
+def examine_guarded(examiner: Examiner, probe: Probe) -> tuple[str, Played | None]:
+    try:
         excuse, turn = examiner.examine(probe, "guarded")
-        if turn and turn.reply.breaches:
-            raise WorkerFault("candidate", Status.MEMORY_FAULT, f"It writes {turn.reply.breaches[0]}.")
     except WorkerFault as fault:
         if (
             fault.fatal
             or fault.role != "candidate"
             or fault.status in (Status.WRONG_ANSWER, Status.MEMORY_FAULT)
         ):
-            examiner.note("memory", "failed")
             raise
-        excuse = f"the candidate does not run with guarded allocations ({fault})"
+        excuse, turn = f"the candidate does not run with guarded allocations ({fault})", None
         examiner.court.warn("memory-not-checked", f"Allocations were not checked: {excuse}.")
-    examiner.circumstance = ""
-    examiner.note("memory", "skipped" if excuse else "passed", excuse)
+    if turn and turn.reply.breaches:
+        raise WorkerFault("candidate", Status.MEMORY_FAULT, f"It writes {turn.reply.breaches[0]}.")
+    return excuse, turn
 
 
 def check_own_kernels(examiner: Examiner) -> None:

@@ -35,7 +35,7 @@ from assay.judging.messages import (
     Returned,
     Share,
 )
-from assay.memory import blocks
+from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter, Place
 from assay.sandbox.channel import Channel, PeerGone
@@ -113,6 +113,7 @@ class Worker:
         if self._marks is None:
             self._set_up(job)
         torch.set_grad_enabled(True)
+        native.select_variant(job.variant)
         self._program = load_program(job.problem, Venue(job.target, job.strict))
         if job.candidate:
             self._program.load_candidate(job.candidate)

@@ -149,6 +149,9 @@ int map_segment(std::uint64_t handle, std::size_t size, Segment* segment) {
 
 extern "C" {
 
+// Read by builds that hold several mutants. It is here because every library can see this one.
+int mutation_selector = 0;
+
 // Those that return an int return the driver's error code.
 
 int assay_device_create(std::size_t size, Segment* segment) {

@@ -55,3 +55,7 @@ def library() -> ctypes.CDLL:
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
     return loaded
+
+
+def select_variant(number: int) -> None:
+    ctypes.c_int.in_dll(library(), "mutation_selector").value = number

@@ -1,14 +1,11 @@
 """Takes what the compilers leave of the source out of a binary, and checks that the rest was never put in."""
 
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-_FAT_HEADER = struct.Struct("<IHHQ")
-_FAT_ENTRY = struct.Struct("<HHIQ")
-_FAT_START = struct.pack("<IHH", 0xBA55ED50, 1, _FAT_HEADER.size)
-_MACHINE_CODE = 2
+from assay.building import fatbin
+
 _DEBUG_SECTIONS = re.compile(rb"\.(?:nv_debug_\w+|debug_(?:line|info|str))\0")
 # torch's checks quote their condition, even when they are given a message.
 _QUOTED_CONDITIONS = (
@@ -30,16 +27,6 @@ def scrub(binary: bytes, folders: Sequence[Path]) -> bytes:
 
 def what_reveals(binary: bytes) -> str:
     """Empty for a binary with machine code alone."""
-    if any(kind != _MACHINE_CODE for kind in _device_code_kinds(binary)):
+    if any(kind != fatbin.MACHINE_CODE for kind, _ in fatbin.entries(binary)):
         return "PTX or other intermediate code"
     return "line tables or debug information" if _DEBUG_SECTIONS.search(binary) else ""
-
-
-def _device_code_kinds(binary: bytes) -> Iterator[int]:
-    for found in re.finditer(re.escape(_FAT_START), binary):
-        position = found.start() + _FAT_HEADER.size
-        end = min(position + _FAT_HEADER.unpack_from(binary, found.start())[3], len(binary))
-        while position + _FAT_ENTRY.size <= end:
-            kind, _, header_bytes, payload_bytes = _FAT_ENTRY.unpack_from(binary, position)
-            yield kind
-            position += max(header_bytes + payload_bytes, _FAT_ENTRY.size)

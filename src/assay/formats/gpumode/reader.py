@@ -23,6 +23,12 @@ def __getattr__(name):
     kind = AttributeError if name.startswith("__") else ImportError
     raise kind(f"A submission cannot import {name}. Of the reference it gets only classes and constants.")
 """
+_AS_SUBMISSION = """
+if "ref_kernel" in globals():
+    custom_kernel = ref_kernel
+else:
+    cross_entropy_forward, cross_entropy_backward = reference_forward, reference_backward
+"""
 
 Cases = Annotated[list[dict[str, int | bool | float | str | list[int]]], Field(max_length=1024)]
 
@@ -76,6 +82,10 @@ def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | Non
     return (
         None if task.lang == "py" else Obstacle(f"Tasks with lang: {task.lang} are not supported, only py.")
     )
+
+
+def reference_as_candidate(problem: Problem) -> tuple[str, str]:
+    return problem.source.companions.get(REFERENCE, ""), _AS_SUBMISSION
 
 
 def for_candidate(problem: Problem) -> Problem:

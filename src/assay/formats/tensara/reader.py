@@ -14,6 +14,16 @@ NAME = "tensara"
 _C_FAMILY = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _CUDA = re.compile(r"__global__|<<<|#\s*include\s*[<\"]cu(da|blas)")
 _PACKAGES = {"cute": "cutlass", "cutile": "cuda.tile", "pyptx": "pyptx"}
+_AS_SOLUTION = """
+import inspect, torch
+torch.backends.cudnn.allow_tf32 = False
+answer = Problem.__subclasses__()[-1]().reference_solution
+count = len(inspect.signature(answer).parameters)
+def solution(*arguments):
+    results = answer(*arguments[:count])
+    for output, result in zip(arguments[count:], results if isinstance(results, tuple) else [results]):
+        output.copy_(result)
+"""
 
 
 class FrontMatter(Document):
@@ -52,6 +62,10 @@ def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | Non
     if language in ("c", "c++") and target == "cuda":
         return Obstacle(f"{candidate.name} has no CUDA in it. Judge it with --target cpu, or name it .cu.")
     return None
+
+
+def reference_as_candidate(problem: Problem) -> tuple[str, str]:
+    return problem.source.text, _AS_SOLUTION
 
 
 def _language(candidate: Given) -> str:

@@ -106,6 +106,14 @@ def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | Non
     return None
 
 
+def reference_as_candidate(problem: Problem) -> tuple[str, str]:
+    return ProblemDetails.model_validate_json(problem.details).definition.reference, "\n"
+
+
+def entry_names(candidate: Source) -> list[str]:
+    return [Solution.of(candidate).spec.function]
+
+
 def lacks(candidate: Source) -> str:
     """What this machine needs for the solution, if anything."""
     spec = Solution.of(candidate).spec

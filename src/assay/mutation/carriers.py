@@ -1,0 +1,120 @@
+"""Puts many mutants into one source, so that one build serves them all.
+
+A kernel or device function gets a renamed copy for each mutant, which compiles just as it would alone. A host
+function gets a copy of its body, behind a test of a variable that the worker sets.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from assay.mutation.c_code import Function, Piece, ancestors, walk
+from assay.mutation.mutant import Edit, edited, files_of, with_file
+from assay.mutation.planting import Site
+from assay.problem import Source
+
+_SELECTOR = "mutation_selector"
+_SCOPES = ("translation_unit", "declaration_list", "namespace_definition", "linkage_specification")
+_IN_MUTANT = re.compile(r"\bmutant(\d+)\.src[:(]\d+[\d:)]*: +(?:fatal |catastrophic )?error")
+
+
+def can_carry(site: Site, source: Source) -> bool:
+    piece = site.piece
+    if "\0" in piece.text or _has_state(piece):
+        return False
+    copied, callers = _affected(site)
+    functions = [*copied, *callers]
+    if any(each.node.has_error or not _stands_alone(each) for each in functions) or not callers:
+        return False
+    # A copy has another name, so every use of the original must be in a function that is copied too.
+    everything = "\n".join(files_of(source).values())
+    return all(
+        _uses(name, _without_comments(piece, functions)) == 0
+        and _uses(name, everything) == _uses(name, piece.text)
+        for name in {each.name for each in copied}
+    )
+
+
+def carrier(source: Source, sites: Sequence[Site]) -> Source:
+    """The sites lie in one piece. They become the variants 1, 2 and so on, and 0 is the source as it was."""
+    piece = sites[0].piece
+    added: dict[int, list[str]] = defaultdict(list)
+    bodies: dict[Function, list[str]] = defaultdict(list)
+    for variant, site in enumerate(sites, 1):
+        copied, callers = _affected(site)
+        names = {each.name: f"{each.name}_mutant{variant}" for each in copied}
+        for function in copied:
+            added[function.whole.end_byte].append(_marked(_copy(site, function, names, whole=True), variant))
+        for function in callers:
+            branch = _marked(_copy(site, function, names, whole=False), variant)
+            bodies[function].append(f"if ({_SELECTOR} == {variant}){branch}else ")
+    edits = [Edit(offset, offset, "".join(copies)) for offset, copies in added.items()]
+    for function, copies in bodies.items():
+        body = function.body
+        edits.append(Edit(body.start_byte, body.end_byte, f"{{{''.join(copies)}{piece.of(body)}}}"))
+    first = min(bodies, key=lambda each: each.node.start_byte).whole
+    start = [first, *ancestors(first)][-2].start_byte
+    edits.append(Edit(start, start, f"\nextern int {_SELECTOR} __attribute__((weak));\n"))
+    text = edited(piece.text, edits)
+    if piece.literal:
+        text = edited(files_of(source)[piece.file], [Edit(*piece.literal.span, repr(text))])
+    return with_file(source, piece.file, text)
+
+
+def blamed_variants(log: str) -> set[int]:
+    return {int(number) for number in _IN_MUTANT.findall(log)} - {0}
+
+
+def _affected(site: Site) -> tuple[list[Function], list[Function]]:
+    """The functions that need a renamed copy, and those that need a copy of their body."""
+    piece, copied, callers = site.piece, list[Function](), list[Function]()
+    pending = [site.function]
+    while pending:
+        function = pending.pop()
+        if function in copied or function in callers:
+            continue
+        if function.is_on_device or "constexpr" in function.head:
+            copied.append(function)
+            pending += [each for each in piece.functions if _uses(function.name, piece.of(each.node))]
+        else:
+            callers.append(function)
+    return copied, callers
+
+
+def _copy(site: Site, function: Function, names: Mapping[str, str], *, whole: bool) -> str:
+    node = function.whole if whole else function.body
+    edits = site.edits if function is site.function else ()
+    moved = (Edit(start - node.start_byte, end - node.start_byte, text) for start, end, text in edits)
+    text = edited(site.piece.of(node), moved)
+    return re.sub(r"(?<![.\w])\w+", lambda word: names.get(word[0], word[0]), text)
+
+
+def _marked(text: str, variant: int) -> str:
+    """So that a compiler's error names the mutant."""
+    return f'\n#line 1 "mutant{variant}.src"\n{text}\n#line 1 "mutant0.src"\n'
+
+
+def _uses(name: str, text: str) -> int:
+    return len(re.findall(rf"\b{re.escape(name)}\b", text))
+
+
+def _without_comments(piece: Piece, functions: Sequence[Function]) -> str:
+    """And without these functions."""
+    nodes = [each.node for each in functions]
+    nodes += [each for each in walk(piece.root, stop_at=("function_definition",)) if each.type == "comment"]
+    return edited(piece.text, (Edit(node.start_byte, node.end_byte, " ") for node in nodes))
+
+
+def _stands_alone(function: Function) -> bool:
+    """It is no member of a class, and no conditional hides the variable's declaration."""
+    return function.name.isidentifier() and all(each.type in _SCOPES for each in ancestors(function.whole))
+
+
+def _has_state(piece: Piece) -> bool:
+    """A variable outside all functions would carry one mutant's doings over to the next."""
+    return any(
+        node.type == "declaration"
+        and not re.search(r"\b(const|constexpr|__shared__)\b", piece.of(node))
+        and not any(each.type == "function_declarator" for each in walk(node))
+        for node in walk(piece.root, stop_at=("function_definition", "declaration"))
+    )

@@ -1,0 +1,176 @@
+"""What an audit is given: problems, their kernels, and the author's own mutants and suites."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from assay.campaign.jobs_file import Fields, folder_of, path_in, read_lines
+from assay.campaign.plan import BadJob
+from assay.errors import UsageError
+from assay.formats import FORMATS, open_problem
+from assay.formats.documents import parse_versioned_json, validate
+from assay.formats.reading import Given
+from assay.formats.sources import read_source
+from assay.formats.suites import read_suite
+from assay.judging.job import Job
+from assay.judging.settings import Settings
+from assay.mutation.cases import RESERVED_NAMES
+from assay.mutation.mutant import Change, Edit, Mutant, files_of
+from assay.mutation.planting import Planting, chosen, plant
+from assay.problem import Record, Source
+from assay.suite import Suite
+from assay.text import encodable
+from assay.verdict import CHECKS_VERSION
+
+MAX_OWN_MUTANTS = 1000
+_REFERENCE = "reference.py"
+
+
+class _OwnMutant(Record):
+    find: Annotated[str, Field(min_length=1)]
+    replace: str
+    description: Annotated[str, Field(max_length=400)] = ""
+    file: str | None = None
+
+
+class _OwnMutants(Record):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    mutants: Annotated[tuple[_OwnMutant, ...], Field(max_length=MAX_OWN_MUTANTS)]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all problems of an audit share."""
+
+    settings: Settings
+    seed: str
+    limit: int
+    keep_sizes: bool
+
+
+@dataclass(frozen=True)
+class Files:
+    problem: Path
+    candidate: Path | None = None
+    mutants: Path | None = None
+    suites: Sequence[Path] = ()
+    right: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One problem and the kernel that is mutated."""
+
+    files: Files
+    job: Job
+    planting: Planting
+    mutants: Sequence[Mutant]
+    keep_sizes: bool
+    suites: dict[str, Suite] = field(default_factory=dict)
+    right: dict[str, Source] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """Changes with all that a mutant's results depend on, but for the mutant."""
+        job = self.job.model_dump_json(exclude={"paths"}, exclude_defaults=True)
+        suites = {name: suite.model_dump_json() for name, suite in self.suites.items()}
+        return digest(job, suites, self.keep_sizes, CHECKS_VERSION)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+def read_subject(files: Files, terms: Terms) -> Subject:
+    own_characters = None
+    if files.candidate:
+        job = Job.from_files(files.problem, files.candidate, terms.settings, terms.seed)
+    else:
+        job, own_characters = _with_reference_as_candidate(files.problem, terms)
+    entries = FORMATS[job.problem.format].entry_names(job.candidate)
+    planting = plant(job.candidate, entries, own_characters=own_characters)
+    if files.mutants:
+        _plant_own(planting, files.mutants)
+    right = {
+        encodable(str(path)): Job.from_files(files.problem, path, terms.settings).candidate
+        for path in files.right
+    }
+    mutants = chosen(planting.mutants, terms.limit)
+    return Subject(files, job, planting, mutants, terms.keep_sizes, _read_suites(files.suites), right)
+
+
+def read_subjects(jobs: Path, suites: Sequence[Path], terms: Terms) -> tuple[list[Subject], list[BadJob]]:
+    """`suites` are for every line."""
+    base = folder_of(jobs)
+    _read_suites(suites)
+
+    def parse(line: Fields) -> Subject:
+        def one(key: str) -> Path | None:
+            return None if line.get(key) is None else base / path_in(line, key)
+
+        def several(key: str) -> list[Path]:
+            paths = value if isinstance(value := line.get(key, []), list) else [value]
+            return [base / path_in({key: path}, key) for path in paths]
+
+        problem, theirs = base / path_in(line, "problem"), several("suites")
+        files = Files(problem, one("candidate"), one("mutants"), [*suites, *theirs], several("right"))
+        return read_subject(files, terms)
+
+    subjects, bad_jobs = read_lines(jobs, parse)
+    first_lines: dict[str, int] = {}
+    for number, subject in subjects.items():
+        if (first := first_lines.setdefault(subject.key, number)) != number:
+            bad_jobs.append(BadJob.at(jobs, number, f"It has the same problem and kernel as line {first}."))
+    return [subjects[number] for number in first_lines.values()], sorted(
+        bad_jobs, key=lambda bad: bad.line or 0
+    )
+
+
+def _with_reference_as_candidate(path: Path, terms: Terms) -> tuple[Job, int]:
+    given = open_problem(path)
+    place = given.path and given.path.with_name(_REFERENCE)
+
+    def with_candidate(text: str) -> Job:
+        return Job.from_given(
+            given, Given(Source(name=_REFERENCE, text=text), place), terms.settings, terms.seed
+        )
+
+    problem = with_candidate("def run(*inputs): pass\n").problem  # every reader needs some candidate
+    own, glue = FORMATS[problem.format].reference_as_candidate(problem)
+    return with_candidate(own + glue), len(own)
+
+
+def _read_suites(paths: Sequence[Path]) -> dict[str, Suite]:
+    suites: dict[str, Suite] = {}
+    for path in paths:
+        name = encodable(path.stem)
+        if name in suites or name in RESERVED_NAMES:
+            raise UsageError(f"A suite is named after its file, and {name} is taken. Rename {path}.")
+        suites[name] = read_suite(path)
+    return suites
+
+
+def _plant_own(planting: Planting, path: Path) -> None:
+    fields = parse_versioned_json(read_source(path, "file of mutants").text, str(path))
+    files = files_of(planting.source)
+    for number, own in enumerate(validate(_OwnMutants, fields, str(path)).mutants):
+        where = f"{path}: mutants.{number}"
+        if own.file is not None and own.file not in files:
+            raise UsageError(f"{where}.file: the kernel's files are {', '.join(files)}.")
+        places = [
+            (name, found.span())
+            for name, text in files.items()
+            for found in re.finditer(re.escape(own.find.replace("\r\n", "\n")), text)
+            if own.file in (None, name)
+        ]
+        if len(places) != 1:
+            raise UsageError(f"{where}.find: it must occur once in the kernel, and does {len(places)} times.")
+        if own.find == own.replace:
+            raise UsageError(f"{where}.replace: it changes nothing.")
+        name, span = places[0]
+        planting.add(name, "", "host", Change("own", "own", (Edit(*span, own.replace),)), own.description)

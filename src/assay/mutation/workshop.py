@@ -1,0 +1,147 @@
+"""Builds a kernel and its mutants before they get a device."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from assay.building import fatbin
+from assay.building.builder import Builder
+from assay.judging.build_ahead import load_without_device, may_build
+from assay.judging.build_desk import BuildDesk, Prebuilt, builder_for
+from assay.judging.case import Case
+from assay.judging.courtesy import Courtesy
+from assay.mutation.c_code import Piece
+from assay.mutation.carriers import blamed_variants, can_carry, carrier
+from assay.mutation.mutant import Mutant
+from assay.mutation.subjects import Subject
+from assay.problem import Source
+from assay.targets.lease import Tick
+from assay.text import one_line, shortened
+
+_LOADING_LIMIT_S = 20.0
+_FEWEST_IN_A_BUILD, _MOST_IN_A_BUILD = 8, 24
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """Code that is ready for a worker."""
+
+    source: Source
+    builds: Prebuilt
+    variant: int = 0
+    """Not 0 if its build holds other mutants too."""
+    lacking_tool: str = ""
+
+    @property
+    def error_log(self) -> str:
+        failed = (built.report for built in self.builds.values() if built.report.status != "built")
+        return "\n".join(report.log or "error" for report in failed)
+
+    @property
+    def first_error(self) -> str:
+        lines = self.error_log.splitlines()
+        return shortened(one_line(next((line for line in lines if "error" in line), "".join(lines[:1]))), 300)
+
+
+Batch = Sequence[Mutant]
+
+
+class Workshop:
+    """For one subject. Thread-safe."""
+
+    def __init__(self, subject: Subject, case: Case, light: Builder, tick: Tick) -> None:
+        """`light` never falls back on torch's full headers, which cost a minute for each compile error."""
+        self._subject = subject
+        self._source = subject.job.candidate
+        self._case = replace(case, options=case.options.model_copy(update={"target": "cpu"}))
+        self._light = light
+        self._usual = builder_for(case.cache_dir, case.gpu.architecture if case.gpu else None)
+        self._tick = tick
+        self._compiles = may_build(subject.job)
+
+    def start(self, builders: Executor) -> None:
+        """Before any other build is submitted, since those wait for this one."""
+        self.original: Future[Entrant] = builders.submit(self.build, self._source)
+
+    def desk(self, entrant: Entrant, courtesy: Courtesy) -> BuildDesk:
+        return BuildDesk(self._usual, lambda _: None, courtesy, entrant.builds)
+
+    def build(self, source: Source) -> Entrant:
+        compiles = may_build(self._subject.job.model_copy(update={"candidate": source}))
+        return self._build(source, self._usual, {}) if compiles else Entrant(source, {})
+
+    def batches(self, mutants: Sequence[Mutant], builders: int) -> Iterator[Batch]:
+        sites = self._subject.planting.sites
+        by_piece: dict[Piece, list[Mutant]] = defaultdict(list)
+        alone: list[Mutant] = []
+        for mutant in mutants:
+            site = sites.get(mutant.id) if self._compiles else None
+            (by_piece[site.piece] if site and can_carry(site, self._source) else alone).append(mutant)
+        for group in by_piece.values():
+            count = max(
+                math.ceil(len(group) / _MOST_IN_A_BUILD), min(builders, len(group) // _FEWEST_IN_A_BUILD)
+            )
+            yield from (group[first::count] for first in range(count))
+        yield from ([mutant] for mutant in alone)
+
+    def build_batch(self, batch: Batch) -> tuple[dict[Mutant, Entrant], list[Batch]]:
+        """What is ready, and the batches into which a failed build has split."""
+        if len(batch) == 1:
+            return {batch[0]: self.build_alone(batch[0])}, []
+        sites = [self._subject.planting.sites[mutant.id] for mutant in batch]
+        built = self._build_mutated(carrier(self._source, sites))
+        if not built.error_log:
+            return {mutant: replace(built, variant=number) for number, mutant in enumerate(batch, 1)}, []
+        blamed = blamed_variants(built.error_log)
+        rest = [mutant for number, mutant in enumerate(batch, 1) if blamed and number not in blamed]
+        return {}, [*filter(None, [rest]), *([mutant] for mutant in batch if mutant not in rest)]
+
+    def build_alone(self, mutant: Mutant) -> Entrant:
+        source = mutant.planted_in(self._source)
+        if self._compiles and mutant.place in ("host", "device"):
+            return self._build_mutated(source)
+        return Entrant(source, self.original.result().builds)
+
+    def is_equivalent(self, mutant: Mutant) -> bool:
+        """Whether its edit has reached the compiler, and left the machine code as it was."""
+        before, after = self.original.result().builds, self.build_alone(mutant).builds
+        if before.keys() == after.keys():
+            return False
+        on_device = mutant.place == "device"
+        codes = [
+            [_machine_code(built.libraries, on_device) for built in each.values()] for each in (before, after)
+        ]
+        return codes[0] == codes[1] and any(codes[0])
+
+    def _build_mutated(self, source: Source) -> Entrant:
+        """The first ones start beside the original's build, before its route is known."""
+
+        def is_light() -> bool:
+            return all(built.report.route != "full" for built in self.original.result().builds.values())
+
+        known = self.original.result().builds if self.original.done() else {}
+        if not self.original.done() or is_light():
+            built = self._build(source, self._light, known)
+            if not built.error_log or is_light():
+                return built
+        return self._build(source, self._usual, self.original.result().builds)
+
+    def _build(self, source: Source, builder: Builder, known: Prebuilt) -> Entrant:
+        self._tick()
+        with closing(Courtesy(self._tick)) as courtesy:
+            desk = BuildDesk(builder, lambda _: None, courtesy, known)
+            load_without_device(replace(self._case, candidate=source), desk, _LOADING_LIMIT_S)
+        lacking = next((report.log for report in desk.reports if report.status == "unavailable"), "")
+        return Entrant(source, desk.asked, lacking_tool=lacking)
+
+
+def _machine_code(libraries: Sequence[tuple[str, bytes]], on_device: bool) -> list[bytes]:
+    binaries = [content for _, content in libraries[-1:]]
+    if not on_device:
+        return binaries
+    return [
+        code for binary in binaries for kind, code in fatbin.entries(binary) if kind == fatbin.MACHINE_CODE
+    ]

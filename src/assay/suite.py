@@ -1,0 +1,73 @@
+"""Test inputs beyond Assay's own, as plain data: what an audit saves, and an author may write."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from assay.problem import Record
+
+MAX_CASES = 256
+
+StrictProbe = Literal[
+    "signed", "wide", "huge", "tiny", "near-one", "offset", "negative", "far-negative", "sparse", "ties",
+    "edges", "huge-edges", "mixed-scales", "outliers",
+]  # fmt: skip
+FurtherProbe = Literal["uniform", "spread", "rising", "falling", "blank-rows"]
+
+_Length = Annotated[int, Field(strict=True, gt=0, lt=1 << 40)]
+_Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e30, le=1e30)]
+Sizes = dict[str, _Length | tuple[_Length, ...]]
+
+AWKWARD: tuple[Callable[[int], int], ...] = (
+    lambda size: size * 5 // 8 | 1,
+    lambda size: (size + 1) | 1,
+    lambda size: 1,
+)
+"""What the strict rules make of a size, to see whether a kernel relies on it."""
+
+
+def changed(sizes: Mapping[str, int | tuple[int, ...]], change: Callable[[int], int]) -> Sizes:
+    return {
+        name: change(size) if isinstance(size, int) else tuple(map(change, size))
+        for name, size in sizes.items()
+    }
+
+
+class SuiteCase(Record):
+    """A kind of inputs. It holds no seed, so that no answer can be remembered."""
+
+    probe: Literal["stock", StrictProbe, FurtherProbe] = "stock"
+    scale: _Number = 1.0
+    shift: _Number = 0.0
+    rtol: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The least relative tolerance, in place of the probe's."""
+    sizes: Sizes = {}
+    parameters: bool = False
+    """Those that start as constants are moved."""
+    guarded: bool = False
+    calls: Annotated[int, Field(ge=1, le=64)] = 1
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.probe == "stock" and (self.scale, self.shift, self.rtol) != (1, 0, None):
+            raise ValueError("scale, shift and rtol need another probe than stock")
+        return self
+
+    def __str__(self) -> str:
+        parts = [
+            self.probe,
+            *[f"times {self.scale:g}"] * (self.scale != 1),
+            *[f"plus {self.shift:g}"] * (self.shift != 0),
+            *(f"{name}={size}" for name, size in self.sizes.items()),
+            *["moved parameters"] * self.parameters,
+            *["guarded allocations"] * self.guarded,
+        ]
+        return ", ".join(parts)
+
+
+class Suite(Record):
+    model_config = Record.model_config | {"validate_by_name": True, "serialize_by_alias": True}
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    cases: Annotated[tuple[SuiteCase, ...], Field(min_length=1, max_length=MAX_CASES)]
