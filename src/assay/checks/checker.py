@@ -46,9 +46,26 @@ class Finding(Enum):
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """How far from the reference's output a result on certain inputs may be, at the very most."""
+
+    output: str
+    distances: RowValues
+    is_final: bool
+    """Otherwise further nudges may widen it, for a result with few mismatches."""
+
+    def rules_out(self, expected: Outputs, actual: Outputs) -> bool:
+        """If so, `check` would find a mismatch, only much more slowly."""
+        want = expected[self.output]
+        excusable = 0 if self.is_final else _RARE * want.numel()
+        return comparison.count_further_than(self.distances, want, actual[self.output]) > excusable
+
+
+@dataclass(frozen=True)
 class Mismatch:
     output: str
     comparison: Comparison
+    allowance: Allowance | None = None
 
 
 @dataclass
@@ -62,6 +79,15 @@ class _Doubt:
     truth: torch.Tensor
     latest: Comparison
     least_scale: float = 0.0
+    has_one_truth: bool = True
+    is_out_of_nudges: bool = False
+
+    def mismatch(self) -> Mismatch:
+        is_plain_float = self.reference.is_floating_point() and self.reference.element_size() > 1
+        # Twice, since the reference itself lies within the allowance around the truth.
+        distances = [2 * rows for rows in self.latest.most_allowed]
+        allowance = Allowance(self.name, distances, self.is_out_of_nudges)
+        return Mismatch(self.name, self.latest, allowance if is_plain_float and self.has_one_truth else None)
 
     def cleared(self, noise: RowValues | None = None) -> bool:
         self.latest = comparison.summary(self._measure(noise))
@@ -106,17 +132,6 @@ def check(
     return _second_opinion(doubts, probe, tolerances, reruns) if doubts else Finding.RIGHT
 
 
-def is_beyond_doubt(output: str, most_allowed: float, expected: Outputs, actual: Outputs) -> bool:
-    """Whether `check` would find a mismatch, given what it allowed in another on the very same inputs.
-
-    The reference itself lies within the allowance, and no further nudges are tried for so many elements.
-    """
-    want = expected[output]
-    if _is_exact(want) or want.element_size() == 1 or want.is_complex():
-        return False
-    return comparison.count_further_than(2 * most_allowed, want, actual[output]) > _RARE * want.numel()
-
-
 def _second_opinion(
     doubts: list[_Doubt], probe: Probe, tolerances: Tolerances, reruns: Reruns
 ) -> Finding | Mismatch:
@@ -132,7 +147,7 @@ def _second_opinion(
         else:
             outcome = _settle_float(doubt, probe, tolerances, reruns)
         if outcome is None:
-            return Mismatch(doubt.name, doubt.latest)
+            return doubt.mismatch()
         finding = Finding.UNDECIDED if outcome is Finding.UNDECIDED else finding
     return finding
 
@@ -157,7 +172,7 @@ def _settle_float(doubt: _Doubt, probe: Probe, tolerances: Tolerances, reruns: R
         if (run := reruns.nudged(tolerances.nudge, attempt))
     ]
     if nudged and _truth_is_another_function(doubt, own_error, nudged[0]):
-        doubt.truth = doubt.reference
+        doubt.truth, doubt.has_one_truth = doubt.reference, False
         own_error = doubt.errors_of(doubt.reference)
     sensitivity = [torch.zeros_like(rows) for rows in own_error]
     while nudged:
@@ -188,19 +203,18 @@ def _truth_is_another_function(doubt: _Doubt, own_error: RowValues, nudged: torc
 
 
 def _cleared_by_more_nudges(doubt: _Doubt, noise: RowValues, tolerances: Tolerances, reruns: Reruns) -> bool:
+    if doubt.latest.mismatched > _RARE * doubt.latest.elements or doubt.latest.non_finite:
+        return False
+    # Only jumps count: the smooth response to a larger nudge must not loosen the rule.
+    least_jumps = [doubt.tolerance.noise_limit * scale for scale in comparison.row_scales(doubt.truth)]
     for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS, _NUDGED_RUNS):
-        if doubt.latest.mismatched > _RARE * doubt.latest.elements or doubt.latest.non_finite:
-            return False
         if (run := reruns.nudged(factor * tolerances.nudge, attempt)) is None:
             return False
-        # Only jumps count: the smooth response to a larger nudge must not loosen the rule.
-        scales = comparison.row_scales(doubt.truth)
-        errors = zip(doubt.errors_of(run[doubt.name]), scales, strict=True)
-        noise = row_maximum(
-            noise, [error * (error > doubt.tolerance.noise_limit * scale) for error, scale in errors]
-        )
-        if doubt.cleared(noise):
+        errors = zip(doubt.errors_of(run[doubt.name]), least_jumps, strict=True)
+        before, noise = noise, row_maximum(noise, [error * (error > least) for error, least in errors])
+        if not torch.equal(torch.cat(before), torch.cat(noise)) and doubt.cleared(noise):
             return True
+    doubt.is_out_of_nudges = True
     return False
 
 

@@ -35,8 +35,7 @@ class Comparison:
     actual: float = 0.0
     allowed: float = 0.0
     zeros_would_pass: bool = True
-    most_allowed: float = 0.0
-    """At any element."""
+    most_allowed: RowValues = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,11 +72,15 @@ def all_close(reference: torch.Tensor, actual: torch.Tensor, tolerance: float) -
     )
 
 
-def count_further_than(distance: float, expected: torch.Tensor, actual: torch.Tensor) -> int:
+def count_further_than(distances: RowValues, expected: torch.Tensor, actual: torch.Tensor) -> int:
     """Among the elements that should be finite."""
     wide = torch.promote_types(expected.dtype, torch.float32)
-    pairs = ((want.to(wide), got) for want, got in _paired(expected, actual))
-    return int(sum((want.isfinite() & ~((want - got).abs_() <= distance)).sum() for want, got in pairs))
+    counts = []
+    for piece, distance in zip(_exact_pieces(expected), distances, strict=True):
+        want = piece.rows(expected).to(wide)
+        near = (want - piece.rows(actual)).abs_() <= distance.to(wide)[:, None]
+        counts.append(torch.count_nonzero(want.isfinite() > near))
+    return int(sum(counts))
 
 
 def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> Comparison:
@@ -87,10 +90,8 @@ def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> 
 def summary(parts: Iterable[Measured]) -> Comparison:
     result = Comparison(elements=0)
     for part in parts:
-        zeros_pass, all_right, most_allowed = torch.stack(
-            [(part.want.abs() <= part.allowed).all(), part.right.all(), part.allowed.max()]
-        ).tolist()
-        result.most_allowed = max(result.most_allowed, most_allowed)
+        zeros_pass, all_right = torch.stack([(part.want.abs() <= part.allowed).all(), part.right.all()]).tolist()
+        result.most_allowed.append(part.allowed.amax(1))
         result.elements += part.right.numel()
         result.zeros_would_pass &= bool(zeros_pass)
         if not all_right:

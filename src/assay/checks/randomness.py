@@ -23,6 +23,8 @@ def seed_torch(seed: int) -> None:
     if torch.cuda.is_initialized():  # ten times quicker than manual_seed, which visits every back end
         torch.default_generator.manual_seed(seed)
         torch.cuda.default_generators[0].manual_seed(seed)
+    elif torch.version.cuda is None:
+        torch.default_generator.manual_seed(seed)
     else:
         torch.manual_seed(seed)
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
-from assay.checks import checker
-from assay.checks.checker import Mismatch, Outputs, Reruns
+from assay.checks.checker import Allowance, Mismatch, Outputs, Reruns
 from assay.checks.draws import Draw
 from assay.checks.probes import Probe
 from assay.judging.court import Court
@@ -43,7 +42,7 @@ class Memory:
     def __init__(self, court: Court, shelf_bytes: int) -> None:
         self.answers = _Shelf[Played](shelf_bytes)
         self.reruns = _Shelf[Outputs | None](shelf_bytes)
-        self.allowances: dict[Draw, tuple[str, float]] = {}
+        self.allowances: dict[Draw, Allowance] = {}
         self.recipes: dict[Side, Recipe] = {}
         """Of the instances that are not the first."""
         self.explain = True
@@ -83,7 +82,9 @@ class RememberingExaminer(Examiner):
     def mismatch(self, found: Mismatch, shape: Sequence[int], probe: Probe) -> WorkerFault:
         if not self._is_brief:
             return super().mismatch(found, shape, probe)
-        self._memory.allowances[self._draws[0]] = found.output, found.comparison.most_allowed
+        known = self._memory.allowances.get(self._draws[0])
+        if found.allowance and not (known and known.is_final):
+            self._memory.allowances[self._draws[0]] = found.allowance
         return WorkerFault("candidate", Status.WRONG_ANSWER, "")
 
     @property
@@ -93,7 +94,7 @@ class RememberingExaminer(Examiner):
 
     def _compare(self, expected: Outputs, actual: Outputs, call: int) -> bool:
         known = self._memory.allowances.get(self._draws[call])
-        if known and self._is_brief and checker.is_beyond_doubt(*known, expected, actual):
+        if known and self._is_brief and known.rules_out(expected, actual):
             raise WorkerFault("candidate", Status.WRONG_ANSWER, "")
         return super()._compare(expected, actual, call)
 

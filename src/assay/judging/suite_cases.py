@@ -49,7 +49,7 @@ def call(examiner: Examiner, case: SuiteCase, probe: Probe) -> None:
 @contextmanager
 def sparing_the_problem(court: Court, workload: Workload, name: str, case: SuiteCase) -> Iterator[None]:
     """The problem need not work at sizes that are not its own."""
-    if unknown := case.sizes.keys() - court.program.sizes(workload).keys():
+    if case.sizes and (unknown := case.sizes.keys() - court.program.sizes(workload).keys()):
         known = ", ".join(court.program.sizes(workload)) or "none"
         raise ProblemError(f"The suite sets {min(unknown)}, and the sizes that can vary here are: {known}.")
     if name in court.job.lessons.fatal_probes:

@@ -154,7 +154,7 @@ def _arithmetic(scope: Scope, node: Node) -> Changes:
         yield scope.change("operator", "tie", node, _operator(scope, node, _OFF_BY_ONE[operator]))
     for kept, lost in ((left, right), (right, left)) if operator in "+*" else ((left, right),):
         is_scalar = scope.root_name(lost) not in scope.pointers
-        if operator in "+-*/" and scope.root_name(lost) in scope.parameters[not is_scalar :]:
+        if operator in "+-*/" and scope.origin(lost) in scope.parameters[not is_scalar :]:
             yield scope.change("ignored", "parameter ignored", node, scope.of(kept))
 
 
@@ -169,7 +169,7 @@ def _accumulation(scope: Scope, node: Node) -> Changes:
         return
     total, operator, term = scope.of(parts[0]), parts[1], scope.of(parts[2])
     yield scope.change("operator", "operator", node, _operator(scope, node, "="))
-    if parts[0].type == "identifier" and scope.root_name(parts[2]) in scope.parameters[1:]:
+    if parts[0].type == "identifier" and scope.origin(parts[2]) in scope.parameters[1:]:
         yield scope.change("ignored", "parameter ignored", node, "(void)0")
     if operator == "+=" and "++" not in total:
         exact = f"{total} + ({term})"

@@ -28,6 +28,8 @@ class Scope:
         self.types: dict[str, str] = {}
         self.pointers: set[str] = set()
         self.parameters: list[str] = []
+        self._tensors: dict[str, str] = {}
+        """For each local pointer, the tensor that it points into."""
         for node in walk(function.node):
             if node.type in ("declaration", "parameter_declaration", "optional_parameter_declaration"):
                 self._declare(node)
@@ -84,6 +86,11 @@ class Scope:
             node = bare(node.named_children[0])
         return self.of(node) if node.type == "identifier" else ""
 
+    def origin(self, node: Node) -> str:
+        """As `root_name`, but the tensor's name for a pointer to its data."""
+        name = self.root_name(node)
+        return self._tensors.get(name, name)
+
     def other_size(self, name: str) -> str:
         """The next whole number among the parameters, with which this one could be confused."""
         sizes = [
@@ -102,6 +109,8 @@ class Scope:
             self.types[name] = "float" if kind == "auto" and value and self.is_data(value) else kind
             if re.search(r"[*\[]", self.of(declarator).partition("=")[0]):
                 self.pointers.add(name)
+            if tensor := re.match(r"(\w+)\.\w*data_ptr", self.of(value)):
+                self._tensors[name] = tensor[1]
             if node.type != "declaration" and node.end_byte <= self.function.body.start_byte:
                 self.parameters.append(name)
 
