@@ -1,10 +1,11 @@
-"""The baseline for first_verdict.py and throughput.py: a verdict the usual way, in this process.
+"""The baseline for first_verdict.py, throughput.py and audit.py: a verdict the usual way, in this process.
 
 Stock load_inline, inputs drawn on the CPU, 5 checks and 100 timings of each side.
 """
 
 import statistics
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -37,7 +38,7 @@ def mean_milliseconds(model: torch.nn.Module, inputs: list) -> float:
 
 
 @torch.no_grad()
-def main(problem: Path, solution: Path) -> None:
+def main(problem: Path, solution: Path, *, timed: bool = True) -> None:
     namespace: dict = {}
     exec(problem.read_text(), namespace)
     reference = construct(namespace, "Model")
@@ -47,11 +48,16 @@ def main(problem: Path, solution: Path) -> None:
     for seed in range(5):
         inputs = draw(namespace, seed)
         right &= torch.allclose(reference(*inputs), candidate(*inputs), rtol=1e-4, atol=1e-4)
-    print(right, mean_milliseconds(reference, inputs) / mean_milliseconds(candidate, inputs))
+        if not (right or timed):
+            break
+    print(right, timed and mean_milliseconds(reference, inputs) / mean_milliseconds(candidate, inputs))
 
 
 if __name__ == "__main__":
     if sys.argv[3:] == ["--build-only"]:
         exec(Path(sys.argv[2]).read_text(), {})
+    elif sys.argv[3:] == ["--checks-only"]:
+        with suppress(RuntimeError):  # a mutant may fail to build, or crash
+            main(Path(sys.argv[1]), Path(sys.argv[2]), timed=False)
     else:
         main(Path(sys.argv[1]), Path(sys.argv[2]))

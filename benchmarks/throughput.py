@@ -12,20 +12,15 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
 
 import argparse
 import json
-import os
 import shutil
 import statistics
-import subprocess
-import sys
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from leaderboard_files import sample_pairs
+from steps import CORES, HERE, fresh_cache, python, take_steps
 
-HERE = Path(__file__).resolve().parent
-CORES = len(os.sched_getaffinity(0))
 REPEATS = 50
 REFERENCE = """
 import torch
@@ -39,34 +34,16 @@ def get_init_inputs():
 """
 
 
-def python(*arguments: object, **environment: str) -> float:
-    """The seconds that it took."""
-    start = time.monotonic()
-    command = [sys.executable, *map(str, arguments)]
-    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
-    if finished.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{finished.stderr[-2000:]}")
-    return time.monotonic() - start
-
-
 def run(step: str, jobs: Path | list, options: argparse.Namespace, *flags: object) -> tuple[dict, list[dict]]:
-    """With the bridge built, and no candidate in the cache."""
     folder = options.folder / step
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    prepared = options.folder / "prepared"
-    if not prepared.exists():
-        python("-m", "assay", "doctor", "--prepare", ASSAY_CACHE_DIR=str(folder / "cache"))
-        (folder / "cache").rename(prepared)
-    shutil.copytree(prepared, folder / "cache", copy_function=os.link)
+    cache = fresh_cache(folder, options.folder / "prepared")
     if isinstance(jobs, list):
         lines = (json.dumps({"problem": str(problem), "candidate": str(path)}) for problem, path in jobs)
         (folder / "jobs.jsonl").write_text("\n".join(lines))
         jobs = folder / "jobs.jsonl"
     flags = ("--target", "cuda", *flags, *(("--workers", options.workers) if options.workers else ()))
-    seconds = python(
-        "-m", "assay", "run", jobs, "--out", folder, *flags, ASSAY_CACHE_DIR=str(folder / "cache")
-    )
+    seconds = python("-m", "assay", "run", jobs, "--out", folder, *flags, ASSAY_CACHE_DIR=str(cache))
     verdicts = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
     stages = Counter()
     for verdict in verdicts:
@@ -157,19 +134,7 @@ def main() -> None:
     parser.add_argument("--baseline-verdicts", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="of the random sample")
     parser.add_argument("--workers", type=int)
-    options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    file = options.folder / "figures.json"
-    figures = json.loads(file.read_text()) if file.exists() else {}
-    for name in options.steps:
-        if name not in figures:
-            figures[name] = STEPS[name](options)
-            file.write_text(json.dumps(figures, indent=1))
-        print(
-            f"{name}, on {CORES} cores",
-            *(f"  {key}: {json.dumps(value)}" for key, value in figures[name].items()),
-            sep="\n",
-        )
+    figures = take_steps(STEPS, parser.parse_args())
     if {"leaderboard", "baseline"} <= figures.keys():
         print(f"{figures['leaderboard']['a minute'] / figures['baseline']['a minute']:.1f}x the baseline")
 

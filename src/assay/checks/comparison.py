@@ -90,7 +90,9 @@ def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> 
 def summary(parts: Iterable[Measured]) -> Comparison:
     result = Comparison(elements=0)
     for part in parts:
-        zeros_pass, all_right = torch.stack([(part.want.abs() <= part.allowed).all(), part.right.all()]).tolist()
+        zeros_pass, all_right = torch.stack(
+            [(part.want.abs() <= part.allowed).all(), part.right.all()]
+        ).tolist()
         result.most_allowed.append(part.allowed.amax(1))
         result.elements += part.right.numel()
         result.zeros_would_pass &= bool(zeros_pass)

@@ -30,7 +30,7 @@ def can_carry(site: Site, source: Source) -> bool:
     everything = "\n".join(files_of(source).values())
     return all(
         _uses(name, _without_comments(piece, functions)) == 0
-        and _uses(name, everything) == _uses(name, piece.text)
+        and _calls(name, everything) == _calls(name, piece.text)
         for name in {each.name for each in copied}
     )
 
@@ -96,6 +96,11 @@ def _marked(text: str, variant: int) -> str:
 
 def _uses(name: str, text: str) -> int:
     return len(re.findall(rf"\b{re.escape(name)}\b", text))
+
+
+def _calls(name: str, text: str) -> int:
+    """Declarations too, but not a Python variable or a module of that name."""
+    return len(re.findall(rf"(?<![.\w]){re.escape(name)}\s*[(<]|&\s*{re.escape(name)}\b", text))
 
 
 def _without_comments(piece: Piece, functions: Sequence[Function]) -> str:

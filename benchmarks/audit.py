@@ -1,0 +1,141 @@
+"""What `assay audit` finds in public CUDA solutions, and how fast. Needs a GPU.
+
+    python benchmarks/audit.py ASSETS FOLDER [--steps STEP ...]
+
+Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
+
+  scores    one audit of a random sample of solutions, each to another problem
+  hundred   100 mutants of one solution, from a cold command
+  baseline  some of those mutants, each with a stock build and a fresh process, on all cores at once
+"""
+
+import argparse
+import json
+import random
+import shutil
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+from leaderboard_files import sample_pairs
+from steps import CORES, HERE, fresh_cache, python, take_steps
+
+from assay.judging.settings import Settings
+from assay.mutation.subjects import Files, Subject, Terms, read_subject
+
+MOST_TENSOR_BYTES = 160 << 20
+LEAST_MUTANTS = 50
+
+
+def tensor_bytes(problem: Path) -> int:
+    names: dict = {}
+    with torch.device("meta"):
+        exec(problem.read_text(), names)
+        inputs = names["get_inputs"]()
+        output = names["Model"](*names["get_init_inputs"]())(*inputs)
+    return sum(each.nbytes for each in (*inputs, output) if isinstance(each, torch.Tensor))
+
+
+def subjects(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[Subject]:
+    """Chosen by size alone, whatever their scores. Level 3 has whole networks."""
+    taken = set()
+    for problem, solution in sample_pairs(options.assets, None, options.seed):
+        if not problem.stem.startswith(("l1_", "l2_")):
+            continue
+        subject = read_subject(Files(problem, solution), Terms(Settings(), "audit", limit, False))
+        enough = len(subject.mutants) >= least_mutants
+        if enough and problem not in taken and tensor_bytes(problem) <= MOST_TENSOR_BYTES:
+            taken.add(problem)
+            yield subject
+
+
+def audit(step: str, options: argparse.Namespace, *arguments: object) -> tuple[dict, dict]:
+    folder = options.folder / step
+    shutil.rmtree(folder, ignore_errors=True)
+    cache = fresh_cache(folder, options.folder / "prepared")
+    seconds = python(
+        "-m", "assay", "audit", *arguments, "--out", folder, "--target", "cuda", ASSAY_CACHE_DIR=str(cache)
+    )
+    summary = json.loads((folder / "summary.json").read_text())
+    return {"seconds": round(seconds, 1), "mutants": summary["fates"]}, summary
+
+
+def scores(options: argparse.Namespace) -> dict:
+    jobs = options.folder / "jobs.jsonl"
+    sample = zip(range(options.count), subjects(options, LEAST_MUTANTS, options.limit), strict=False)
+    lines = (
+        {"problem": str(each.files.problem), "candidate": str(each.files.candidate)} for _, each in sample
+    )
+    jobs.write_text("\n".join(map(json.dumps, lines)))
+    figures, summary = audit("scores", options, jobs, "--limit", options.limit)
+    problems = summary["problems"]
+    missed = Counter(
+        f"{row['category']}, {row['fate']}"
+        for problem in problems
+        for row in problem["mutants"]
+        if "strict" in problem["suites"] and "killed" in row["fate"] and "strict" not in row["killed_by"]
+    )
+    return figures | {
+        "problems": Counter(problem["standing"] for problem in problems),
+        "suites that refuse the solution": Counter(name for each in problems for name in each["refused_by"]),
+        **summary["suites"],
+        "missed by strict": missed,
+        "cases added": [len(each["strengthened"]["cases"]) for each in problems if each["strengthened"]],
+        "held out": [summary["held_out_before"], summary["held_out"]],
+    }
+
+
+def hundred(options: argparse.Namespace) -> dict:
+    files = next(subjects(options, 100, 100)).files
+    figures, _ = audit("hundred", options, files.problem, files.candidate, "--limit", 100)
+    return {"problem": files.problem.stem, **figures}
+
+
+def baseline(options: argparse.Namespace) -> dict:
+    """Only the original tests run, and nothing is timed."""
+    subject, folder = next(subjects(options, 100, 100)), options.folder / "baseline"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+
+    def try_out(mutant) -> float:
+        file = folder / f"{mutant.id}.py"
+        file.write_text(mutant.planted_in(subject.job.candidate).text)
+        arguments = HERE / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
+        return python(*arguments, TORCH_EXTENSIONS_DIR=str(folder / mutant.id))
+
+    # Not the wall time: in a long batch, no core would wait for the slowest.
+    with ThreadPoolExecutor(CORES) as pool:
+        each_s = statistics.fmean(pool.map(try_out, random.Random(0).sample(subject.mutants, CORES)))
+    return {
+        "mutants": CORES,
+        "seconds each": round(each_s, 1),
+        "seconds for 100": round(100 * each_s / CORES),
+    }
+
+
+STEPS = {step.__name__: step for step in (scores, hundred, baseline)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    for name, meaning in (
+        ("assets", "docs/assets of ScalingIntelligence/KernelBenchLeaderboard"),
+        ("folder", "for the audits and the figures"),
+    ):
+        parser.add_argument(name, type=lambda text: Path(text).resolve(), help=meaning)
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--count", type=int, default=20, help="of problems")
+    parser.add_argument("--limit", type=int, default=60, help="of mutants for each")
+    parser.add_argument("--seed", type=int, default=0, help="of the random sample")
+    figures = take_steps(STEPS, parser.parse_args())
+    if {"hundred", "baseline"} <= figures.keys():
+        print(f"{figures['baseline']['seconds for 100'] / figures['hundred']['seconds']:.1f}x the baseline")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""What benchmarks of whole commands share: timed processes, a cold cache, and steps that are kept."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CORES = len(os.sched_getaffinity(0))
+
+
+def python(*arguments: object, **environment: str) -> float:
+    """The seconds that it took."""
+    start = time.monotonic()
+    command = [sys.executable, *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if finished.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{finished.stderr[-2000:]}")
+    return time.monotonic() - start
+
+
+def fresh_cache(folder: Path, prepared: Path) -> Path:
+    """With the bridge built, and no candidate."""
+    cache = folder / "cache"
+    folder.mkdir()
+    if not prepared.exists():
+        python("-m", "assay", "doctor", "--prepare", ASSAY_CACHE_DIR=str(cache))
+        cache.rename(prepared)
+    shutil.copytree(prepared, cache, copy_function=os.link)
+    return cache
+
+
+def take_steps(
+    steps: Mapping[str, Callable[[argparse.Namespace], dict]], options: argparse.Namespace
+) -> dict:
+    options.folder.mkdir(parents=True, exist_ok=True)
+    file = options.folder / "figures.json"
+    figures = json.loads(file.read_text()) if file.exists() else {}
+    for name in options.steps:
+        if name not in figures:
+            figures[name] = steps[name](options)
+            file.write_text(json.dumps(figures, indent=1))
+        lines = (f"  {key}: {json.dumps(value)}" for key, value in figures[name].items())
+        print(f"{name}, on {CORES} cores", *lines, sep="\n", flush=True)
+    return figures
