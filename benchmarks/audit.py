@@ -12,6 +12,7 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
 import argparse
 import json
 import random
+import resource
 import shutil
 import statistics
 from collections import Counter
@@ -22,21 +23,31 @@ from pathlib import Path
 import torch
 from leaderboard_files import sample_pairs
 from steps import CORES, HERE, fresh_cache, python, take_steps
+from torch.overrides import TorchFunctionMode
 
 from assay.judging.settings import Settings
 from assay.mutation.subjects import Files, Subject, Terms, read_subject
 
-MOST_TENSOR_BYTES = 160 << 20
+MOST_TENSOR_BYTES = 16 << 20
 LEAST_MUTANTS = 50
 
 
+class LargestTensor(TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.size = max(self.size, result.nbytes if isinstance(result, torch.Tensor) else 0)
+        return result
+
+
 def tensor_bytes(problem: Path) -> int:
+    """Of the largest input, parameter or result of an operator."""
     names: dict = {}
-    with torch.device("meta"):
+    with torch.device("meta"), LargestTensor() as largest:
         exec(problem.read_text(), names)
-        inputs = names["get_inputs"]()
-        output = names["Model"](*names["get_init_inputs"]())(*inputs)
-    return sum(each.nbytes for each in (*inputs, output) if isinstance(each, torch.Tensor))
+        names["Model"](*names["get_init_inputs"]())(*names["get_inputs"]())
+    return largest.size
 
 
 def subjects(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[Subject]:
@@ -72,17 +83,14 @@ def scores(options: argparse.Namespace) -> dict:
     jobs.write_text("\n".join(map(json.dumps, lines)))
     figures, summary = audit("scores", options, jobs, "--limit", options.limit)
     problems = summary["problems"]
-    missed = Counter(
-        f"{row['category']}, {row['fate']}"
-        for problem in problems
-        for row in problem["mutants"]
-        if "strict" in problem["suites"] and "killed" in row["fate"] and "strict" not in row["killed_by"]
-    )
+    rows = [row for each in problems if "strict" in each["suites"] for row in each["mutants"]]
+    missed = [row for row in rows if "killed" in row["fate"] and "strict" not in row["killed_by"]]
     return figures | {
         "problems": Counter(problem["standing"] for problem in problems),
         "suites that refuse the solution": Counter(name for each in problems for name in each["refused_by"]),
         **summary["suites"],
-        "missed by strict": missed,
+        "missed by strict": Counter(f"{row['category']}, {row['fate']}" for row in missed),
+        "of which a verdict warns": sum("other-sizes" in row["killed_by"] for row in missed),
         "cases added": [len(each["strengthened"]["cases"]) for each in problems if each["strengthened"]],
         "held out": [summary["held_out_before"], summary["held_out"]],
     }
@@ -106,14 +114,23 @@ def baseline(options: argparse.Namespace) -> dict:
         arguments = HERE / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
         return python(*arguments, TORCH_EXTENSIONS_DIR=str(folder / mutant.id))
 
-    # Not the wall time: in a long batch, no core would wait for the slowest.
-    with ThreadPoolExecutor(CORES) as pool:
-        each_s = statistics.fmean(pool.map(try_out, random.Random(0).sample(subject.mutants, CORES)))
+    # Processor time, as if no core ever idled. Each build runs two compilers.
+    sample, before_s = random.Random(0).sample(subject.mutants, max(1, CORES // 2)), children_seconds()
+    with ThreadPoolExecutor(len(sample)) as pool:
+        wall_s = statistics.fmean(pool.map(try_out, sample))
+    each_s = (children_seconds() - before_s) / len(sample)
     return {
-        "mutants": CORES,
-        "seconds each": round(each_s, 1),
+        "mutants": len(sample),
+        "built": len(list(folder.glob("*/*/*.so"))),
+        "seconds each": round(wall_s, 1),
+        "processor seconds each": round(each_s, 1),
         "seconds for 100": round(100 * each_s / CORES),
     }
+
+
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 STEPS = {step.__name__: step for step in (scores, hundred, baseline)}

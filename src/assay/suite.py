@@ -34,6 +34,19 @@ def changed(sizes: Mapping[str, int | tuple[int, ...]], change: Callable[[int], 
     }
 
 
+def unequal(sizes: Sizes) -> Sizes:
+    """Equal sizes would hide a kernel's confusion of one with another."""
+    taken: set[int] = set()
+
+    def free(size: int) -> int:
+        while size > 1 and size in taken:
+            size += 2
+        taken.add(size)
+        return size
+
+    return changed(sizes, free)
+
+
 class SuiteCase(Record):
     """A kind of inputs. It holds no seed, so that no answer can be remembered."""
 

@@ -135,6 +135,14 @@ def test_a_failure_only_at_other_sizes_is_a_warning(bench):
     assert "fails-at-other-sizes" in warnings(verdict)
 
 
+def test_equal_sizes_are_moved_apart_unless_they_are_tied(cpu):
+    square = problem("x.relu()", top="rows = 257")
+    confused = candidate("x.relu().view(len(x), len(x))")
+    assert "fails-at-other-sizes" in warnings(cpu.judge(square, confused))
+    tied = problem("x + x.T", top="rows = 257")
+    assert "fails-at-other-sizes" in warnings(cpu.judge(tied, candidate("(x + x.T).view(257, 257)")))
+
+
 def test_own_kernels_can_be_required(cpu):
     verdict = cpu.judge(MATMUL, ITSELF, constants={"n": 700}, require_own_kernels=0.9)
     assert "aten::matmul" in {

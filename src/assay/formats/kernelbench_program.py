@@ -28,6 +28,7 @@ class KernelBenchProgram(Program):
         self.cast = DTYPES[problem.precision]
         self._stage = Stage.for_problem({}, port_to_cpu=venue.on_cpu)
         self._module = self._run_problem({})
+        self._sizes: dict[str, dict[str, Size]] = {}
         self._variants = {str({}): self._module}
         if missing := [name for name in _PROBLEM_NAMES if not hasattr(self._module, name)]:
             raise ProblemError(f"{problem.source.name} does not define {' or '.join(missing)}.")
@@ -43,6 +44,11 @@ class KernelBenchProgram(Program):
         return arguments
 
     def sizes(self, workload: Workload) -> dict[str, Size]:
+        if (key := str(dict(workload.constants))) not in self._sizes:
+            self._sizes[key] = self._find_sizes(workload)
+        return dict(self._sizes[key])
+
+    def _find_sizes(self, workload: Workload) -> dict[str, Size]:
         module = self._variant(workload.constants)
         tree = ast.parse(self.problem.source.text)
         in_model = _global_reads(module)

@@ -148,8 +148,9 @@ class Court:
         """Waits for the worker's first instance of the model, if need be."""
         return self._instances.get(side) or side.await_instance()
 
-    def make_room(self, tensor_bytes: int) -> None:
-        self.manners.make_room(_MEMORY_PER_TENSOR_BYTE * tensor_bytes / self.target.memory_bytes()[1])
+    def make_room(self, tensor_bytes: int, other_bytes: int = 0) -> None:
+        needed = _MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes
+        self.manners.make_room(needed / self.target.memory_bytes()[1])
 
     def await_candidate(self) -> None:
         if not self.findings.candidate_has_run:

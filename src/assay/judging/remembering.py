@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
+import torch
+
 from assay.checks.checker import Allowance, Mismatch, Outputs, Reruns
 from assay.checks.draws import Draw
-from assay.checks.probes import Probe
+from assay.checks.probes import STOCK, Probe
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
@@ -43,6 +45,7 @@ class Memory:
         self.answers = _Shelf[Played](shelf_bytes)
         self.reruns = _Shelf[Outputs | None](shelf_bytes)
         self.allowances: dict[Draw, Allowance] = {}
+        self.unfairness: dict[Draw, str] = {}
         self.recipes: dict[Side, Recipe] = {}
         """Of the instances that are not the first."""
         self.explain = True
@@ -78,6 +81,22 @@ class RememberingExaminer(Examiner):
 
         self.deal([draw])
         return self._memory.answers.get(draw, ask, lambda played: played.outputs[0])
+
+    def working_bytes(self) -> int:
+        """What a call of the reference takes of a GPU's memory while it runs. On a CPU it is nothing."""
+        if self.court.target.device.type == "cpu":
+            return 0
+        self.deal([self.next_draw(STOCK)])
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        super()._reruns(0).nudged(0.0, 0)
+        return torch.cuda.max_memory_allocated() - before
+
+    def unfairness(self, probe: Probe, expected: Outputs) -> str:
+        draw, known = self._draws[0], self._memory.unfairness
+        if draw not in known:
+            known[draw] = super().unfairness(probe, expected)
+        return known[draw]
 
     def mismatch(self, found: Mismatch, shape: Sequence[int], probe: Probe) -> WorkerFault:
         if not self._is_brief:

@@ -9,7 +9,7 @@ from assay.formats.program import Size
 from assay.judging.examiner import Examiner
 from assay.judging.faults import WorkerFault
 from assay.problem import Workload
-from assay.suite import AWKWARD, changed
+from assay.suite import AWKWARD, changed, unequal
 from assay.verdict import Status
 
 _EXTRA_SECONDS = 3.0
@@ -28,7 +28,8 @@ def try_other_sizes(examiner: Examiner) -> None:
     awkward = {name: size for name, size in changed(sizes, AWKWARD[0]).items() if size != sizes[name]}
     examiner.table.release()
     _limit_time(examiner)
-    for changes in (awkward, dict(list(awkward.items())[:1])) if awkward else ():
+    attempts = unequal(awkward), awkward, dict(list(awkward.items())[:1])  # some sizes may be tied
+    for changes in {str(each): each for each in attempts if each}.values():
         try:
             fault = _fault_at(examiner, changes, SIGNED if examiner.table.source.can_probe else STOCK)
         except _NoFairTest:

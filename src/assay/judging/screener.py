@@ -104,7 +104,9 @@ class Screener(Attempt):
         elif outcome.needs_slots:
             lessons = lessons.model_copy(update={"slots": outcome.needs_slots})
         elif outcome.crowded or outcome.suspect == "out_of_memory":
-            lessons = lessons.model_copy(update={"slots": SLOTS})
+            # By degrees, since to be alone it must wait for the other seats' whole problems.
+            slots = min(SLOTS, max(2 * lessons.slots, SLOTS // 4))
+            lessons = lessons.model_copy(update={"slots": slots})
         if lessons == self._case.lessons:
             self._failures += 1
             if self._failures == _MOST_FAILURES or not outcome.suspect:

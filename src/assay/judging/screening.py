@@ -21,6 +21,8 @@ from assay.verdict import Status
 
 _MOST_SHELF_BYTES = 1 << 30
 _SHELF_SHARE = 64
+_SHELVES = 3  # answers, reruns and inputs
+_WORKING_COPIES = 5  # both workers, and the referee in float32 and float64
 
 
 def screen(court: Court) -> None:
@@ -53,6 +55,7 @@ class _Screening:
         self._examiners: dict[tuple[str, ...], RememberingExaminer] = {}
         self._health: dict[str, health.Health] = {}
         self._probes: dict[str, Probe] = {}
+        self._working_bytes = 0
 
     def open(self) -> Screened:
         court = self._court
@@ -63,7 +66,9 @@ class _Screening:
                 if examiner.has_state:
                     raise ProblemError("The reference depends on earlier calls, so no answer can be reused.")
                 tensor_bytes = examiner.table.input_bytes + sum(each.span_bytes for each in found.outputs)
-                court.make_room(tensor_bytes + self._shelf_bytes // 2)  # which asks for a multiple of it
+                self._working_bytes = max(self._working_bytes, examiner.working_bytes())
+                kept_bytes = _SHELVES * self._shelf_bytes + _WORKING_COPIES * self._working_bytes
+                court.make_room(tensor_bytes, kept_bytes)
         if all(found.is_constant for found in self._health.values()):
             raise ProblemError(health.CONSTANT)
         torch.set_num_threads(1)  # the other seats have the other cores
@@ -114,6 +119,7 @@ class _Screening:
                 except WorkerFault as fault:
                     if fault.role != "candidate":
                         raise
+                    self._doubt_if_starved(fault)
                     tally.failures[name] = Failure(status=fault.status, reason=str(fault))
                     if fault.fatal:
                         tally.fatal_case = name
@@ -121,6 +127,12 @@ class _Screening:
                 if workload is workloads[-1]:
                     tally.finished.append(name)
         return tally
+
+    def _doubt_if_starved(self, fault: WorkerFault) -> None:
+        """Unless there was plenty of room, the other seats may be to blame."""
+        plenty = 2 * self._working_bytes + self._shelf_bytes
+        if fault.status is Status.OUT_OF_MEMORY and self._court.target.memory_bytes()[0] < plenty:
+            self._court.doubt_company()
 
     def _run_case(self, showing: Showing, workload: Workload, name: str, case: SuiteCase) -> None:
         court, label = self._court, case.model_dump_json(exclude={"calls", "guarded"})

@@ -128,7 +128,7 @@ def _inquire(
     ):
         light = Builder(cache_dir, cuda_arch=architecture, only="light")
         means = Means(findings, benches, builders, max(1, builder_count // max(len(subjects), 1)), light)
-        results, running = [], []
+        results, inquiries = [], []
         for subject in subjects:
             if obstacle := obstacle_to(subject.job, devices, first):
                 results.append(Results(subject, "unjudgeable", obstacle.reason))
@@ -136,9 +136,9 @@ def _inquire(
             case = case_of(
                 subject.job.model_copy(update={"extent": "screening"}), devices, Seat(first, cache_dir)
             )
-            inquiry = Inquiry(subject, case, means)
-            results.append(inquiry.results)
-            running.append(threads.submit(inquiry.run))
+            inquiries.append(Inquiry(subject, case, means))
+            results.append(inquiries[-1].results)
+        running = [threads.submit(inquiry.run) for inquiry in inquiries]
         while True:
             done, unfinished = wait(running, _PROGRESS_EVERY_S, FIRST_EXCEPTION)
             for future in done:

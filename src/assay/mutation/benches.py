@@ -19,7 +19,7 @@ from assay.mutation.workshop import Entrant, Workshop
 from assay.targets.gpus import Gpu
 
 _TRIALS_WORTH_A_SEAT = 12
-_IDLE_S = 10.0  # then it gives its share of the device's memory back, for which another may be waiting
+_IDLE_S = 0.5  # then it gives its share of the device's memory to a seat that waits for some
 
 Value = TypeVar("Value")
 
@@ -58,6 +58,7 @@ class Benches:
     def __init__(self, devices: Sequence[Gpu | None], cache_dir: Path) -> None:
         self._changed = threading.Condition()
         self._dockets: list[Docket] = []
+        self._coming: set[Docket] = set()
         self._closed = False
         self._threads = [
             threading.Thread(target=self._sit, args=(gpu, cache_dir), name="assay", daemon=True)
@@ -66,9 +67,15 @@ class Benches:
         for thread in self._threads:
             thread.start()
 
+    def announce(self, docket: Docket) -> None:
+        """Until it has opened, no other gets a second seat, which would ask the reference all again."""
+        with self._changed:
+            self._coming.add(docket)
+
     def open(self, docket: Docket) -> None:
         with self._changed:
             self.tick()
+            self._coming.discard(docket)
             self._dockets.append(docket)
             self._changed.notify_all()
 
@@ -82,6 +89,7 @@ class Benches:
 
     def dismiss(self, docket: Docket) -> None:
         with self._changed:
+            self._coming.discard(docket)
             if docket in self._dockets:
                 self._dockets.remove(docket)
             while docket.queue:
@@ -107,12 +115,14 @@ class Benches:
         with suppress(CalledOff), closing(seat), closing(Courtesy(self.tick)) as courtesy:
             while True:
                 docket = self._join()
-                self._serve(docket, Bench(docket.case, seat, docket.workshop, courtesy))
+                self._serve(docket, seat, Bench(docket.case, seat, docket.workshop, courtesy))
 
     def _join(self) -> Docket:
         def neediest() -> Docket | None:
             wanting = (
-                each for each in self._dockets if each.expected >= _TRIALS_WORTH_A_SEAT * (each.seats + 1)
+                each
+                for each in (() if self._coming else self._dockets)
+                if each.expected >= _TRIALS_WORTH_A_SEAT * (each.seats + 1)
             )
             unseated = next((each for each in self._dockets if not each.seats), None)
             return unseated or max(wanting, key=lambda each: each.expected / (each.seats + 1), default=None)
@@ -124,7 +134,7 @@ class Benches:
             docket.seats += 1
             return docket
 
-    def _serve(self, docket: Docket, bench: Bench) -> None:
+    def _serve(self, docket: Docket, seat: Seat, bench: Bench) -> None:
         if not docket.queue:
             with suppress(AssayError, OSError):  # its first work meets the same trouble, and reports it
                 bench.screener.describe()
@@ -135,7 +145,8 @@ class Benches:
                 task, is_over = docket.queue and docket.queue.popleft(), docket not in self._dockets
             if not task:
                 with suppress(AssayError, OSError):
-                    bench.screener.close()
+                    if is_over or seat.lease.is_room_wanted():
+                        bench.screener.close()
                 if is_over:
                     return
                 continue

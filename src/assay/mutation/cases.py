@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
 from assay.judging.orders import ORIGINAL, Screened
-from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed
+from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
 
 STOCK, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"
 STRICT_PROBES: tuple[StrictProbe, ...] = get_args(StrictProbe)
@@ -64,7 +64,7 @@ def sizes_of_a_verdict(problem: Screened, usual: SuiteCase, unfair: Collection[s
     """Those among the cases that the strict rules would try."""
     groups = [[str(case) for case in group] for group in _size_groups(problem, usual)]
     if not problem.variable_sizes:
-        return [name for group in groups[:1] for name in group[:2] if name not in unfair][:1]
+        return [name for group in groups[:1] for name in group[:3] if name not in unfair][:1]
     names = (name for group in groups for name in (group[1:] if group[0] in unfair else group[:1]))
     return [name for name in names if name not in unfair]
 
@@ -79,8 +79,9 @@ def _size_groups(problem: Screened, usual: SuiteCase) -> Iterator[list[SuiteCase
     for change in AWKWARD:
         together = {name: size for name, size in changed(sizes, change).items() if size != sizes[name]}
         singles = [{name: size} for name, size in together.items() if len(together) > 1]
+        first = [unequal(together)] if change is AWKWARD[0] and not problem.variable_sizes else []
         if together:
             yield [
                 usual.model_copy(update={"sizes": each, "guarded": not problem.variable_sizes})
-                for each in (together, *singles[:_MOST_SINGLE_SIZES])
+                for each in (*first, together, *singles[:_MOST_SINGLE_SIZES])
             ]

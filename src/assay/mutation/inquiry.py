@@ -47,6 +47,7 @@ class Inquiry:
         self._subject, self._means, self._key = subject, means, subject.key
         self._workshop = Workshop(subject, case, means.light_builder, self._tick)
         self._docket = Docket(case, self._workshop, 0)
+        means.benches.announce(self._docket)
         self._pending: dict[Future[Any], Callable[[Any], None]] = {}
         self._untried: set[Mutant] = set()
         self._tried: dict[Mutant, Trial] = {}

@@ -100,6 +100,9 @@ class Lease:
     def is_wanted(self) -> bool:
         return self._others_hold(_WANTED)
 
+    def is_room_wanted(self) -> bool:
+        return self._others_hold(_QUEUE)
+
     def has_company(self) -> bool:
         return self._others_hold(_FIRST_SLOT, SLOTS)
 
