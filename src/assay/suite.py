@@ -75,6 +75,8 @@ class SuiteCase(Record):
             *(f"{name}={size}" for name, size in self.sizes.items()),
             *["moved parameters"] * self.parameters,
             *["guarded allocations"] * self.guarded,
+            *([] if self.rtol is None else [f"rtol {self.rtol:g}" if self.rtol else "tight tolerance"]),
+            *[f"{self.calls} calls"] * (self.calls > 1),
         ]
         return ", ".join(parts)
 

@@ -150,6 +150,14 @@ def test_a_case_that_refuses_another_right_kernel_is_left_out(cpu):
     assert audited.kept == 1
 
 
+def test_a_probe_is_as_lenient_as_in_a_verdict_and_the_search_is_not(cpu):
+    fault = "x * 0) * (1 + 0.001 * (x.max() > 50))"
+    audited = audit(cpu, RELU, LEAKY, mutants=own_mutants(cpu.folder, ("slight", "x * 0)", fault)), limit=0)
+    assert row(audited, "slight").killed_by == {}
+    assert "huge, tight tolerance" in row(audited, "slight").found_by_search
+    expect(cpu.judge(RELU, LEAKY.replace("x * 0)", fault)), "accepted")
+
+
 def test_the_search_finds_what_no_suite_does(cpu):
     fault = "x * 0) * (1 + (x.abs().max() < 1e-4))"
     audited = audit(cpu, RELU, LEAKY, mutants=own_mutants(cpu.folder, ("minute", "x * 0)", fault)), limit=0)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from assay.checks import checker
 from assay.checks.probes import FURTHER_PROBES, STOCK, VALUE_PROBES
 from assay.checks.tolerance import Tolerances
-from assay.mutation.cases import STRICT_PROBES, search_cases
+from assay.mutation.cases import RESERVED_NAMES, STRICT_PROBES, search_cases
 from assay.mutation.strengthening import smallest_cover
 from assay.mutation.summary import Score
 
@@ -28,6 +28,10 @@ def test_the_chosen_cases_keep_every_kill_and_no_fewer_would(kills):
 def test_the_strict_column_has_the_probes_of_a_verdict_and_the_search_has_the_rest():
     assert list(STRICT_PROBES) == [probe.id for probe in VALUE_PROBES]
     assert {case.probe for case in search_cases().values()} >= {probe.id for probe in FURTHER_PROBES}
+
+
+def test_no_case_of_the_search_takes_the_place_of_a_suites():
+    assert not search_cases().keys() & set(RESERVED_NAMES)
 
 
 def test_only_a_full_score_reads_as_100_percent():

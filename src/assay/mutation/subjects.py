@@ -162,10 +162,11 @@ def _plant_own(planting: Planting, path: Path) -> None:
         where = f"{path}: mutants.{number}"
         if own.file is not None and own.file not in files:
             raise UsageError(f"{where}.file: the kernel's files are {', '.join(files)}.")
+        pattern = r"[ \t\r]*\n".join(map(re.escape, re.split(r"[ \t\r]*\n", own.find)))
         places = [
             (name, found.span())
             for name, text in files.items()
-            for found in re.finditer(re.escape(own.find.replace("\r\n", "\n")), text)
+            for found in re.finditer(pattern, text)
             if own.file in (None, name)
         ]
         if len(places) != 1:
