@@ -119,13 +119,16 @@ class Workshop:
     def _build_mutated(self, source: Source) -> Entrant:
         """The first ones start beside the original's build, before its route is known."""
 
-        def is_light() -> bool:
-            return all(built.report.route != "full" for built in self.original.result().builds.values())
+        def needs_full() -> bool:
+            original = self.original.result()
+            return not original.error_log and any(
+                each.report.route == "full" for each in original.builds.values()
+            )
 
         known = self.original.result().builds if self.original.done() else {}
-        if not self.original.done() or is_light():
+        if not (self.original.done() and needs_full()):
             built = self._build(source, self._light, known)
-            if not built.error_log or is_light():
+            if not (built.error_log and needs_full()):
                 return built
         return self._build(source, self._usual, self.original.result().builds)
 
