@@ -146,7 +146,7 @@ def main() -> None:
     ):
         parser.add_argument(name, type=lambda text: Path(text).resolve(), help=meaning)
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
-    parser.add_argument("--count", type=int, default=21, help="of problems")
+    parser.add_argument("--count", type=int, default=27, help="of problems")
     parser.add_argument("--limit", type=int, default=60, help="of mutants for each")
     parser.add_argument("--seed", type=int, default=0, help="of the random sample")
     figures = take_steps(STEPS, parser.parse_args())

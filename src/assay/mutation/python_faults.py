@@ -177,6 +177,10 @@ class _Planter:
             yield self._change("precision", "result in half precision", node, rounded)
 
     def in_call(self, node: ast.Call) -> Changes:
+        if re.fullmatch(r"self\.\w+", ast.unparse(node.func)):  # a layer, whatever it is called
+            if len(node.args) == 1:
+                yield self._change("ignored", "layer ignored", node, _text(node.args[0]))
+            return
         name, operands = _called(node), _operands(node)
         if (other := _OTHER_FUNCTION.get(name)) and isinstance(node.func, ast.Attribute):
             yield self._change("operator", "function", node.func, f"{_text(node.func.value)}.{other}")
@@ -223,8 +227,6 @@ class _Planter:
             yield self._change(
                 "precision", "tanh for erf", node, f"{ast.unparse(node)[:-1]}, approximate='tanh')"
             )
-        elif re.fullmatch(r"self\.\w+", ast.unparse(node.func)) and len(node.args) == 1:
-            yield self._change("ignored", "layer ignored", node, _text(node.args[0]))
         elif axis and is_axis and operands:
             yield from self._along(node, name, operands[0], axis)
 
