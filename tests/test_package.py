@@ -14,7 +14,7 @@ LAYERS = [
     {"formats", "targets"},
     {"checks", "timing", "building"},
     {"memory", "sandbox", "nesting"},
-    {"suite"},
+    {"suite", "templates"},
     {"problem", "verdict", "errors", "text"},
 ]
 

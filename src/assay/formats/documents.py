@@ -33,11 +33,11 @@ def parse_json(text: str, where: str) -> Any:
         raise UsageError(f"{where} is nested more than {MAX_DEPTH} deep, or has too long a number.") from None
 
 
-def parse_versioned_json(text: str, where: str) -> Any:
-    """For Assay's own files, whose schema is 1."""
+def parse_versioned_json(text: str, where: str, schema: int = 1) -> Any:
+    """For Assay's own files."""
     fields = parse_json(text, where)
-    if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > 1:
-        raise UsageError(f"{where} has schema {version}, and this Assay reads 1. Upgrade Assay.")
+    if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > schema:
+        raise UsageError(f"{where} has schema {version}, and this Assay reads {schema}. Upgrade Assay.")
     return fields
 
 

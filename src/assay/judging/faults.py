@@ -53,3 +53,7 @@ class NeedsRoom(StartAgain):
 
 class Crowded(StartAgain):
     """Another verdict on the device may be the cause of some trouble."""
+
+
+class NoFairTest(Exception):
+    """The problem does not work on these inputs, or cannot tell right from wrong. A message says why."""

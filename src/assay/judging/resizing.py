@@ -7,17 +7,13 @@ from contextlib import contextmanager
 from assay.checks.probes import SIGNED, STOCK, VALUE_PROBES, Probe
 from assay.formats.program import Size
 from assay.judging.examiner import Examiner
-from assay.judging.faults import WorkerFault
+from assay.judging.faults import NoFairTest, WorkerFault
 from assay.problem import Workload
 from assay.suite import AWKWARD, changed, unequal
 from assay.verdict import Status
 
 _EXTRA_SECONDS = 3.0
 _MOST_SHRINKING_STEPS = 12
-
-
-class _NoFairTest(Exception):
-    """The problem does not work at these sizes."""
 
 
 def try_other_sizes(examiner: Examiner) -> None:
@@ -32,7 +28,7 @@ def try_other_sizes(examiner: Examiner) -> None:
     for changes in {str(each): each for each in attempts if each}.values():
         try:
             fault = _fault_at(examiner, changes, SIGNED if examiner.table.source.can_probe else STOCK)
-        except _NoFairTest:
+        except NoFairTest:
             continue
         if fault and fault.status is Status.TIMEOUT:  # it may be tuning or compiling itself again
             return examiner.note("other-sizes", "skipped", "it took too long")
@@ -52,7 +48,7 @@ def _try_variable_sizes(examiner: Examiner, sizes: Mapping[str, Size]) -> None:
         for changes in (together, *({name: size} for name, size in together.items() if len(together) > 1)):
             try:
                 fault = _fault_at(examiner, changes, probe)
-            except _NoFairTest:
+            except NoFairTest:
                 continue
             if fault:
                 examiner.note("variable-sizes", "failed", _settings(changes))
@@ -98,7 +94,7 @@ def _shrink(examiner: Examiner, probe_id: str) -> dict[str, Size]:
             if probe is not STOCK and _fault_at(examiner, changes, STOCK):
                 break
             fault = _fault_at(examiner, changes, probe)
-        except _NoFairTest:
+        except NoFairTest:
             continue
         if fault and not (fault.evidence and fault.evidence.index is not None):
             break
@@ -128,7 +124,7 @@ def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> 
     try:
         examiner = Examiner(original.court, resized(original.workload, changes), like=original)
         if examiner.record.inputs == original.record.inputs:
-            raise _NoFairTest
+            raise NoFairTest
         excuse, _ = examiner.examine(probe)
         examiner.table.release()
     except Exception as error:  # the verdict stands, whatever goes wrong at sizes that nobody asked for
@@ -138,9 +134,9 @@ def _fault_at(original: Examiner, changes: Mapping[str, Size], probe: Probe) -> 
             and error.status is not Status.OUT_OF_MEMORY
         ):
             return error
-        raise _NoFairTest from error
+        raise NoFairTest from error
     if excuse:
-        raise _NoFairTest
+        raise NoFairTest
     return None
 
 

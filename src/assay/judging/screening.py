@@ -8,12 +8,11 @@ from assay.checks.probes import STOCK, Probe, probe_for
 from assay.errors import ProblemError
 from assay.judging import health, orders, suite_cases, variations, wire
 from assay.judging.court import Court
-from assay.judging.faults import WorkerFault
+from assay.judging.faults import NoFairTest, WorkerFault
 from assay.judging.orders import ORIGINAL, Failure, Screened, Showing
 from assay.judging.remembering import Memory, RememberingExaminer
 from assay.judging.resizing import resized
 from assay.judging.side import Side
-from assay.judging.suite_cases import NoFairTest
 from assay.problem import Workload
 from assay.sandbox.channel import Channel
 from assay.suite import SuiteCase

@@ -8,14 +8,10 @@ from assay.errors import ProblemError
 from assay.judging import variations
 from assay.judging.court import Court
 from assay.judging.examiner import Examiner
-from assay.judging.faults import FatalProbe, WorkerFault
+from assay.judging.faults import FatalProbe, NoFairTest, WorkerFault
 from assay.judging.resizing import resized
 from assay.problem import Workload
 from assay.suite import SuiteCase
-
-
-class NoFairTest(Exception):
-    """The message says why."""
 
 
 def check(examiner: Examiner, *, with_sizes: bool) -> None:

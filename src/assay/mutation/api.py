@@ -16,6 +16,7 @@ from assay.errors import MachineError, UsageError
 from assay.judging import capacity
 from assay.judging.devices import Devices
 from assay.judging.hearing import case_of, obstacle_to, start_servers
+from assay.judging.job import FilePath
 from assay.judging.seat import Seat
 from assay.judging.settings import Settings
 from assay.mutation import folder
@@ -30,7 +31,6 @@ from assay.problem import Precision
 from assay.targets.lease import SLOTS
 from assay.text import encodable
 
-FilePath = str | os.PathLike[str]
 Progress = Callable[[int, int], None]
 
 MAX_LIMIT = 10_000

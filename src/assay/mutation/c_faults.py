@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from assay.mutation.c_code import Function, Piece, ancestors, walk
 from assay.mutation.c_scope import Scope, bare, operands
-from assay.mutation.mutant import Change, Edit
+from assay.mutation.mutant import LARGEST_EPSILON, Change, Edit, slipped
 
 Changes = Iterator[Change]
 
@@ -25,8 +25,6 @@ _OTHER_FUNCTION = {
 }
 _CALL = re.compile(r"(?P<prefix>(?:std)?::)?(?:__)?(?P<name>\w+?)(?P<suffix>(?<!er)f)?")
 _EPSILON = re.compile(r"(?i)^k?_?eps(ilon)?_?$")
-_LARGEST_EPSILON = 1e-3
-_SLIP = 1.05
 _PRAGMA = re.compile(r"#\s*pragma\s+omp\s+(?:(barrier)|atomic|critical).*|reduction\s*\([^()]*\)")
 
 
@@ -48,10 +46,10 @@ def constants_in(piece: Piece) -> Changes:
         found = re.fullmatch(r"\(?(\d*\.\d*(?:[eE]-?\d+)?|\d+[eE]-?\d+)(f?)\)?\s*(?://.*)?", piece.of(node))
         if node.type in ("preproc_arg", "number_literal") and found and found[1] != ".":
             start, value = node.start_byte + found.start(1), float(found[1])
-            if 0 < value <= _LARGEST_EPSILON:
+            if 0 < value <= LARGEST_EPSILON:
                 yield Change("epsilon", "no epsilon", (Edit(start, start + len(found[1]), "0.0"),))
             elif value:
-                yield Change("constant", "constant", (Edit(start, start + len(found[1]), _slipped(value)),))
+                yield Change("constant", "constant", (Edit(start, start + len(found[1]), slipped(value)),))
 
 
 def _operator(scope: Scope, node: Node, new: str) -> str:
@@ -160,7 +158,7 @@ def _arithmetic(scope: Scope, node: Node) -> Changes:
 
 def _is_epsilon(scope: Scope, node: Node) -> bool:
     value = scope.number(node)
-    return bool(_EPSILON.match(scope.of(bare(node)))) or (value is not None and 0 < value <= _LARGEST_EPSILON)
+    return bool(_EPSILON.match(scope.of(bare(node)))) or (value is not None and 0 < value <= LARGEST_EPSILON)
 
 
 def _accumulation(scope: Scope, node: Node) -> Changes:
@@ -196,16 +194,12 @@ def _number(scope: Scope, node: Node) -> Changes:
         if _is_epsilon(scope, node):
             yield scope.change("epsilon", "no epsilon", node, f"0.0{suffix}")
         else:
-            yield scope.change("constant", "constant", node, _slipped(value) + suffix)
+            yield scope.change("constant", "constant", node, slipped(value) + suffix)
     elif not scope.is_float_literal(node) and value >= 2:
         whole = int(value)
         yield scope.change(
             "constant", "constant", node, str(whole // 2 if whole > 2 and whole % 2 == 0 else whole + 1)
         )
-
-
-def _slipped(value: float) -> str:
-    return repr(float(f"{value * _SLIP:.9g}")) if value else "0.05"
 
 
 def _infinity(scope: Scope, node: Node) -> Changes:

@@ -2,10 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
-
-import jinja2
 
 from assay.campaign.files import replace_file
 from assay.errors import UsageError
@@ -14,7 +11,8 @@ from assay.mutation.findings import JOURNAL
 from assay.mutation.scoring import SUITES_FOLDER
 from assay.mutation.summary import Audit
 from assay.suite import Suite
-from assay.text import counted, one_line, printable
+from assay.templates import Filters, template
+from assay.text import one_line
 
 SUMMARY, TEXT, PAGE = "summary.json", "summary.md", "audit.html"
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=//)")
@@ -39,22 +37,10 @@ def _files(audit: Audit) -> Iterator[tuple[str, str]]:
     for found in (problem.strengthened for problem in audit.problems):
         if found and found.file:
             yield found.file, suite_text(Suite(cases=found.cases))
-    yield TEXT, _rendered("summary.md.jinja", audit, is_html=False)
-    yield PAGE, _rendered("page.html", audit, is_html=True)
+    filters: Filters = {"text": _as_markdown_text, "fenced": _fenced}
+    for name, source in ((TEXT, "summary.md.jinja"), (PAGE, "page.html")):
+        yield name, template(__package__, source, filters).render(audit=audit)
     yield SUMMARY, audit.to_json(indent=1) + "\n"
-
-
-def _rendered(template: str, audit: Audit, *, is_html: bool) -> str:
-    environment = jinja2.Environment(
-        autoescape=is_html,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"counted": counted, "text": _as_markdown_text, "fenced": _fenced}
-    source = resources.files(__package__).joinpath(template).read_text(encoding="utf-8")
-    return environment.from_string(source).render(audit=audit)
 
 
 def _as_markdown_text(value: object) -> str:

@@ -14,6 +14,9 @@ Category = Literal[
 ]  # fmt: skip
 Place = Literal["python", "triton", "host", "device"]
 
+LARGEST_EPSILON = 1e-3
+_SLIP = 1.05
+
 
 class Edit(NamedTuple):
     start: int
@@ -53,6 +56,10 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     for start, end, replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text
+
+
+def slipped(value: float) -> str:
+    return repr(float(f"{value * _SLIP:.9g}")) if value else "0.05"
 
 
 def described(change: Change, text: str) -> str:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from assay.mutation.mutant import Category, Change, Edit
+from assay.mutation.mutant import LARGEST_EPSILON, Category, Change, Edit, slipped
 from assay.mutation.python_code import PythonFunction, Spans
 
 Changes = Iterator[Change]
@@ -40,8 +40,6 @@ _EPSILON = re.compile(r"(?i)(self\.)?_?eps(ilon)?")
 _STRUCTURAL = re.compile(
     r"size|view|reshape|permute|transpose|(un)?squeeze|flatten|expand|arange|range|empty|zeros|ones|program_id"
 )
-_LARGEST_EPSILON = 1e-3
-_SLIP = 1.05
 
 
 def changes_in(function: PythonFunction, text: str) -> Changes:
@@ -81,7 +79,7 @@ def _float(node: ast.AST) -> float | None:
 
 
 def _is_epsilon(node: ast.AST) -> bool:
-    return bool(_EPSILON.fullmatch(ast.unparse(node))) or 0 < (_float(node) or 0) <= _LARGEST_EPSILON
+    return bool(_EPSILON.fullmatch(ast.unparse(node))) or 0 < (_float(node) or 0) <= LARGEST_EPSILON
 
 
 class _Planter:
@@ -150,7 +148,7 @@ class _Planter:
             if value >= 1e9 or (is_start and value == 0):
                 yield self._change("initial-value", "initial value", node, "0.0" if value else "1.0")
             else:
-                yield self._change("constant", "constant", node, repr(float(f"{value * _SLIP or 0.05:.9g}")))
+                yield self._change("constant", "constant", node, slipped(value))
         elif type(node.value) is int and isinstance(parent, ast.BinOp) and not self._shapes(node):
             yield self._change("constant", "constant", node, str(node.value + 1))
 

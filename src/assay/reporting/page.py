@@ -4,14 +4,12 @@ import base64
 import hashlib
 import math
 from collections.abc import Sequence
-from importlib import resources
-
-import jinja2
 
 from assay.reporting.samples import Run, kind_of
 from assay.reporting.scores import Report, first_speedups
 from assay.reporting.summary import comparison_text, summary_rows
-from assay.text import counted, duration, printable, shortened
+from assay.templates import Filters, asset, template
+from assay.text import duration, shortened
 
 _WIDTH, _HEIGHT = 480, 240
 _OCTAVES = 4
@@ -20,21 +18,13 @@ _MOST_CHARACTERS = 3000
 
 
 def as_html(report: Report, runs: Sequence[Run]) -> bytes:
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {
+    filters: Filters = {
         "kind": kind_of,
-        "counted": counted,
         "duration": duration,
         "excerpt": lambda text: shortened(text.strip("\n"), _MOST_CHARACTERS),
     }
-    script = _asset("page.js")
-    page = environment.from_string(_asset("page.html")).render(
+    script = asset(__package__, "page.js")
+    page = template(__package__, "page.html", filters).render(
         report=report,
         runs=runs,
         rows=summary_rows(report),
@@ -43,15 +33,11 @@ def as_html(report: Report, runs: Sequence[Run]) -> bytes:
         ticks=[(_x(2.0**octave), f"{2.0**octave:g}") for octave in range(-_OCTAVES + 1, _OCTAVES + 1)],
         width=_WIDTH,
         height=_HEIGHT,
-        style=_asset("page.css"),
+        style=asset(__package__, "page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode()
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 def _x(speedup: float) -> float:

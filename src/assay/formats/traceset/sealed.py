@@ -12,7 +12,7 @@ from pydantic import Field
 
 from assay.building.toolchain import Toolchain
 from assay.errors import UsageError
-from assay.formats.documents import Document, parse_json, validate
+from assay.formats.documents import Document, parse_versioned_json, validate
 from assay.formats.reading import Given
 from assay.formats.sources import read_source
 from assay.formats.traceset.definition import Definition
@@ -66,9 +66,7 @@ def is_manifest(given: Given) -> bool:
 
 
 def read_manifest(given: Given) -> Manifest:
-    fields = parse_json(given.source.text, str(given.path))
-    if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > SCHEMA:
-        raise UsageError(f"{given.path} has schema {version}, and this Assay reads {SCHEMA}. Upgrade Assay.")
+    fields = parse_versioned_json(given.source.text, str(given.path), SCHEMA)
     return validate(Manifest, fields, str(given.path))
 
 
