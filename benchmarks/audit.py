@@ -4,7 +4,7 @@
 
 Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
 
-  scores    one audit of a random sample of solutions, each to another problem
+  scores    one audit of a random solution to each small problem
   hundred   100 mutants of one solution, from a cold command
   baseline  some of those mutants, each with a stock build and a fresh process, on all cores at once
 """
@@ -18,6 +18,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -29,7 +30,7 @@ from assay.judging.settings import Settings
 from assay.mutation.subjects import Files, Subject, Terms, read_subject
 
 MOST_TENSOR_BYTES = 16 << 20
-LEAST_MUTANTS = 50
+LEAST_MUTANTS = 40
 
 
 class LargestTensor(TorchFunctionMode):
@@ -76,10 +77,8 @@ def audit(step: str, options: argparse.Namespace, *arguments: object) -> tuple[d
 
 def scores(options: argparse.Namespace) -> dict:
     jobs = options.folder / "jobs.jsonl"
-    sample = zip(range(options.count), subjects(options, LEAST_MUTANTS, options.limit), strict=False)
-    lines = (
-        {"problem": str(each.files.problem), "candidate": str(each.files.candidate)} for _, each in sample
-    )
+    sample = islice(subjects(options, LEAST_MUTANTS, options.limit), options.count)
+    lines = ({"problem": str(each.files.problem), "candidate": str(each.files.candidate)} for each in sample)
     jobs.write_text("\n".join(map(json.dumps, lines)))
     figures, summary = audit("scores", options, jobs, "--limit", options.limit)
     problems = summary["problems"]
@@ -146,7 +145,7 @@ def main() -> None:
     ):
         parser.add_argument(name, type=lambda text: Path(text).resolve(), help=meaning)
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
-    parser.add_argument("--count", type=int, default=27, help="of problems")
+    parser.add_argument("--count", type=int, help="of problems; by default all that are small enough")
     parser.add_argument("--limit", type=int, default=60, help="of mutants for each")
     parser.add_argument("--seed", type=int, default=0, help="of the random sample")
     figures = take_steps(STEPS, parser.parse_args())
