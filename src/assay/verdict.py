@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 CHECKS_VERSION = 1
 
@@ -95,6 +95,14 @@ class Check(Part):
     note: str = ""
 
 
+class Values(Part):
+    """Of one call, with tensors as nested lists."""
+
+    inputs: list[JsonValue]
+    outputs: list[JsonValue]
+    expected: list[JsonValue]
+
+
 class WorkloadResult(Part):
     id: str
     status: Status | None = None
@@ -106,6 +114,8 @@ class WorkloadResult(Part):
     speedup: Speedup | None = None
     timing: Timing | None = None
     figures: dict[str, float] = {}
+    values: Values | None = None
+    """Only where a sample was asked for."""
 
 
 class Build(Part):
@@ -151,6 +161,8 @@ class Verdict(Part):
     """The start and the end of what the candidate printed."""
     replay: str = ""
     workloads: tuple[WorkloadResult, ...] = ()
+    workload_count: int = 0
+    """With those that a refusal left untried."""
     own_kernels: OwnKernels | None = None
     builds: tuple[Build, ...] = ()
     warnings: tuple[Note, ...] = ()

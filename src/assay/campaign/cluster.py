@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ from assay.campaign.machine_failure import is_machine_failure, machine_failure
 from assay.errors import MachineError
 from assay.judging.build_ahead import may_build
 from assay.judging.build_desk import Prebuilt
+from assay.judging.docket import Docket
 from assay.judging.job import Job
 from assay.verdict import Note, Verdict
 
@@ -30,6 +31,7 @@ _LEAST_APPETITE = 16
 @dataclass(eq=False)
 class _Task:
     job: Job
+    docket: Docket
     future: Future[Verdict] = field(default_factory=Future)
     prebuilt: Prebuilt | None = None
     built_on: str | None = None
@@ -38,14 +40,24 @@ class _Task:
 
 
 class Cluster:
-    def __init__(self, address: str, target: str, workers: int | None, warn: Callable[[Note], None]) -> None:
+    def __init__(
+        self,
+        address: str,
+        target: str,
+        workers: int | None,
+        warn: Callable[[Note], None],
+        *,
+        for_strangers: bool = False,
+    ) -> None:
+        """`for_strangers` leaves out the nodes whose sandbox is weak."""
         self._is_ours = not ray.is_initialized()
         if self._is_ours:
             _connect(address)
         self.target = target if target != "auto" else "cuda" if has_gpus() else "cpu"
         self.appetite = _LEAST_APPETITE
+        self.device_names: list[str] = []
         self._warn = warn
-        self._members = Members(self.target, workers, warn)
+        self._members = Members(self.target, workers, warn, for_strangers=for_strangers)
         self._arrivals: queue.SimpleQueue[_Task] = queue.SimpleQueue()
         self._waiting: list[_Task] = []
         self._out: dict[Any, tuple[_Task, Member]] = {}
@@ -58,8 +70,9 @@ class Cluster:
         self._thread = threading.Thread(target=self._dispatch, name="assay-cluster", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job) -> Future[Verdict]:
-        task = _Task(job)
+    def submit(self, job: Job, *, docket: Docket | None = None) -> Future[Verdict]:
+        """A job that a node has cannot be called off, and tells no progress."""
+        task = _Task(job, docket or Docket())
         self._arrivals.put(task)
         return task.future
 
@@ -91,6 +104,9 @@ class Cluster:
         self._check_for_judges()
         everyone = [*self._members.judges(), *self._members.builders()]
         self.appetite = max(_LEAST_APPETITE, sum(each.room + each.load for each in everyone))
+        greetings = [each.greeting for each in everyone if each.greeting]
+        self.device_names = sorted({name for each in greetings for name in each.device_names})
+        self._waiting.sort(key=lambda task: task.docket.turn)
         self._waiting = [task for task in self._waiting if not self._hand_out(task)]
         if not self._out:
             self._closed.wait(_POLL_S)
@@ -110,6 +126,9 @@ class Cluster:
             )
 
     def _hand_out(self, task: _Task) -> bool:
+        if task.docket.called_off.is_set():
+            task.future.set_exception(CancelledError())
+            return True
         ready = [member for member in self._members.judges() if member.greeting]
         if ready and task.built_on is None and may_build(task.job):
             if self._build_elsewhere(task, ready):
@@ -147,6 +166,7 @@ class Cluster:
 
     def _send(self, task: _Task, member: Member, argument: object) -> None:
         member.load += 1
+        task.docket.progress("Handed to a node")
         self._out[member.actor.work.remote(task.job, argument)] = task, member
 
     def _collect(self, answer: Any, task: _Task, member: Member) -> None:

@@ -11,6 +11,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from assay.campaign.cluster_node import BuildingNode, Greeting, JudgingNode
+from assay.sandbox.policy import lacking_for_strangers
 from assay.text import one_line, shortened
 from assay.verdict import CHECKS_VERSION, Note
 
@@ -42,7 +43,10 @@ def has_gpus() -> bool:
 
 
 class Members:
-    def __init__(self, target: str, workers: int | None, warn: Callable[[Note], None]) -> None:
+    def __init__(
+        self, target: str, workers: int | None, warn: Callable[[Note], None], *, for_strangers: bool
+    ) -> None:
+        self._for_strangers = for_strangers
         self._target = target
         self._workers = workers
         self._warn = warn
@@ -103,8 +107,13 @@ class Members:
             greeting: Greeting = ray.get(member.greeting_to_come)
         except RayError as error:
             return self.lose(member, error)
-        if greeting.obstacle or greeting.checks_version != CHECKS_VERSION:
+        obstacle = greeting.obstacle
+        if greeting.checks_version != CHECKS_VERSION:
+            obstacle = "It has another version of Assay."
+        elif self._for_strangers and (lacking := lacking_for_strangers(greeting.layers)):
+            obstacle = f"Its sandbox lacks {lacking}."
+        if obstacle:
             self._starts[post] = _MOST_STARTS
-            return self.lose(member, greeting.obstacle or "It has another version of Assay.")
+            return self.lose(member, obstacle)
         member.greeting = greeting
         return None

@@ -13,6 +13,7 @@ from assay.judging.build_desk import Prebuilt
 from assay.judging.devices import Devices
 from assay.judging.job import Job
 from assay.judging.pool import Pool
+from assay.sandbox.commands import layers_in_force
 from assay.verdict import CHECKS_VERSION, Verdict
 
 
@@ -24,6 +25,8 @@ class Greeting:
     architecture: str | None = None
     obstacle: str = ""
     checks_version: int = CHECKS_VERSION
+    device_names: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
 
 
 def _platform() -> str:
@@ -42,7 +45,14 @@ class JudgingNode:
     async def greet(self) -> Greeting:
         devices = self._pool.devices
         gpu = devices.first_gpu
-        return Greeting(self._pool.appetite, _platform(), gpu.architecture if gpu else None, devices.obstacle)
+        return Greeting(
+            self._pool.appetite,
+            _platform(),
+            gpu.architecture if gpu else None,
+            devices.obstacle,
+            device_names=tuple(self._pool.device_names),
+            layers=await asyncio.to_thread(layers_in_force),
+        )
 
     async def work(self, job: Job, prebuilt: Prebuilt | None) -> Verdict:
         return await asyncio.wrap_future(self._pool.submit(job, prebuilt))
@@ -55,7 +65,12 @@ class BuildingNode:
         self._threads = ThreadPoolExecutor(self._count)
 
     async def greet(self) -> Greeting:
-        return Greeting(self._count, _platform(), obstacle=self._lack or "")
+        return Greeting(
+            self._count,
+            _platform(),
+            obstacle=self._lack or "",
+            layers=await asyncio.to_thread(layers_in_force),
+        )
 
     async def work(self, job: Job, architecture: str | None) -> Prebuilt:
         made = await asyncio.wrap_future(self._threads.submit(build_ahead, job, architecture))

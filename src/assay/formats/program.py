@@ -66,6 +66,10 @@ class Program(ABC):
     def prepare(self, workload: Workload) -> None:  # noqa: B027 - most formats have nothing to do
         """Comes before a workload's first draw."""
 
+    def inputs_among(self, arguments: Sequence[Any]) -> Sequence[object]:
+        """Of what `draw_inputs` gave, those that the problem's author would call inputs."""
+        return arguments
+
     def input_bytes(self, workload: Workload) -> int:
         """Zero where only a draw would tell."""
         return 0

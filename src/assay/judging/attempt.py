@@ -13,13 +13,14 @@ from assay.judging.launching import Launched, device_environment
 from assay.judging.orders import Outcome, Role, Screened
 from assay.judging.seat import Seat
 from assay.sandbox.channel import ChannelError, wait_for_any
-from assay.sandbox.pausing import send_signal
+from assay.sandbox.leash import Group
 from assay.sandbox.policy import Policy
 from assay.sandbox.supervisor import Ending
 from assay.verdict import Status
 
 LAST_WORDS_S = 2.0
 _SILENCE_MARGIN_S = 5.0
+_MESSAGE_S = 30.0  # a stranger's problem may have taken the referee over
 _TICK_S = 0.2
 _ONE_STREAM = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}  # all that a referee needs, and its context starts sooner
 
@@ -37,7 +38,7 @@ class Attempt:
     def run(self) -> Result:
         outcome = None
         try:
-            referee = self._seat.man(self._case.problem, self._roles)
+            referee = self._seat.man(self._case.problem, self._roles, self._case.stranger)
             candidate = self._seat.workers["candidate"]
             self._brief(referee)
             report = self._serve(referee)
@@ -59,6 +60,10 @@ class Attempt:
         inherited = {
             name: value for name, value in os.environ.items() if name != "TMPDIR" and _is_text(name + value)
         }
+        descriptors = [each.line.fileno() for each in newcomers.values() if each.line]
+        if case.stranger is not None:
+            inherited = {}  # it may hold tokens and keys
+            descriptors += [each.process.leash.fileno() for each in newcomers.values()]
         job = orders.RefereeJob(
             problem=case.problem,
             candidate=case.candidate,
@@ -73,7 +78,7 @@ class Attempt:
             stays=self._seat.lasting,
         )
         with suppress(ChannelError):  # its end shows when it should answer
-            wire.send(referee.home, job, [each.line.fileno() for each in newcomers.values() if each.line])
+            wire.send(referee.home, job, descriptors, deadline=time.monotonic() + _MESSAGE_S)
         for worker in newcomers.values():
             worker.drop_line()
 
@@ -93,7 +98,7 @@ class Attempt:
                 if outcome := self._answer(referee):
                     return outcome
                 deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
-        send_signal(referee.process.group, signal.SIGUSR1)  # it prints where it is
+        Group(referee.process.group).signal(signal.SIGUSR1)  # it prints where it is
         return Outcome(
             status=Status.UNJUDGEABLE,
             reason=f"The problem's code was still running after {limit_s:.3g} s.",
@@ -102,8 +107,9 @@ class Attempt:
         )
 
     def _answer(self, referee: Launched) -> Outcome | Screened | None:
+        deadline = time.monotonic() + _MESSAGE_S
         try:
-            report = wire.receive(referee.home, orders.REPORT)
+            report = wire.receive(referee.home, orders.REPORT, deadline=deadline)
             if isinstance(report, Outcome | Screened):
                 return report
             if isinstance(report, orders.Progress):
@@ -112,7 +118,7 @@ class Attempt:
                 return None
             if isinstance(report, orders.Exclusive):
                 self._desk.is_open = not report.wanted
-            wire.send(referee.home, orders.Answer(build_seconds=self._desk.seconds))
+            wire.send(referee.home, orders.Answer(build_seconds=self._desk.seconds), deadline=deadline)
         except ChannelError:
             ending = referee.process.end(grace_s=LAST_WORDS_S)
             return Outcome(

@@ -21,6 +21,7 @@ class Case:
     cache_dir: Path
     lessons: Lessons = field(default_factory=Lessons)
     baseline: Source | None = None
+    stranger: str | None = None
 
     @property
     def recipe(self) -> Recipe:

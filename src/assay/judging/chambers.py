@@ -12,6 +12,7 @@ from assay.judging.memo import Memo
 from assay.judging.orders import RefereeJob, Role
 from assay.judging.side import Side
 from assay.sandbox.channel import Channel
+from assay.sandbox.leash import Group, Hold, Leash
 from assay.targets import open_target
 from assay.targets.lease import Lease
 
@@ -31,11 +32,12 @@ class Chambers:
     def admit(self, job: RefereeJob, descriptors: Sequence[int]) -> None:
         torch.set_grad_enabled(False)
         self.memo = Memo.for_job(job, self.memo)
-        for (role, group), descriptor in zip(job.newcomers.items(), descriptors, strict=True):
-            self.sides[role] = Side(role, Channel(descriptor), group)
+        lines, leashes = descriptors[: len(job.newcomers)], list(descriptors[len(job.newcomers) :])
+        for (role, group), line in zip(job.newcomers.items(), lines, strict=True):
+            self.sides[role] = Side(role, Channel(line), Leash(leashes.pop(0)) if leashes else Group(group))
 
-    def running_groups(self) -> list[int]:
-        return [side.group for side in self.sides.values() if side.is_running]
+    def running(self) -> list[Hold]:
+        return [side.hold for side in self.sides.values() if side.is_running]
 
     def rest(self) -> bool:
         """Gives all memory back. False if the trusted processes must not serve again."""

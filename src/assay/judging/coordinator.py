@@ -71,7 +71,7 @@ class _Coordinator:
         self._case = case
         self._seat = seat
         self._progress = progress
-        known = seat.lessons and seat.lessons[0] == case.problem
+        known = seat.lessons and seat.lessons[0] == (case.problem, case.stranger)
         self._lessons = seat.lessons[1] if seat.lessons and known else Lessons()
 
     def despite_failures(self, obstacle: str) -> Result:
@@ -126,7 +126,8 @@ class _Coordinator:
     def _learn(self, **changes: object) -> None:
         self._lessons = self._lessons.model_copy(update=changes)
         # A stranger's use of the GPU may be over by the next verdict.
-        self._seat.lessons = self._case.problem, self._lessons.model_copy(update={"gpu_is_shared": False})
+        about = self._case.problem, self._case.stranger
+        self._seat.lessons = about, self._lessons.model_copy(update={"gpu_is_shared": False})
 
     def _investigate(self, first: Result) -> Result:
         """A candidate must not escape a verdict by starving or upsetting the processes that judge it."""

@@ -21,7 +21,7 @@ from assay.judging.secret import derive
 from assay.judging.side import Side
 from assay.judging.table import Table
 from assay.problem import Source, Workload
-from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, WorkloadResult
+from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, Values, WorkloadResult
 
 _CALLS_TO_SETTLE = 3
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
@@ -38,6 +38,7 @@ class WorkloadRecord:
     speedup: Speedup | None = None
     timing: Timing | None = None
     figures: dict[str, float] = field(default_factory=dict)
+    values: Values | None = None
 
     def result(self) -> WorkloadResult:
         return WorkloadResult(**vars(self))
@@ -66,7 +67,7 @@ class Court:
         self.target = chambers.target
         self.memo = chambers.memo
         self.recipe = job.recipe
-        self.manners = Manners(chambers.coordinator, chambers.lease, chambers.running_groups)
+        self.manners = Manners(chambers.coordinator, chambers.lease, chambers.running)
         judged = job.candidate or job.problem.source
         self.candidate_hash = hashlib.sha256(judged.model_dump_json(exclude={"name"}).encode()).hexdigest()
         self.threads = torch.get_num_threads()

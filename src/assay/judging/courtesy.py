@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from assay.sandbox.leash import Group
 from assay.sandbox.pausing import interludes, paused
 from assay.targets.lease import Lease, Tick
 
@@ -31,7 +32,7 @@ class Courtesy:
         if not self._lease.is_wanted():
             return 0.0
         start = time.monotonic()
-        with paused(groups):
+        with paused([Group(leader) for leader in groups]):
             self._lease.share(self._tick)
             self._lease.leave()
         return time.monotonic() - start

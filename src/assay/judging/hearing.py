@@ -67,7 +67,16 @@ def case_of(job: Job, devices: Devices, seat: Seat) -> Case:
     options = job.settings.model_copy(update={"target": devices.target}).options()
     options = options.model_copy(update={"extent": job.extent, "suite_cases": job.suite_cases})
     secret = secret_from(job.seed)
-    return Case(job.problem, job.candidate, options, secret, seat.gpu, seat.cache_dir, baseline=job.baseline)
+    return Case(
+        job.problem,
+        job.candidate,
+        options,
+        secret,
+        seat.gpu,
+        seat.cache_dir,
+        baseline=job.baseline,
+        stranger=job.stranger,
+    )
 
 
 def obstacle_to(job: Job, devices: Devices, gpu: Gpu | None) -> Obstacle | None:
@@ -110,6 +119,7 @@ def sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict:
         log=ruling.result.log,
         replay=settings.command(*job.paths, job.seed),
         workloads=workloads,
+        workload_count=outcome.workload_count,
         own_kernels=outcome.own_kernels,
         builds=tuple(
             Build(id=report.name, **report.model_dump(include=set(Build.model_fields)))

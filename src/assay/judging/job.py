@@ -30,6 +30,8 @@ class Job(Record):
     baseline: Source | None = None
     suite_cases: tuple[SuiteCase, ...] = ()
     extent: Extent = "whole"
+    stranger: str | None = None
+    """Who sent the problem, if it is not trusted. Its referee is then in a sandbox, and theirs alone."""
 
     @classmethod
     def from_files(

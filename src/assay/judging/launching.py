@@ -50,9 +50,13 @@ def launch_worker(cache_dir: Path, gpu: Gpu | None) -> Launched:
     return Launched(process, home, line)
 
 
-def launch_referee(cache_dir: Path, lease: Lease) -> Launched:
+def launch_referee(cache_dir: Path, lease: Lease, gpu: Gpu | None, confined: bool) -> Launched:
     home, theirs = Channel.pair()
+    policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, shares_memory=True)
     with closing(theirs):
-        descriptors = [theirs.fileno(), lease.descriptor]
-        process = fork_server(cache_dir).spawn("assay.judging.referee:serve", descriptors, policy=None)
+        process = fork_server(cache_dir).spawn(
+            "assay.judging.referee:serve",
+            [theirs.fileno(), lease.descriptor],
+            policy=policy if confined else None,
+        )
     return Launched(process, home)

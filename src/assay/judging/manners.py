@@ -9,6 +9,7 @@ from assay.judging import orders, wire
 from assay.judging.faults import NeedsRoom
 from assay.sandbox import pausing
 from assay.sandbox.channel import Channel, Frame, wait_for_any
+from assay.sandbox.leash import Hold
 from assay.targets.lease import SLOTS, Lease
 
 _HEARTBEAT_S = 3.0
@@ -17,8 +18,8 @@ _NOTICEABLE_WAIT_S = 1.0
 
 
 class Manners:
-    def __init__(self, coordinator: Channel, lease: Lease, running: Callable[[], Sequence[int]]) -> None:
-        """`running` gives the process groups of the workers that are not stopped."""
+    def __init__(self, coordinator: Channel, lease: Lease, running: Callable[[], Sequence[Hold]]) -> None:
+        """`running` gives the workers that are not stopped."""
         self._coordinator = coordinator
         self._lease = lease
         self._running = running

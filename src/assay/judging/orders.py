@@ -12,7 +12,7 @@ from assay.verdict import Evidence, Note, OwnKernels, Rules, Status, WorkloadRes
 Role = Literal["candidate", "reference", "baseline"]
 """The reference gives the answers. It is the baseline too, unless another is asked for."""
 Baseline = Literal["eager", "compile", "sealed"]
-Extent = Literal["whole", "untimed", "one call", "screening"]
+Extent = Literal["whole", "untimed", "one call", "sample", "screening"]
 
 VANISHED = "The process ended without an answer."
 """Stands in a reason until the coordinator has learnt how it ended."""
@@ -105,7 +105,8 @@ class RefereeJob(Record):
     recipe: Recipe
     lessons: Lessons
     newcomers: dict[Role, int]
-    """The process groups of the workers that it does not know yet. Their channels come alongside."""
+    """The process groups of the workers that it does not know yet. Their channels come alongside, and
+    then their leashes if the referee is in a sandbox."""
     environment: dict[str, str]
     host_heap_bytes: int
     stays: bool
@@ -180,6 +181,7 @@ class Outcome(Record):
     evidence: Evidence | None = None
     passes_source_rules: bool | None = None
     workloads: tuple[WorkloadResult, ...] = ()
+    workload_count: int = 0
     figures: dict[str, float] = {}
     own_kernels: OwnKernels | None = None
     warnings: tuple[Note, ...] = ()

@@ -1,21 +1,24 @@
 """Judges many jobs on this machine's cores and GPUs: builds run ahead, and seats take what is ready."""
 
 import atexit
+import bisect
+import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from assay.building.toolchain import Toolchain
-from assay.errors import MachineError, UsageError
+from assay.errors import MachineError, ProblemError, UsageError
 from assay.judging import capacity
 from assay.judging.build_ahead import build_ahead, may_build
 from assay.judging.build_desk import Prebuilt
 from assay.judging.devices import Devices
+from assay.judging.docket import Docket
 from assay.judging.hearing import judge_in, start_servers
 from assay.judging.job import Job
 from assay.judging.seat import Seat
@@ -24,17 +27,34 @@ from assay.verdict import Verdict
 
 _LONGEST_STREAK = 32  # of one problem's jobs in one seat, while an older job waits
 _IDLE_S = 600.0
+MOST_S_FOR_A_STRANGER = 1800.0
+"""Its referee could go on reporting progress for ever."""
 
 
 class _Closed(BaseException):
     """Unwinds a thread from wherever it waits."""
 
 
+class _CalledOff(BaseException):
+    """Unwinds it as far as the job. Its argument is the error for the submitter."""
+
+
 @dataclass(eq=False)
 class _Ticket:
     job: Job
+    docket: Docket
     prebuilt: Prebuilt | None
     future: Future[Verdict] = field(default_factory=Future)
+    deadline: float = math.inf
+
+    def check(self) -> None:
+        if self.docket.called_off.is_set():
+            raise _CalledOff(CancelledError())
+        if time.monotonic() > self.deadline:
+            raise _CalledOff(ProblemError(f"The verdict took more than {MOST_S_FOR_A_STRANGER:g} s."))
+
+    def join(self, line: "list[_Ticket]") -> None:
+        bisect.insort(line, self, key=lambda ticket: ticket.docket.turn)
 
     def shares_work_with(self, other: Job | None) -> bool:
         job = self.job
@@ -64,16 +84,19 @@ class Pool:
         self._idle: Counter[str] = Counter()
         self._threads: list[threading.Thread] = []
         self._closed = False
+        self._in_hand = threading.local()
         atexit.register(self.close)
 
-    def submit(self, job: Job, prebuilt: Prebuilt | None = None) -> Future[Verdict]:
+    def submit(
+        self, job: Job, prebuilt: Prebuilt | None = None, *, docket: Docket | None = None
+    ) -> Future[Verdict]:
         """Returns at once. Jobs of one problem and seed that are submitted together share work."""
-        ticket = _Ticket(job, prebuilt)
+        ticket = _Ticket(job, docket or Docket(), prebuilt)
         with self._changed:
             if self._closed:
                 raise UsageError("The judge has been closed.")
             if prebuilt is None and may_build(job) and not self.devices.obstacle:
-                self._unbuilt.append(ticket)
+                ticket.join(self._unbuilt)
                 if len(self._unbuilt) > self._idle["builders"] and self._vacant_builders:
                     self._vacant_builders -= 1
                     self._start(self._build)
@@ -81,6 +104,10 @@ class Pool:
             else:
                 self._offer(ticket)
         return ticket.future
+
+    @property
+    def device_names(self) -> list[str]:
+        return sorted({gpu.name for gpu in self.devices.gpus})
 
     def close(self) -> None:
         """Cancels what is unfinished, and returns once no process is left."""
@@ -103,6 +130,17 @@ class Pool:
     def _tick(self) -> None:
         if self._closed:
             raise _Closed
+        if ticket := getattr(self._in_hand, "ticket", None):
+            ticket.check()
+
+    @contextmanager
+    def _handling(self, ticket: _Ticket) -> Iterator[None]:
+        self._in_hand.ticket = ticket
+        try:
+            ticket.check()
+            yield
+        finally:
+            self._in_hand.ticket = None
 
     def _start(self, work: Callable[[], None]) -> None:
         def until_closed() -> None:
@@ -113,7 +151,7 @@ class Pool:
         self._threads[-1].start()
 
     def _offer(self, ticket: _Ticket) -> None:
-        self._ready.append(ticket)
+        ticket.join(self._ready)
         if len(self._ready) > self._idle["seats"] and self._vacant:
             gpu = self._vacant.pop(0)
             self._start(lambda: self._sit(gpu))
@@ -134,7 +172,9 @@ class Pool:
                 ticket = self._unbuilt.pop(0)
             try:
                 if not ticket.future.cancelled():
-                    with suppress(Exception):  # the verdict meets the same trouble, and reports it
+                    # The verdict meets the same trouble, and reports it.
+                    with suppress(Exception, _CalledOff), self._handling(ticket):
+                        ticket.docket.progress("Building")
                         ticket.prebuilt = build_ahead(
                             ticket.job, gpu.architecture if gpu else None, self._tick
                         )
@@ -162,13 +202,21 @@ class Pool:
         with self._changed:
             if not self._await_work("seats", lambda: self._ready, _IDLE_S):
                 return None
-            ticket = next((each for each in self._ready if each.shares_work_with(last)), self._ready[0])
+            first = self._ready[0]
+            own = (each for each in self._ready if each.docket.client == first.docket.client)
+            ticket = next((each for each in own if each.shares_work_with(last)), first)
             self._ready.remove(ticket)
             return ticket
 
     def _judge(self, seat: Seat, ticket: _Ticket, prebuilt: Prebuilt | None) -> None:
+        start, progress = time.monotonic(), ticket.docket.progress
+        if ticket.job.stranger is not None:
+            ticket.deadline = start + MOST_S_FOR_A_STRANGER
         try:
-            verdict = judge_in(seat, ticket.job, self.devices, start=time.monotonic(), prebuilt=prebuilt)
+            with self._handling(ticket):
+                verdict = judge_in(seat, ticket.job, self.devices, progress, start=start, prebuilt=prebuilt)
+        except _CalledOff as stop:
+            ticket.future.set_exception(stop.args[0])
         except _Closed:
             ticket.future.set_exception(CancelledError())
             raise

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from assay.errors import MachineError, ProblemError
-from assay.judging import blame, orders, screening, source_rules, strict, wire
+from assay.judging import blame, orders, sample, screening, source_rules, strict, wire
 from assay.judging.chambers import Chambers
 from assay.judging.court import Court
 from assay.judging.faults import Crowded, FatalProbe, NeedsRoom, WorkerFault, WorkerVanished
@@ -45,6 +45,7 @@ def _hear(job: orders.RefereeJob, chambers: Chambers) -> Outcome:
     known = {
         "passes_source_rules": None if outcome.status is Status.UNJUDGEABLE else findings.passes_source_rules,
         "workloads": tuple(record.result() for record in findings.workloads),
+        "workload_count": len(court.workloads),
         "own_kernels": findings.own_kernels,
         "warnings": tuple(findings.warnings.values()),
         "machine": findings.machine,
@@ -78,6 +79,8 @@ def _conduct(court: Court) -> Outcome:
             court.open()
         if court.options.extent == "one call":
             strict.call_once(court)
+        elif court.options.extent == "sample":
+            sample.show(court)
         elif court.options.extent == "screening":
             screening.screen(court)
         else:

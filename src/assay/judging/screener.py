@@ -34,7 +34,7 @@ class Screener(Attempt):
     def describe(self) -> Screened:
         while self._opening is None:
             self._desk = self._first_desk
-            referee = self._seat.man(self._case.problem, self._roles)
+            referee = self._seat.man(self._case.problem, self._roles, None)
             self._brief(referee)
             report = self._serve(referee)
             if isinstance(report, Screened):

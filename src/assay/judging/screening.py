@@ -15,6 +15,7 @@ from assay.judging.resizing import resized
 from assay.judging.side import Side
 from assay.problem import Workload
 from assay.sandbox.channel import Channel
+from assay.sandbox.leash import Group
 from assay.suite import SuiteCase
 from assay.verdict import Status
 
@@ -33,7 +34,7 @@ def screen(court: Court) -> None:
         if showing.candidate is None:
             return
         if showing.newcomer is not None:
-            screening.welcome(Side("candidate", Channel(frame.descriptors[0]), showing.newcomer))
+            screening.welcome(Side("candidate", Channel(frame.descriptors[0]), Group(showing.newcomer)))
         report = screening.show(showing)
 
 

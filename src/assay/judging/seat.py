@@ -26,24 +26,29 @@ class Seat:
         self.tick = tick
         self.referee: Launched | None = None
         self.workers: dict[Role, Launched] = {}
-        self.lessons: tuple[Problem, Lessons] | None = None
+        self.lessons: tuple[tuple[Problem, str | None], Lessons] | None = None
+        """With the problem that they are about, and who sent it."""
         self.cache_dir = cache_dir
         self._marked_by: Problem | None = None
+        self._stranger: str | None = None
         self._verdicts = 0
 
     @functools.cached_property
     def lease(self) -> Lease:
         return Lease.open(self.gpu.uuid if self.gpu else "cpu")
 
-    def man(self, problem: Problem, roles: Iterable[Role]) -> Launched:
+    def man(self, problem: Problem, roles: Iterable[Role], stranger: str | None) -> Launched:
         """Starts the processes that are missing, and returns the referee."""
         ended = wait_for_any([each.process.control for each in self._everyone()], 0.0)
-        if ended or self._marked_by not in (None, problem):
+        if ended or self._marked_by not in (None, problem) or stranger != self._stranger:
             self.retire()
+        self._stranger = stranger
         for role in roles:
             if role not in self.workers:
                 self.workers[role] = launch_worker(self.cache_dir, self.gpu)
-        self.referee = self.referee or launch_referee(self.cache_dir, self.lease)
+        self.referee = self.referee or launch_referee(
+            self.cache_dir, self.lease, self.gpu, stranger is not None
+        )
         return self.referee
 
     def clear(self, problem: Problem, *, rested: bool, marked: bool) -> None:

@@ -1,6 +1,5 @@
 """The referee's hold on one worker, which is kept stopped except while it answers a request."""
 
-import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ from assay.memory.arena import Arena
 from assay.memory.outputs import Importer, Place
 from assay.sandbox import pausing
 from assay.sandbox.channel import MAX_DESCRIPTORS, BadFrame, Channel, ChannelError, Frame, PeerGone, PeerLate
+from assay.sandbox.leash import Hold
 from assay.verdict import Status
 
 _BUILDS_ASKED_EVERY_S = 2.0
@@ -28,9 +28,9 @@ Expected = TypeVar("Expected", Constructed, Returned, Done, Rested)
 
 
 class Side:
-    def __init__(self, role: Role, channel: Channel, group: int) -> None:
+    def __init__(self, role: Role, channel: Channel, hold: Hold) -> None:
         self.role = role
-        self.group = group
+        self.hold = hold
         self.is_running = False
         self.arena: Arena | None = None
         self._channel = channel
@@ -79,6 +79,7 @@ class Side:
         if self._importer:
             self._importer.release(keep_heap=False)
         self._channel.close()
+        self.hold.release()
 
     def share(self, memory: Sequence[blocks.Block]) -> None:
         for first in range(0, len(memory), MAX_DESCRIPTORS):
@@ -202,8 +203,7 @@ class Side:
         return self.violation(str(error))
 
     def _print_traceback(self) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.group, signal.SIGUSR1)
+        self._signal(signal.SIGUSR1)
         self._signal(signal.SIGCONT)
         time.sleep(_TRACEBACK_S)
         self._signal(signal.SIGSTOP)
@@ -213,4 +213,4 @@ class Side:
         self._signal(signal.SIGCONT)
 
     def _signal(self, number: int) -> None:
-        pausing.send_signal(self.group, number)
+        self.hold.signal(number)

@@ -36,6 +36,15 @@ def warm_up() -> None:
     _server.start()
 
 
+def layers_in_force() -> tuple[str, ...]:
+    """Found by starting a sandbox."""
+    process = _server.spawn(f"{__name__}:_preload", [], policy=Policy())
+    try:
+        return process.layers
+    finally:
+        process.end()
+
+
 def run_commands(
     stages: Sequence[Sequence[Sequence[str]]],
     *,

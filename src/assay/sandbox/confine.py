@@ -55,6 +55,7 @@ def confine(host: Host, policy: Policy, view: namespaces.View, scratch: Path) ->
     if seccomp.restrict(
         shares_processes="pid-namespace" not in layers and not landlock.scopes_signals(),
         may_connect=policy.gpu_tools and layers >= {"mount-namespace", "network-namespace"},
+        may_share_memory=policy.shares_memory,
         shares_files=layers.isdisjoint({"mount-namespace", "separate-user"}),
     ):
         layers.add("seccomp")
@@ -105,7 +106,7 @@ def _limit_resources(policy: Policy, *, counted_alone: bool) -> None:
     limits = {
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_DATA: policy.memory_bytes,  # not RLIMIT_AS: CUDA reserves terabytes of addresses
-        resource.RLIMIT_FSIZE: policy.scratch_bytes,
+        resource.RLIMIT_FSIZE: 2 * policy.memory_bytes if policy.shares_memory else policy.scratch_bytes,
         resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
         resource.RLIMIT_NPROC: threads,
     }

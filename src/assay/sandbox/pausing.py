@@ -1,14 +1,13 @@
 """Stops and continues sandboxed processes, and lets their owner attend to other things while it waits."""
 
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 from assay.sandbox.channel import Channel, wait_for_any
+from assay.sandbox.leash import Hold
 
 POLL_S = 0.025
 _STOP_TIMEOUT_S = 2.0
@@ -19,31 +18,19 @@ Interlude = Callable[[Sequence[int]], float]
 _interlude: ContextVar[Interlude | None] = ContextVar("interlude", default=None)
 
 
-def send_signal(group: int, number: int) -> None:
-    with suppress(ProcessLookupError):  # its end shows on its channel
-        os.killpg(group, number)
-
-
 @contextmanager
-def paused(groups: Sequence[int]) -> Iterator[None]:
+def paused(workers: Sequence[Hold]) -> Iterator[None]:
     """Waits until they have stopped, which a call into the GPU's driver delays."""
-    for group in groups:
-        send_signal(group, signal.SIGSTOP)
+    for worker in workers:
+        worker.signal(signal.SIGSTOP)
     deadline = time.monotonic() + _STOP_TIMEOUT_S
-    while not all(map(_is_still, groups)) and time.monotonic() < deadline:
+    while not all(worker.is_still() for worker in workers) and time.monotonic() < deadline:
         time.sleep(0.001)
     try:
         yield
     finally:
-        for group in groups:
-            send_signal(group, signal.SIGCONT)
-
-
-def _is_still(leader: int) -> bool:
-    try:
-        return Path(f"/proc/{leader}/stat").read_bytes().rpartition(b")")[2].split()[0] in b"TtZX"
-    except (OSError, IndexError):
-        return True
+        for worker in workers:
+            worker.signal(signal.SIGCONT)
 
 
 @contextmanager

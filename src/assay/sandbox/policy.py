@@ -1,6 +1,7 @@
 """What a sandbox may see and use, and which layers enforce it."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,14 @@ LAYERS = {
 # Either of the two layers about users serves, and neither is needed where the rest is in force.
 EXPECTED_LAYERS = tuple(layer for layer in LAYERS if layer not in ("user-namespace", "separate-user"))
 
+_FOR_STRANGERS = (("mount-namespace", "landlock"), ("seccomp",))
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def lacking_for_strangers(layers: Collection[str]) -> str:
+    """What is missing to keep code from this user's files, processes and network. Empty if nothing is."""
+    missing = (either for either in _FOR_STRANGERS if not any(layer in layers for layer in either))
+    return " and ".join(" or ".join(either) for either in missing)
 
 
 def host_memory_bytes() -> int:
@@ -44,6 +52,8 @@ class Policy:
     gpu: bool = False
     gpu_tools: bool = False
     """Its children may use the GPU and connect to its Unix sockets, if namespaces keep both private."""
+    shares_memory: bool = False
+    """It may make files in memory to hand to others. Only the pages that it maps count as its own."""
     environment: dict[str, str] = field(default_factory=dict)
     memory_bytes: int = field(default_factory=default_memory_bytes)
     scratch_bytes: int = 2 << 30

@@ -31,9 +31,13 @@ _CREDENTIALS = struct.Struct("iII")
 class Process:
     """A supervised worker. It ends, with all that it started, at `end` or when its owner dies."""
 
-    def __init__(self, control: Channel, greeting: socket.socket, server_log: Callable[[], str]) -> None:
+    def __init__(
+        self, control: Channel, greeting: socket.socket, leash: socket.socket, server_log: Callable[[], str]
+    ) -> None:
         self.control = control
         """Becomes readable when the worker has ended."""
+        self.leash = leash
+        """For a `Leash` in another sandbox."""
         self._greeting = greeting
         self._server_log = server_log
         self._identity: tuple[int, tuple[str, ...]] | None = None
@@ -71,6 +75,7 @@ class Process:
             self._ending = self._await_ending()
             self.control.close()
             self._greeting.close()
+            self.leash.close()
         return self._ending
 
     def _await_ending(self) -> Ending:
@@ -108,14 +113,14 @@ class ForkServer:
         control, their_control = Channel.pair()
         greeting, their_greeting = socket.socketpair(type=socket.SOCK_SEQPACKET)
         greeting.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        leash, their_leash = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        theirs: list[Channel | socket.socket] = [their_control, their_greeting, their_leash]
         order = json.dumps({"entry": entry, "policy": policy and asdict(policy)}).encode()
         with self._lock, suppress(PeerGone):  # a dead server shows as a worker that does not start
-            self._ensure_running().send(
-                order, [their_control.fileno(), their_greeting.fileno(), *descriptors]
-            )
-        their_control.close()
-        their_greeting.close()
-        return Process(control, greeting, self._log)
+            self._ensure_running().send(order, [*(end.fileno() for end in theirs), *descriptors])
+        for end in theirs:
+            end.close()
+        return Process(control, greeting, leash, self._log)
 
     def close(self) -> None:
         if self._running:

@@ -34,7 +34,7 @@ _FORBIDDEN = (
     "pidfd_getfd", "process_vm_readv", "process_vm_writev", "ptrace", "request_key", "setns", "syslog",
     "unshare", "userfaultfd",
     # Memory that no limit would count.
-    "memfd_create", "memfd_secret", "mq_open", "msgget", "semget", "shmget",
+    "memfd_secret", "mq_open", "msgget", "semget", "shmget",
     # Each can deliver a SIGCONT.
     "pidfd_send_signal", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "timer_create", "tkill",
 )
@@ -64,7 +64,9 @@ class _Rule:
     error: int = errno.EPERM
 
 
-def restrict(*, shares_processes: bool, shares_files: bool, may_connect: bool) -> bool:
+def restrict(
+    *, shares_processes: bool, shares_files: bool, may_connect: bool, may_share_memory: bool
+) -> bool:
     """Filter this process and its children. False where the kernel or processor is not supported.
 
     The first two flags say that no other layer keeps this user's other processes, or files, out of reach.
@@ -74,6 +76,8 @@ def restrict(*, shares_processes: bool, shares_files: bool, may_connect: bool) -
     rules = [*_basic_rules()]
     if not may_connect:
         rules.append(_Rule("connect", error=errno.ENOENT))
+    if not may_share_memory:
+        rules.append(_Rule("memfd_create"))
     if shares_processes:
         rules += _own_process_only()
     if shares_files:  # Landlock does not govern modes

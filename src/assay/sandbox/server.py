@@ -64,7 +64,7 @@ def _start(host: Host, request: Frame) -> None:
 
 
 def _supervise(host: Host, policy: Policy | None, entry: str, descriptors: Sequence[int]) -> None:
-    control, greeting, *handed_on = descriptors
+    control, greeting, leash, *handed_on = descriptors
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     view = host.view(policy) if policy else None
     scratch_on_host = None
@@ -90,9 +90,9 @@ def _supervise(host: Host, policy: Policy | None, entry: str, descriptors: Seque
     worker = os.fork()
     if worker == 0:
         _run_to_exit(work)
-    linux.close_descriptors_except({control, output})
+    linux.close_descriptors_except({control, leash, output})
     owner = Channel(control)
-    ending = Supervisor(worker, output, policy, scratch_on_host).run(owner)
+    ending = Supervisor(worker, output, policy, scratch_on_host).run(owner, socket.socket(fileno=leash))
     with suppress(PeerGone):
         owner.send(json.dumps(asdict(ending)).encode())
 

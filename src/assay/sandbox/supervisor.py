@@ -4,6 +4,7 @@ import os
 import select
 import shutil
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Literal
 
 from assay.sandbox import linux
 from assay.sandbox.channel import Channel
+from assay.sandbox.leash import Group, obey
 from assay.sandbox.policy import Policy
 
 LOG_BYTES = 64 << 10
@@ -58,9 +60,10 @@ class Supervisor:
         self._scratch_on_host = scratch_on_host
         self._log = BoundedLog()
 
-    def run(self, control: Channel) -> Ending:
+    def run(self, control: Channel, leash: socket.socket) -> Ending:
         """Returns once no process or file is left. `control` becomes readable when its owner goes."""
-        exit_code, exceeded = self._watch(control)
+        exit_code, exceeded = self._watch(control, leash)
+        leash.close()
         self._end_everything()
         while self._collect_output():
             pass
@@ -68,7 +71,7 @@ class Supervisor:
             _remove_tree(self._scratch_on_host)
         return Ending(exit_code, exceeded, self._log.text())
 
-    def _watch(self, control: Channel) -> tuple[int | None, Limit | None]:
+    def _watch(self, control: Channel, leash: socket.socket) -> tuple[int | None, Limit | None]:
         child_ended, notify = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
         # The worker is stopped and continued round every timed call, which must not wake a bystander.
@@ -76,13 +79,15 @@ class Supervisor:
         linux.ignore_stopped_children()
         os.set_blocking(self._output, False)
         poller = select.poll()
-        for source in (control.fileno(), self._output, child_ended):
+        for source in (control.fileno(), leash.fileno(), self._output, child_ended):
             poller.register(source, select.POLLIN)
         next_patrol = time.monotonic() + _PATROL_INTERVAL_S
         owner_gone = False
         while (exit_code := self._reap()) is None and not owner_gone:
             ready = dict(poller.poll(_PATROL_INTERVAL_S * 1000))
             owner_gone = control.fileno() in ready
+            if leash.fileno() in ready and not obey(leash, Group(self._worker)):
+                poller.unregister(leash)
             if child_ended in ready:
                 os.read(child_ended, 4096)
             if self._output in ready and not self._collect_output():

@@ -64,6 +64,9 @@ class TensaraProgram(Program):
         )
         return [workload.details, inputs, buffers]
 
+    def inputs_among(self, arguments: Sequence[Any]) -> Sequence[object]:
+        return list(arguments[1])
+
     def flops(self, workload: Workload) -> float | None:
         return float(count) if (count := self._task.get_flops(self._case(workload.details))) else None
 

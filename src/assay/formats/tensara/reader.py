@@ -69,10 +69,10 @@ def reference_as_candidate(problem: Problem) -> tuple[str, str]:
 
 
 def _language(candidate: Given) -> str:
-    """Text has no suffix. A model writes it, and so it must never name a language that cannot be judged."""
+    """Plain text is named .py, whatever it is. It must never name a language that cannot be judged."""
     text, suffix = candidate.source.text, Path(candidate.source.name).suffix
-    if candidate.path is None or suffix not in (*_C_FAMILY, ".py", ".mojo", ".🔥"):
-        return "python" if _is_python(text) or not re.search(r"\bvoid\s+solution\b", text) else "cuda"
+    if suffix not in ((*_C_FAMILY, ".py", ".mojo", ".🔥") if candidate.path else _C_FAMILY):
+        return "cuda" if re.search(r"\bvoid\s+solution\b", text) and not _is_python(text) else "python"
     if suffix in _C_FAMILY:
         return "cuda" if _CUDA.search(text) else _C_FAMILY[suffix]
     if suffix != ".py":
