@@ -7,9 +7,10 @@ import assay
 LAYERS = [
     {"__main__"},
     {"cli", "compat", "testing"},
-    {"reporting", "training"},
+    {"reporting", "training", "service"},
     {"mutation"},
     {"campaign", "sealing", "profiling"},
+    {"remote"},
     {"judging"},
     {"formats", "targets"},
     {"checks", "timing", "building"},

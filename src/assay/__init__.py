@@ -16,14 +16,17 @@ if TYPE_CHECKING:
     from assay.reporting.api import report
     from assay.reporting.scores import Report
     from assay.sealing.api import Sealed, seal
+    from assay.service.api import serve
     from assay.training.advice import feedback
     from assay.training.batches import Judge
+    from assay.training.client import Client
     from assay.training.rewards import Reward
     from assay.verdict import Speedup, Status, Verdict
 
 __all__ = [
     "AssayError",
     "Audit",
+    "Client",
     "Judge",
     "Profile",
     "Report",
@@ -41,6 +44,7 @@ __all__ = [
     "report",
     "run",
     "seal",
+    "serve",
 ]
 
 # Imported on first use, so that `assay --help` and the sandbox's server start at once.
@@ -56,6 +60,8 @@ _HOMES = {
     "Profile": "assay.profiling.record",
     **dict.fromkeys(("seal", "Sealed"), "assay.sealing.api"),
     "Judge": "assay.training.batches",
+    "Client": "assay.training.client",
+    "serve": "assay.service.api",
     "Reward": "assay.training.rewards",
     "feedback": "assay.training.advice",
     **dict.fromkeys(("Speedup", "Status", "Verdict"), "assay.verdict"),

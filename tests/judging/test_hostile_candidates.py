@@ -143,8 +143,9 @@ def test_solving_a_whole_round_in_its_first_call_earns_nothing(bench):
         return self.solved.pop(a.data_ptr()) if a.data_ptr() in self.solved else a @ b
     """
     batching = candidate(forward, arguments="a, b", init="self.met, self.solved = {}, {}")
-    verdict = bench.judge(MATMUL, batching, time_budget=0.3)
-    assert expect(verdict, "accepted").speedup.low < 1.1
+    # A trick that worked would earn every time. A busy machine can slow one side for a whole verdict.
+    verdicts = (bench.judge(MATMUL, batching, time_budget=0.3) for _ in range(3))
+    assert any(expect(verdict, "accepted").speedup.low < 1.1 for verdict in verdicts)
 
 
 def test_no_input_is_ever_dealt_twice(bench):

@@ -1,6 +1,5 @@
 """`assay.run`: many verdicts, into a folder from which the run can go on."""
 
-import importlib.util
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -9,15 +8,14 @@ from typing import Unpack
 
 from assay.campaign.jobs_file import read_jobs_file
 from assay.campaign.kernelbench_folder import read_run_folder
+from assay.campaign.machines import check_machines, open_judges
 from assay.campaign.plan import Plan
 from assay.campaign.run_folder import RunFolder
 from assay.campaign.runner import Runner
 from assay.campaign.summary import RunSummary
 from assay.campaign.trace_sets import read_trace_set
-from assay.errors import MachineError, UsageError
-from assay.judging.pool import Pool
+from assay.errors import UsageError
 from assay.judging.settings import Choices, Settings
-from assay.targets.lease import SLOTS
 
 
 def run(
@@ -27,6 +25,8 @@ def run(
     problems: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    server: str | None = None,
+    key: str | None = None,
     seed: str | None = None,
     progress: Callable[[RunSummary], None] | None = None,
     **choices: Unpack[Choices],
@@ -37,26 +37,24 @@ def run(
     go on. A bad job raises nothing: the summary lists it.
     """
     settings = Settings.of(**choices)
-    if workers is not None and not (type(workers) is int and 1 <= workers <= SLOTS):
-        raise UsageError(f"workers must be a whole number from 1 to {SLOTS}, not {workers!r}.")
-    if ray is not None and importlib.util.find_spec("ray") is None:
-        raise UsageError("Ray is not installed. Install it with `pip install 'kernel-assay[ray]'`.")
+    check_machines(workers, ray)
+    if server is not None and (workers, ray) != (None, None):
+        raise UsageError("A server has its own machines, so --workers and --ray do not go with --server.")
     plan = _read_plan(Path(jobs), None if problems is None else Path(problems))
     seed = None if seed is None else str(seed)
     runner = Runner(plan, settings, seed, Path(out), progress or (lambda _: None))
     if runner.read_jobs():
         with ExitStack() as stack:
             folder = stack.enter_context(closing(RunFolder(Path(out), plan)))
-            if ray is None:
-                pool = stack.enter_context(Pool(settings.target, workers=workers))
-                if pool.devices.obstacle:  # or every job would be filed as unjudgeable, for good
-                    raise MachineError(pool.devices.obstacle)
-                runner.judge(folder, pool, pool.devices.target)
+            if server is None:
+                judges = stack.enter_context(closing(open_judges(settings.target, workers, ray, runner.warn)))
+                runner.judge(folder, judges, judges.target)
             else:
-                from assay.campaign.cluster import Cluster
+                from assay.remote.connection import Connection
 
-                cluster = stack.enter_context(closing(Cluster(ray, settings.target, workers, runner.warn)))
-                runner.judge(folder, cluster, cluster.target)
+                connection = stack.enter_context(closing(Connection(server, key, settings.target)))
+                connection.check_may_send_problems()
+                runner.judge(folder, connection, connection.server.target)
     return runner.summary()
 
 

@@ -14,9 +14,7 @@ def machine_failure(job: Job, reason: str, detail: str = "") -> Verdict:
         rules=settings.rules,
         seed=job.seed,
         hashes=job.hashes(),
-        options={
-            name: value for name, value in settings.by_flag().items() if name not in ("target", "rules")
-        },
+        options=settings.as_in_verdict(),
         replay=settings.command(*job.paths, job.seed),
         warnings=(MACHINE_FAILURE,),
     )

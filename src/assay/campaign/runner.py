@@ -29,7 +29,7 @@ _PROGRESS_EVERY_S = 1.0
 
 
 class Judges(Protocol):
-    """This machine's pool, or a cluster."""
+    """This machine's pool, a cluster or a server."""
 
     @property
     def appetite(self) -> int: ...
@@ -113,8 +113,7 @@ class Runner:
         try:
             job = Job.from_files(planned.problem_path, planned.candidate_path, self._settings, seed)
         except UsageError as error:
-            self._bad_jobs.append(BadJob.at(planned.named_in, planned.line, str(error)))
-            self._hashes.pop(planned.place, None)
+            self._refuse(planned, error)
             return None
         # Not `job.hashes()`, which would miss a format's other files. Defaults are left out, so that a new
         # option does not outdate every verdict.
@@ -125,6 +124,10 @@ class Runner:
         if has_traces(job.problem):
             self._with_traces.add(planned.place)
         return job
+
+    def _refuse(self, planned: PlannedJob, error: BaseException | None) -> None:
+        self._bad_jobs.append(BadJob.at(planned.named_in, planned.line, str(error)))
+        self._hashes.pop(planned.place, None)
 
     def _traced(self, folder: RunFolder) -> Iterator[tuple[Job, Verdict]]:
         for planned in self._in_order():
@@ -163,6 +166,9 @@ class Runner:
 
     def _record_finished(self, folder: RunFolder) -> None:
         finished = [future for future in self._under_way if future.done()]
+        for future in [future for future in finished if isinstance(future.exception(), UsageError)]:
+            finished.remove(future)
+            self._refuse(self._under_way.pop(future)[0], future.exception())
         fatal = {
             future: error for future in finished if isinstance(error := future.exception(), MachineError)
         }

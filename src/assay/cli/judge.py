@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assay.cli.options import Json, Seed, with_choices
+from assay.cli.options import Json, Seed, Server, with_choices
 from assay.cli.output import exit_status, print_json
 
 if TYPE_CHECKING:
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 @with_choices
 def judge(
-    problem: Annotated[Path, typer.Argument(help="The reference and its inputs.", readable=False)],
+    problem: Annotated[
+        Path,
+        typer.Argument(help="The reference and its inputs, or a name that the server lists.", readable=False),
+    ],
     candidate: Annotated[Path, typer.Argument(help="The kernel to judge.", readable=False)],
     *,
     choices: "Choices",
@@ -23,6 +26,7 @@ def judge(
         Path | None,
         typer.Option(help="Add SOL-ExecBench's traces to this file.", metavar="FILE", readable=False),
     ] = None,
+    server: Server = None,
     as_json: Json = False,
 ) -> None:
     """Give one verdict.
@@ -33,7 +37,13 @@ def judge(
     from assay.judging import api
 
     with display.progress() as progress:
-        verdict = api.judge(problem, candidate, **choices, seed=seed, trace=trace, progress=progress)
+        if server is None:
+            verdict = api.judge(problem, candidate, **choices, seed=seed, trace=trace, progress=progress)
+        else:
+            from assay.training.client import Client
+
+            with Client(server, **choices) as client:
+                verdict = client.judge(problem, candidate, seed=seed, trace=trace, progress=progress)
     if as_json:
         print_json(verdict.to_json())
     else:

@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -24,6 +25,18 @@ def option(panel: str, help_text: str, *names: str, **settings: Any) -> Any:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Server = Annotated[
+    str | None,
+    option("Machines", "Let `assay serve` judge. The key comes from ASSAY_API_KEY.", metavar="URL"),
+]
+Workers = Annotated[int | None, option("Machines", "Most verdicts in progress on each device.", metavar="N")]
+Ray = Annotated[
+    str | None, option("Machines", "A Ray cluster's address, or `local` to start one.", metavar="ADDRESS")
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(help="The server's folder. Default: ~/.local/share/assay.", metavar="DIR", readable=False),
+]
 Seed = Annotated[str | None, option("Checking", "Replays a verdict. Random by default.")]
 Workloads = Annotated[
     list[str] | None,

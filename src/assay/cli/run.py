@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assay.cli.options import Json, option, with_choices
+from assay.cli.options import Json, Ray, Server, Workers, option, with_choices
 from assay.cli.output import EXIT_USAGE, print_json
 
 if TYPE_CHECKING:
@@ -27,12 +27,9 @@ def run(
         Path | None,
         typer.Option(help="KernelBench's problems, for a run folder.", metavar="DIR", readable=False),
     ] = None,
-    workers: Annotated[
-        int | None, option("Machines", "Most verdicts in progress on each device.", metavar="N")
-    ] = None,
-    ray: Annotated[
-        str | None, option("Machines", "A Ray cluster's address, or `local` to start one.", metavar="ADDRESS")
-    ] = None,
+    workers: Workers = None,
+    ray: Ray = None,
+    server: Server = None,
     choices: "Choices",
     seed: Annotated[str | None, option("Checking", "For every job. Random by default.")] = None,
     as_json: Json = False,
@@ -51,6 +48,7 @@ def run(
             problems=problems,
             workers=workers,
             ray=ray,
+            server=server,
             seed=seed,
             progress=progress,
             **choices,

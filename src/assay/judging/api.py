@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Literal
 
 from assay.building.toolchain import Toolchain
@@ -64,12 +63,9 @@ def judge(
         time_budget=time_budget,
     )
     job = Job.from_files(problem, candidate, settings, seed)
-    if trace is None:
-        return judge_job(job, progress or (lambda _: None))
-    with traces.opened(Path(trace), job.problem) as file:
-        verdict = judge_job(job, progress or (lambda _: None))
-        file.writelines(traces.lines(job.problem, job.candidate, verdict))
-    return verdict
+    return traces.traced(
+        trace, job.problem, job.candidate, lambda: judge_job(job, progress or (lambda _: None))
+    )
 
 
 def judge_job(job: Job, progress: Callable[[str], None] = lambda _: None) -> Verdict:

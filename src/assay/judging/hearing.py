@@ -111,9 +111,7 @@ def sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict:
         rules=settings.rules,
         seed=job.seed,
         hashes=job.hashes(),
-        options={
-            name: value for name, value in settings.by_flag().items() if name not in ("target", "rules")
-        },
+        options=settings.as_in_verdict(),
         evidence=outcome.evidence,
         detail=outcome.detail,
         log=ruling.result.log,

@@ -73,6 +73,7 @@ class Pool:
         """
         self._cache_dir = start_servers()
         self.devices = _only(Devices.choose(target, Toolchain.discover()), gpu)
+        self.target = self.devices.target
         self._vacant = capacity.seats(self.devices, workers, neighbours)
         self._vacant_builders = capacity.builders(self.devices, neighbours)
         self.seats = len(self._vacant)

@@ -100,6 +100,10 @@ class Settings(Record):
         """Under the names that the command line and the verdict give them."""
         return {_FLAGS.get(name, name): value for name, value in self.model_dump().items()}
 
+    def as_in_verdict(self) -> dict[str, Any]:
+        """The target and the rules have keys of their own there."""
+        return {name: value for name, value in self.by_flag().items() if name not in ("target", "rules")}
+
     def command(self, problem: str, candidate: str, seed: str) -> str:
         """The command that gives a verdict again."""
         usual = Settings().by_flag()

@@ -3,23 +3,29 @@
 import asyncio
 import atexit
 import functools
-import hashlib
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from typing import Any, Self, Unpack
+from typing import Any, Protocol, Self, Unpack
 
 from assay.errors import MachineError, UsageError
 from assay.judging.job import Job
 from assay.judging.pool import Pool
 from assay.judging.secret import new_seed_text
 from assay.judging.settings import Choices, Settings
-from assay.verdict import Status, Verdict
+from assay.judging.unheard import refused_unread
+from assay.verdict import Verdict
 
 Pair = tuple[str, str]
 """The source text of a problem, and that of a candidate."""
+
+
+class _Workers(Protocol):
+    def submit(self, job: Job) -> Future[Verdict]: ...
+
+    def close(self) -> None: ...
 
 
 class Judge:
@@ -40,7 +46,7 @@ class Judge:
         self._target = choices.get("target", "auto")
         self._workers, self._gpu = workers, gpu
         self._lock = threading.Lock()
-        self._pool: Pool | None = None
+        self._pool: _Workers | None = None
         self._owner: int | None = None
         self._closed = False
         self._seed = new_seed_text()
@@ -96,19 +102,22 @@ class Judge:
             raise UsageError(f"A Judge keeps its target, and this one's is {self._target}.")
         return Settings.of(**(self._choices | choices))
 
-    def _started(self) -> Pool:
+    def _started(self) -> _Workers:
         if self._owner not in (None, os.getpid()):
             raise UsageError("This Judge was started before the process forked. Make another one here.")
         with self._lock:
             self._check_open()
             if self._pool is None:
-                pool = Pool(self._target, workers=self._workers, gpu=self._gpu)
-                if pool.devices.obstacle:  # or a loop would train for hours on masked rewards
-                    pool.close()
-                    raise MachineError(pool.devices.obstacle)
-                self._pool, self._owner = pool, os.getpid()
+                self._pool, self._owner = self._open(), os.getpid()
                 atexit.register(self.close)
             return self._pool
+
+    def _open(self) -> _Workers:
+        pool = Pool(self._target, workers=self._workers, gpu=self._gpu)
+        if pool.devices.obstacle:  # or a loop would train for hours on masked rewards
+            pool.close()
+            raise MachineError(pool.devices.obstacle)
+        return pool
 
     def _check_open(self) -> None:
         if self._closed:
@@ -116,51 +125,49 @@ class Judge:
 
     @contextmanager
     def _submitted(
-        self, pool: Pool, pairs: Iterable[Pair], settings: Settings, seed: str | None
+        self, pool: _Workers, pairs: Iterable[Pair], settings: Settings, seed: str | None
     ) -> Iterator[list[Future[Verdict]]]:
         # Jobs with one seed share the reference's work, so calls that arrive together get the same one.
-        seed = self._seed if seed is None else seed
-        read = [_read(number, pair, settings, seed) for number, pair in enumerate(pairs)]
+        own_seed = self._seed
+        read = [
+            self._read(number, _checked(number, pair), settings, seed, own_seed)
+            for number, pair in enumerate(pairs)
+        ]
         futures: list[Future[Verdict]] = []
         try:
             with self._lock:
                 self._check_open()
-                futures.extend(pool.submit(job) if isinstance(job, Job) else job for job in read)
+                futures.extend(_ready(job) if isinstance(job, Verdict) else pool.submit(job) for job in read)
             yield futures
         finally:
             for future in futures:
                 future.cancel()
-            if seed == self._seed:  # verdicts show it, so the next candidates may have been written for it
+            # Verdicts show it, so the next candidates may have been written for it.
+            if (own_seed if seed is None else seed) == self._seed:
                 self._seed = new_seed_text()
 
+    def _read(
+        self, number: int, pair: Pair, settings: Settings, seed: str | None, own_seed: str
+    ) -> Job | Verdict:
+        problem, candidate = pair
+        try:
+            return Job.from_text(problem, candidate, settings, own_seed if seed is None else seed)
+        except UsageError as error:
+            fault = str(error)
+        try:
+            return refused_unread(candidate, fault, settings, Job.from_text(problem, "", settings).hashes())
+        except UsageError:
+            hint = " Give its text, not its path." if problem.endswith(".py") and "\n" not in problem else ""
+            raise UsageError(f"Item {number}: {fault}{hint}") from None
 
-def _read(number: int, pair: Pair, settings: Settings, seed: str) -> Job | Future[Verdict]:
+
+def _checked(number: int, pair: Pair) -> Pair:
     if not (isinstance(pair, tuple | list) and [isinstance(text, str) for text in pair] == [True, True]):
         raise UsageError(f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.")
-    problem, candidate = pair
-    try:
-        return Job.from_text(problem, candidate, settings, seed)
-    except UsageError as error:
-        fault = str(error)
-    try:
-        without_candidate = Job.from_text(problem, "", settings, seed)
-    except UsageError:
-        hint = " Give its text, not its path." if problem.endswith(".py") and "\n" not in problem else ""
-        raise UsageError(f"Item {number}: {fault}{hint}") from None
-    return _refused_unread(without_candidate, candidate, fault)
+    return pair
 
 
-def _refused_unread(job: Job, candidate: str, reason: str) -> Future[Verdict]:
-    """A model's output must not be able to stop the loop that trains it."""
-    digest = hashlib.sha256(candidate.encode(errors="replace")).hexdigest()
-    verdict = Verdict(
-        status=Status.COMPILE_ERROR,
-        reason=reason,
-        target=job.settings.target,
-        rules=job.settings.rules,
-        seed=None,
-        hashes=job.hashes() | {"candidate": digest},
-    )
+def _ready(verdict: Verdict) -> Future[Verdict]:
     future: Future[Verdict] = Future()
     future.set_result(verdict)
     return future

@@ -1,10 +1,11 @@
 """Writes verdicts as the traces that SOL-ExecBench and FlashInfer-Bench read."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from assay.errors import UsageError
 from assay.formats.traceset.definition import ProblemDetails, WorkloadDetails
@@ -22,14 +23,23 @@ def has_traces(problem: Problem) -> bool:
     return problem.format == NAME
 
 
-def opened(path: Path, problem: Problem) -> BinaryIO:
+def traced(
+    path: str | os.PathLike[str] | None, problem: Problem, candidate: Source, judge: Callable[[], Verdict]
+) -> Verdict:
+    """Judges, and appends the traces to `path` if there is one. A wrong path shows before the wait."""
+    if path is None:
+        return judge()
     if not has_traces(problem):
         raise UsageError("Only SOL-ExecBench's and FlashInfer-Bench's problems have traces.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("ab")
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        file = Path(path).open("ab")  # noqa: SIM115
     except OSError as error:
         raise UsageError(f"Cannot write traces to {path}: {error.strerror}.") from None
+    with file:
+        verdict = judge()
+        file.writelines(lines(problem, candidate, verdict))
+    return verdict
 
 
 def place_in_trace_set(problem: Problem, candidate: Source) -> Path:

@@ -1,0 +1,51 @@
+"""Opens the scheduler: this machine's pool, or a Ray cluster."""
+
+import importlib.util
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol
+
+from assay.errors import MachineError, UsageError
+from assay.judging.docket import Docket
+from assay.judging.job import Job
+from assay.judging.pool import Pool
+from assay.targets.lease import SLOTS
+from assay.verdict import Note, Verdict
+
+
+class Scheduler(Protocol):
+    target: str
+    appetite: int
+
+    @property
+    def device_names(self) -> list[str]: ...
+
+    def submit(self, job: Job, *, docket: Docket | None = None) -> Future[Verdict]: ...
+
+    def close(self) -> None: ...
+
+
+def check_machines(workers: int | None, ray: str | None) -> None:
+    if workers is not None and not (type(workers) is int and 1 <= workers <= SLOTS):
+        raise UsageError(f"workers must be a whole number from 1 to {SLOTS}, not {workers!r}.")
+    if ray is not None and importlib.util.find_spec("ray") is None:
+        raise UsageError("Ray is not installed. Install it with `pip install 'kernel-assay[ray]'`.")
+
+
+def open_judges(
+    target: str,
+    workers: int | None,
+    ray: str | None = None,
+    warn: Callable[[Note], None] = lambda _: None,
+    *,
+    for_strangers: bool = False,
+) -> Scheduler:
+    if ray is not None:
+        from assay.campaign.cluster import Cluster
+
+        return Cluster(ray, target, workers, warn, for_strangers=for_strangers)
+    pool = Pool(target, workers=workers)
+    if pool.devices.obstacle:  # or every job would be filed as unjudgeable, for good
+        pool.close()
+        raise MachineError(pool.devices.obstacle)
+    return pool

@@ -1,0 +1,201 @@
+"""The bodies of version 1 of the HTTP API. The docstrings appear in its OpenAPI description."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from assay.building.request import RelativePath
+from assay.formats.sources import MAX_COMPANIONS
+from assay.judging.job import Job
+from assay.judging.orders import DEFAULT_TIME_BUDGET_S
+from assay.judging.settings import Settings
+from assay.problem import Precision, Problem, Record, Source
+from assay.suite import SuiteCase
+from assay.verdict import Part, Rules, Speedup, Status, Verdict
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}")
+"""Of a listed problem, or of a key."""
+MOST_CANDIDATES = 256
+MOST_SOURCE_BYTES = 1 << 20  # the server parses it, which holds up its other threads
+
+Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Seed = Annotated[str, Field(max_length=1000)]
+Role = Literal["contestant", "client", "admin"]
+State = Literal["queued", "running", "done", "cancelled"]
+
+
+class _Request(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class _Answer(Part):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Options(_Request):
+    """Those of `assay judge` that name no file."""
+
+    rules: Rules = "strict"
+    precision: Precision = "fp32"
+    constants: Annotated[dict[Label, int | float | bool | Label], Field(max_length=64)] = {}
+    """A text is read as a Python literal, such as "(8, 8)"."""
+    workloads: Annotated[list[str], Field(max_length=256)] = []
+    baseline: Literal["eager", "compile"] = "eager"
+    backward: bool = False
+    allow: list[Literal["tf32"]] = []
+    rtol: float | None = None
+    atol: float | None = None
+    require_own_kernels: float | None = None
+    sanitize: bool = False
+    timeout: float | None = None
+    time_budget: float = DEFAULT_TIME_BUDGET_S
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        names = set(cls.model_fields) - ({"baseline"} if settings.sealed_baseline else set())
+        return cls.model_construct(**settings.model_dump(include=names))
+
+    def settings(self) -> Settings:
+        """Raises UsageError for a wrong option."""
+        literals = {name: str(value) for name, value in self.constants.items()}
+        return Settings.of(**self.model_dump()).model_copy(update={"constants": literals})
+
+
+class Candidate(_Request):
+    name: Label = "candidate"
+    """For people. A suffix such as .cu, .cpp or .json also tells what the text is."""
+    text: str
+    files: Annotated[dict[RelativePath, str], Field(max_length=MAX_COMPANIONS)] = {}
+    """Others that it includes or imports, by relative path."""
+
+
+class Order(_Request):
+    """Candidates for one problem."""
+
+    problem: Name | None = None
+    """The name of a listed problem."""
+    problem_text: str | None = None
+    """Or a problem of one file: KernelBench's, Tensara's, or one with `reference` and `inputs`."""
+    candidates: Annotated[list[Candidate], Field(min_length=1, max_length=MOST_CANDIDATES)]
+    options: Options = Options()
+    """Only with problem_text. A listed problem has its own."""
+    seed: Seed | None = None
+    """Only with problem_text."""
+
+    @model_validator(mode="after")
+    def _names_one_problem(self) -> Self:
+        if (self.problem is None) == (self.problem_text is None):
+            raise ValueError("give either problem or problem_text")
+        return self
+
+
+class PackedJob(_Request):
+    """A problem and a candidate in any format, as Assay's own clients have read them from files."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    problem: Problem
+    candidate: Source
+    baseline: Source | None = None
+    suite_cases: tuple[SuiteCase, ...] = ()
+    options: Options = Options()
+    seed: Seed
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        shared = {name: getattr(job, name) for name in cls.model_fields.keys() & Job.model_fields.keys()}
+        return cls.model_construct(**shared, options=Options.of(job.settings))
+
+
+class NewProblem(_Request):
+    name: Name
+    text: str
+    """A problem of one file."""
+    starter: str = ""
+    """A candidate to start from."""
+    options: Options = Options()
+
+
+class ListedProblem(_Answer):
+    name: str
+    format: str
+
+
+class ProblemDetails(ListedProblem):
+    text: str
+    """Its main file."""
+    starter: str
+    options: Options
+
+
+class ProblemList(_Answer):
+    problems: list[ListedProblem]
+
+
+class Submission(_Answer):
+    id: str
+    client: str
+    problem: str | None
+    """Null if the client sent its own."""
+    name: str
+    state: State
+    created: str
+    status: Status | None = None
+    """Of the verdict."""
+    verdict: Verdict | None = None
+    """Once it is done. Lists leave it out."""
+
+
+class SubmissionList(_Answer):
+    submissions: list[Submission]
+
+
+class Standing(_Answer):
+    rank: int
+    """One more than the number of entrants whose interval lies wholly above this one."""
+    entrant: str
+    speedup: Speedup
+    created: str
+
+
+class Board(_Answer):
+    device: str
+    standings: list[Standing]
+
+
+class Leaderboard(_Answer):
+    boards: list[Board]
+
+
+class Limits(_Answer):
+    body_bytes: int = 32 << 20
+    source_bytes: int = MOST_SOURCE_BYTES
+    """Of a problem or a candidate with its files, unless the job is packed."""
+    candidates: int = MOST_CANDIDATES
+    """In one request."""
+    queue: int = 10_000
+    queue_per_client: int = 2_000
+    requests_per_second: float = 100.0
+    """For each client, over ten seconds."""
+    streams_per_client: int = 512
+    verdict_bytes: int = 16 << 20
+
+
+class ServerInfo(_Answer):
+    version: str
+    target: str
+    devices: list[str]
+    appetite: int
+    """With this many submissions unfinished, no device waits for work."""
+    limits: Limits
+    client: str
+    role: Role
+
+
+class Health(_Answer):
+    status: Literal["ok"] = "ok"
+
+
+class Error(_Answer):
+    error: str

@@ -1,0 +1,1 @@
+"""`assay serve`: the judge behind HTTP, with a durable queue."""

@@ -1,0 +1,143 @@
+"""`assay.serve`: checks that it is safe to serve, and opens the parts."""
+
+import fcntl
+import importlib.util
+import ipaddress
+import logging
+import math
+import os
+import resource
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Unpack
+
+from assay.building.locks import locked
+from assay.campaign.machines import check_machines, open_judges
+from assay.errors import MachineError, UsageError
+from assay.judging.job import FilePath
+from assay.judging.settings import Choices, Settings
+from assay.remote.protocol import Limits
+from assay.sandbox.commands import layers_in_force
+from assay.sandbox.policy import lacking_for_strangers
+from assay.service.catalogue import Catalogue
+from assay.service.database import Database, data_folder
+from assay.service.keys import Keys
+from assay.service.ledger import Ledger
+
+_LOG = logging.getLogger("assay")
+_EXTRA = ("fastapi", "uvicorn", "prometheus_client")
+_OPEN_FILES = 1 << 16
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+
+
+def serve(
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    data: FilePath | None = None,
+    problems: Sequence[FilePath] = (),
+    allow_hosts: Sequence[str] = (),
+    workers: int | None = None,
+    ray: str | None = None,
+    max_queue: int = Limits().queue,
+    max_queue_per_client: int = Limits().queue_per_client,
+    max_rate: float = Limits().requests_per_second,
+    ready: Callable[[str], None] | None = None,
+    **choices: Unpack[Choices],
+) -> None:
+    """Serve until SIGINT or SIGTERM. `ready` is told the address. docs/serve.md describes each option.
+
+    Raises UsageError for a wrong or unsafe option, and another AssayError if the machine cannot go on.
+    """
+    if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:
+        raise UsageError(
+            f"{missing[0]} is not installed. Install it with `pip install 'kernel-assay[serve]'`."
+        )
+    from assay.service.dispatcher import Dispatcher
+    from assay.service.listening import listen
+    from assay.service.office import Office
+
+    settings, folder = Settings.of(**choices), data_folder(data)
+    limits = _limits(max_queue, max_queue_per_client, max_rate)
+    check_machines(workers, ray)
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Database(folder)))
+        if not stack.enter_context(locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)):
+            raise UsageError(f"Another server is using {folder}. Give this one its own with --data.")
+        keys = Keys(stack.enter_context(closing(Database(folder))))  # the event loop must not wait for others
+        bound = stack.enter_context(_bind(host, port))
+        address, port = bound.getsockname()[:2]
+        name = f"[{address}]" if ":" in address else address
+        is_local = ipaddress.ip_address(address).is_loopback
+        for_strangers = not is_local or bool(allow_hosts)
+        _check_safety(keys, for_strangers=for_strangers)
+        catalogue = Catalogue(database, list(map(Path, _listed(problems))), settings)
+        _raise_file_limit()
+        scheduler = open_judges(
+            settings.target,
+            workers,
+            ray,
+            lambda note: _LOG.warning("%s", note.message),
+            for_strangers=for_strangers,
+        )
+        stack.callback(scheduler.close)
+        ledger = Ledger(database, limits)
+        dispatcher = Dispatcher(ledger, scheduler, limits)
+        office = Office(database, ledger, catalogue, scheduler, dispatcher, limits)
+        hosts = {*_LOOPBACK_NAMES, name, *(str(each).lower() for each in _listed(allow_hosts))}
+        announce = ready or (lambda _: None)
+        listen(office, keys, hosts if is_local else None, bound, lambda: announce(f"http://{name}:{port}"))
+        if dispatcher.failure:
+            raise dispatcher.failure
+
+
+def _listed(given: FilePath | Sequence[FilePath]) -> Sequence[FilePath]:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
+def _limits(queue: int, per_client: int, rate: float) -> Limits:
+    for name, value in (("max_queue", queue), ("max_queue_per_client", per_client)):
+        if type(value) is not int or value < 1:
+            raise UsageError(f"{name} must be a whole number from 1 up, not {value!r}.")
+    if not (isinstance(rate, int | float) and 0 < rate < math.inf):
+        raise UsageError(f"max_rate must be a number above 0, not {rate!r}.")
+    return Limits(queue=queue, queue_per_client=per_client, requests_per_second=rate)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    if type(port) is not int or not 0 <= port < 1 << 16:
+        raise UsageError(f"port must be a whole number from 0 to 65535, not {port!r}.")
+    try:
+        family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        with ExitStack() as stack:
+            bound = stack.enter_context(socket.socket(family, kind, protocol))
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            bound.bind(address)
+            bound.listen()
+            stack.pop_all()
+    except (OSError, UnicodeError) as error:
+        raise UsageError(
+            f"Cannot serve on {host}, port {port}: {getattr(error, 'strerror', error)}."
+        ) from None
+    return bound
+
+
+def _check_safety(keys: Keys, *, for_strangers: bool) -> None:
+    if for_strangers and not keys.in_use():
+        raise UsageError(
+            "Whoever reaches this server can run code on it, so beyond loopback it needs API keys. "
+            "Make one with `assay keys add NAME`, with the same --data."
+        )
+    if lacking := lacking_for_strangers(layers_in_force()):
+        message = f"This host's sandbox lacks {lacking}, so candidates are not contained. See `assay doctor`."
+        if for_strangers:
+            raise MachineError(f"{message} It serves on loopback only.")
+        _LOG.warning("%s", message)
+
+
+def _raise_file_limit() -> None:
+    """Each stream holds a descriptor."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

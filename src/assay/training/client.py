@@ -1,0 +1,93 @@
+"""`assay.Client`: a Judge whose work is done by `assay serve`."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any, Unpack
+
+from assay.errors import UsageError
+from assay.formats import open_candidate
+from assay.formats.documents import validate
+from assay.formats.sources import with_companions, with_python_imports
+from assay.formats.traceset import traces
+from assay.judging.job import FilePath, Job
+from assay.judging.settings import Choices, Settings
+from assay.judging.unheard import refused_unread
+from assay.remote.connection import Connection, checked_address
+from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, Order
+from assay.text import encodable
+from assay.training.batches import Judge, Pair
+from assay.verdict import Verdict
+
+
+class Client(Judge):
+    """Wherever it takes a problem, it also takes the name of one that the server lists."""
+
+    def __init__(self, url: str, *, key: str | None = None, **choices: Unpack[Choices]) -> None:
+        """`key` defaults to the variable ASSAY_API_KEY. It connects with the first batch."""
+        checked_address(url)
+        super().__init__(**choices)
+        self._url, self._key = url, key
+
+    def judge(
+        self,
+        problem: FilePath,
+        candidate: FilePath,
+        *,
+        seed: str | None = None,
+        trace: FilePath | None = None,
+        progress: Callable[[str], None] | None = None,
+        **choices: Unpack[Choices],
+    ) -> Verdict:
+        """As `assay.judge`, for files."""
+        settings = self._settings(choices)
+        if NAME.fullmatch(name := os.fspath(problem)) and not os.path.lexists(name):
+            if trace is not None:
+                raise UsageError("A trace needs the problem's files, and not its name.")
+            return self._one(_order(name, _read_candidate(Path(candidate)), settings, seed), progress)
+        job = Job.from_files(problem, candidate, settings, seed)
+        return traces.traced(trace, job.problem, job.candidate, lambda: self._one(job, progress))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Client, self._url, key=self._key, **self._choices), ()
+
+    def _open(self) -> Connection:
+        return Connection(self._url, self._key, self._target)
+
+    def _read(self, number: int, pair: Pair, settings: Settings, seed: str | None, own_seed: str) -> Any:
+        problem, text = pair[0], encodable(pair[1])
+        if not NAME.fullmatch(problem):
+            return super()._read(number, pair, settings, seed, own_seed)
+        if len(text.encode()) > MOST_SOURCE_BYTES:
+            reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."
+            return refused_unread(text, reason, settings, {})
+        return _order(problem, Candidate(text=text), settings, seed)
+
+    def _one(self, work: Job | Order, progress: Callable[[str], None] | None) -> Verdict:
+        connection = self._started()
+        assert isinstance(connection, Connection)
+        future = connection.submit(work, progress or (lambda _: None))
+        try:
+            return future.result()
+        except CancelledError:
+            raise UsageError("This Client was closed before the verdict.") from None
+        finally:
+            future.cancel()
+
+
+def _order(problem: str, candidate: Candidate, settings: Settings, seed: str | None) -> Order:
+    if seed is not None or settings != Settings(target=settings.target):
+        raise UsageError(
+            f"{problem} is taken for the name of a listed problem, which has its own options and seeds."
+        )
+    return Order(problem=problem, candidates=[candidate])
+
+
+def _read_candidate(path: Path) -> Candidate:
+    given = open_candidate(path)
+    folder = given.folder("A candidate")
+    source = with_python_imports(with_companions(given.source, folder), folder)
+    fields = {"name": source.name[-200:], "text": source.text, "files": source.companions}
+    return validate(Candidate, fields, str(path))
