@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,21 @@ def python(*arguments: object, **environment: str) -> float:
     if finished.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{finished.stderr[-2000:]}")
     return time.monotonic() - start
+
+
+def start_server(
+    folder: Path, *flags: object, port: int = 0, **environment: str
+) -> tuple[subprocess.Popen, str]:
+    """The process, and its address."""
+    log = folder / "server.log"
+    command = [sys.executable, "-m", "assay", "serve", "--port", port, "--data", folder / "data", *flags]
+    with log.open("w") as file:
+        server = subprocess.Popen(list(map(str, command)), stderr=file, env=os.environ | environment)
+    while not (found := re.search(r"Serving on (\S+)\n", log.read_text())):
+        if server.poll() is not None:
+            sys.exit(log.read_text())
+        time.sleep(0.02)
+    return server, found[1]
 
 
 def fresh_cache(folder: Path, prepared: Path) -> Path:

@@ -5,6 +5,7 @@
 Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
 
   leaderboard  first-time public solutions under `strict`, from a cold command
+  served       the same through `assay serve`, whose start counts too
   baseline     stock builds on all cores, then a fresh process for each verdict
   modern       the Triton, tensor-core and stream-aware kernels of benchmarks/modern, at full size
   itself       a reference judged against itself 50 times, among public solutions
@@ -14,12 +15,14 @@ import argparse
 import json
 import shutil
 import statistics
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from leaderboard_files import sample_pairs
-from steps import CORES, HERE, fresh_cache, python, take_steps
+from steps import CORES, HERE, fresh_cache, python, start_server, take_steps
 
 REPEATS = 50
 REFERENCE = """
@@ -34,7 +37,9 @@ def get_init_inputs():
 """
 
 
-def run(step: str, jobs: Path | list, options: argparse.Namespace, *flags: object) -> tuple[dict, list[dict]]:
+def run(
+    step: str, jobs: Path | list, options: argparse.Namespace, *flags: object, over_http: bool = False
+) -> tuple[dict, list[dict]]:
     folder = options.folder / step
     shutil.rmtree(folder, ignore_errors=True)
     cache = fresh_cache(folder, options.folder / "prepared")
@@ -42,8 +47,16 @@ def run(step: str, jobs: Path | list, options: argparse.Namespace, *flags: objec
         lines = (json.dumps({"problem": str(problem), "candidate": str(path)}) for problem, path in jobs)
         (folder / "jobs.jsonl").write_text("\n".join(lines))
         jobs = folder / "jobs.jsonl"
-    flags = ("--target", "cuda", *flags, *(("--workers", options.workers) if options.workers else ()))
-    seconds = python("-m", "assay", "run", jobs, "--out", folder, *flags, ASSAY_CACHE_DIR=str(cache))
+    machine = ("--target", "cuda", *(("--workers", options.workers) if options.workers else ()))
+    command, start = ("-m", "assay", "run", jobs, "--out", folder, *flags), time.monotonic()
+    with ExitStack() as stack:
+        if over_http:
+            server, url = start_server(folder, *machine, ASSAY_CACHE_DIR=str(cache))
+            stack.enter_context(server)
+            stack.callback(server.terminate)
+            machine = ("--server", url)
+        python(*command, *machine, ASSAY_CACHE_DIR=str(cache))
+        seconds = time.monotonic() - start
     verdicts = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
     stages = Counter()
     for verdict in verdicts:
@@ -65,6 +78,12 @@ def run(step: str, jobs: Path | list, options: argparse.Namespace, *flags: objec
 
 def leaderboard(options: argparse.Namespace) -> dict:
     return run("leaderboard", sample_pairs(options.assets, options.count, options.seed), options)[0]
+
+
+def served(options: argparse.Namespace) -> dict:
+    return run("served", sample_pairs(options.assets, options.count, options.seed), options, over_http=True)[
+        0
+    ]
 
 
 def modern(options: argparse.Namespace) -> dict:
@@ -116,7 +135,7 @@ def baseline(options: argparse.Namespace) -> dict:
     }
 
 
-STEPS = {step.__name__: step for step in (leaderboard, baseline, modern, itself)}
+STEPS = {step.__name__: step for step in (leaderboard, served, baseline, modern, itself)}
 
 
 def main() -> None:

@@ -8,6 +8,8 @@ import struct
 import sys
 from pathlib import Path
 
+from servers import Server
+
 import assay
 from assay.campaign.results import read_results
 
@@ -17,6 +19,11 @@ QUICK = {"target": "cpu", "time_budget": 0, "workers": 1}
 
 def local(folder):
     return assay.run(folder / "jobs.jsonl", out=folder / "out", ray="local", **QUICK)
+
+
+def served(folder):
+    with Server(folder, "--ray", "local", "--workers", "1") as server:
+        return assay.run(folder / "jobs.jsonl", out=folder / "out", server=server.url, time_budget=0)
 
 
 def on_two_nodes(folder, *, second_builds):
@@ -42,9 +49,10 @@ def on_two_nodes(folder, *, second_builds):
 def main(scenario, folder):
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    summary = (
-        local(folder) if scenario == "local" else on_two_nodes(folder, second_builds=scenario == "builder")
-    )
+    if scenario in ("local", "served"):
+        summary = globals()[scenario](folder)
+    else:
+        summary = on_two_nodes(folder, second_builds=scenario == "builder")
     results = [json.loads(result.to_json()) for result in read_results(folder / "out")]
     (folder / "seen.json").write_text(
         json.dumps({"summary": json.loads(summary.to_json()), "results": results})

@@ -33,6 +33,7 @@ def play(tmp_path):
             environment = {
                 "HOME": str(tmp_path),
                 "ASSAY_CACHE_DIR": str(default_cache_dir()),
+                "PYTHONPATH": str(Path(__file__).parents[1]),
                 "RAY_TMPDIR": short,
                 "RAY_USAGE_STATS_ENABLED": "0",
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to 127.0.0.1
@@ -52,8 +53,9 @@ def play(tmp_path):
     return play
 
 
-def test_local_starts_a_cluster(play):
-    summary, _ = play("local", [(RELU, ITSELF), (RELU, candidate("-x"))])
+@pytest.mark.parametrize("scenario", ["local", "served"])
+def test_a_run_or_a_server_starts_a_cluster(play, scenario):
+    summary, _ = play(scenario, [(RELU, ITSELF), (RELU, candidate("-x"))])
     assert summary["statuses"] == {"accepted": 1, "wrong_answer": 1}
 
 

@@ -25,5 +25,6 @@ def test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs(tmp_path):
     )
     location, verdict = output.splitlines()
     assert Path(location).is_relative_to(site)
-    assert (site / "assay" / "timing" / "watcher.ptx").is_file()
+    for name in ("timing/watcher.ptx", "service/web/page.js", "service/examples/softmax.problem.txt"):
+        assert (site / "assay" / name).is_file()
     assert (json.loads(verdict)["status"], json.loads(verdict)["builds"][0]["route"]) == ("accepted", "light")
