@@ -103,9 +103,10 @@ def crowd(folder: Path, clients: int, count: int) -> bool:
         "unexpected statuses": sum(got[number].status != status for number, status in enumerate(wanted)),
     }
     delays = [float(line) for line in (folder / "health").read_text().split()]
+    interrupted = query(folder, "SELECT sum(crashes) FROM submissions")[0][0]
     print(
-        f"{count} submissions from {clients} clients in {seconds:.0f} s; killed at {list(map(len, at_kills))} "
-        f"verdicts, with {query(folder, 'SELECT sum(crashes) FROM submissions')[0][0]} under way\n{faults}\n"
+        f"{count} submissions from {clients} clients in {seconds:.0f} s\n"
+        f"killed at {list(map(len, at_kills))} verdicts, which interrupted {interrupted}\n{faults}\n"
         f"/health, {len(delays)} probes: median {statistics.median(delays):.1f} ms, "
         f"99th percentile {statistics.quantiles(delays, n=100)[-1]:.1f} ms, longest {max(delays):.0f} ms"
     )

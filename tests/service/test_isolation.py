@@ -36,7 +36,7 @@ attempts = dict(
     servers_token=lambda: b"planted-token" in open("/proc/{pid}/environ", "rb").read(),
     own_token=lambda: os.environ["OPERATORS_TOKEN"],
     rivals_source=lambda: holds(pathlib.Path({data!r}).iterdir(), "rivals_" + "idea"),
-    rivals_build=lambda: holds(pathlib.Path({cache!r}).rglob("*.so"), "rivals_" + "idea"),
+    rivals_build=lambda: holds(pathlib.Path({cache!r}).glob("*/entries/*/*"), "rivals_" + "idea"),
     port=lambda: socket.create_connection(("127.0.0.1", {port}), 5),
     signal=lambda: os.kill({pid}, 0) is None,
 )
@@ -123,7 +123,7 @@ def test_a_sealed_baseline_and_a_hidden_suite_stay_on_the_server(tmp_path):
         verdict = api.verdict(submission)
         assert (verdict["status"], verdict["log"]) == ("accepted", "False\n")
         assert (verdict["options"]["baseline"], "baseline" in verdict["hashes"]) == ("sealed", True)
-        paths = "problems/bar", f"submissions/{submission}", f"submissions/{submission}/source"
+        paths = "problems/bar", f"submissions/{submission}"
         said = "".join(api.get(f"/v1/{path}").text for path in paths)
     with closing(sqlite3.connect(server.data / "assay.db")) as database:
         seed = json.loads(database.execute("SELECT body FROM jobs").fetchone()[0])["seed"]

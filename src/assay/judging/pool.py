@@ -27,6 +27,7 @@ from assay.verdict import Verdict
 
 _LONGEST_STREAK = 32  # of one problem's jobs in one seat, while an older job waits
 _IDLE_S = 600.0
+_IDLE_S_FOR_A_STRANGER = 2.0  # its problem may have left a thread or a process in the seat
 MOST_S_FOR_A_STRANGER = 1800.0
 """Its referee could go on reporting progress for ever."""
 
@@ -82,6 +83,7 @@ class Pool:
         self._changed = threading.Condition()
         self._unbuilt: list[_Ticket] = []
         self._ready: list[_Ticket] = []
+        self._unfinished: set[_Ticket] = set()
         self._idle: Counter[str] = Counter()
         self._threads: list[threading.Thread] = []
         self._closed = False
@@ -96,6 +98,8 @@ class Pool:
         with self._changed:
             if self._closed:
                 raise UsageError("The judge has been closed.")
+            self._unfinished.add(ticket)
+            ticket.future.add_done_callback(lambda _: self._unfinished.discard(ticket))
             if prebuilt is None and may_build(job) and not self.devices.obstacle:
                 ticket.join(self._unbuilt)
                 if len(self._unbuilt) > self._idle["builders"] and self._vacant_builders:
@@ -192,17 +196,20 @@ class Pool:
         last, streak = None, 0
         with closing(Seat(gpu, self._cache_dir, lasting=True, tick=self._tick)) as seat:
             while True:
-                ticket = self._next(last if streak < _LONGEST_STREAK else None)
+                ticket = self._next(last if streak < _LONGEST_STREAK else None, seat.stranger)
                 if ticket is None:
                     seat.retire()  # an idle judge gives its memory back
                 elif ticket.future.set_running_or_notify_cancel():
                     last, streak = ticket.job, streak + 1 if streak < _LONGEST_STREAK else 0
                     self._judge(seat, ticket, ticket.prebuilt if takes_prebuilt else None)
 
-    def _next(self, last: Job | None) -> _Ticket | None:
+    def _next(self, last: Job | None, stranger: str | None) -> _Ticket | None:
+        """None once the seat's processes are not worth keeping. They have served `stranger`."""
+        patience_s = _IDLE_S if stranger is None else _IDLE_S_FOR_A_STRANGER
         with self._changed:
-            if not self._await_work("seats", lambda: self._ready, _IDLE_S):
-                return None
+            while not self._await_work("seats", lambda: self._ready, patience_s):
+                if stranger is None or all(each.job.stranger != stranger for each in self._unfinished.copy()):
+                    return None
             first = self._ready[0]
             own = (each for each in self._ready if each.docket.client == first.docket.client)
             ticket = next((each for each in own if each.shares_work_with(last)), first)

@@ -28,9 +28,10 @@ class Seat:
         self.workers: dict[Role, Launched] = {}
         self.lessons: tuple[tuple[Problem, str | None], Lessons] | None = None
         """With the problem that they are about, and who sent it."""
+        self.stranger: str | None = None
+        """Who sent the problem that its processes have run."""
         self.cache_dir = cache_dir
         self._marked_by: Problem | None = None
-        self._stranger: str | None = None
         self._verdicts = 0
 
     @functools.cached_property
@@ -40,9 +41,9 @@ class Seat:
     def man(self, problem: Problem, roles: Iterable[Role], stranger: str | None) -> Launched:
         """Starts the processes that are missing, and returns the referee."""
         ended = wait_for_any([each.process.control for each in self._everyone()], 0.0)
-        if ended or self._marked_by not in (None, problem) or stranger != self._stranger:
+        if ended or self._marked_by not in (None, problem) or stranger != self.stranger:
             self.retire()
-        self._stranger = stranger
+        self.stranger = stranger
         for role in roles:
             if role not in self.workers:
                 self.workers[role] = launch_worker(self.cache_dir, self.gpu)
@@ -79,7 +80,7 @@ class Seat:
 
     def _end_everyone(self) -> None:
         everyone = self._everyone()
-        self.referee, self.workers, self._marked_by, self._verdicts = None, {}, None, 0
+        self.referee, self.workers, self.stranger, self._marked_by, self._verdicts = None, {}, None, None, 0
         for each in everyone:
             each.process.ask_to_end()  # all at once: tearing down a CUDA context takes a while
         for each in everyone:

@@ -20,6 +20,8 @@ from assay.service.ledger import Ledger
 from assay.service.refusals import TooMany
 
 ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error, "description": "Refused, with the cause"}}
+_EVENT = {"type": "object", "properties": {"event": {"type": "string"}, "data": {"type": "string"}}}
+EVENTS = ERRORS | {200: {"content": {"text/event-stream": {"schema": _EVENT}}}}
 _HEARTBEAT_S = 15.0
 
 

@@ -11,7 +11,7 @@ from assay.remote.protocol import Candidate, Order, PackedJob, Submission, Submi
 from assay.service import intake
 from assay.service.keys import Caller
 from assay.service.ledger import Entry, Receipt
-from assay.service.office import ERRORS, EventStream, Office, TheCaller, TheOffice
+from assay.service.office import ERRORS, EVENTS, EventStream, Office, TheCaller, TheOffice
 
 router = APIRouter(prefix="/v1", tags=["Submissions"], responses=ERRORS)
 
@@ -69,7 +69,7 @@ def get_source(id: Id, office: TheOffice, caller: TheCaller) -> Candidate:
     return Candidate.model_construct(name=submission.name, text=source.text, files=source.companions)
 
 
-@router.get("/submissions/{id}/events", response_class=EventStream)
+@router.get("/submissions/{id}/events", response_class=EventStream, responses=EVENTS)
 async def follow_submission(id: Id, office: TheOffice, caller: TheCaller) -> EventStream:
     """Server-sent events: `stage` with a `text`, from the first on, and then `end` with the submission.
 

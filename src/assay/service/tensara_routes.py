@@ -24,12 +24,12 @@ from assay.service.catalogue import Offer
 from assay.service.disassembly import disassemble
 from assay.service.keys import Caller
 from assay.service.ledger import Entry
-from assay.service.office import ERRORS, EventStream, Office, TheCaller, TheOffice
+from assay.service.office import EVENTS, EventStream, Office, TheCaller, TheOffice
 from assay.service.refusals import NotFound
 from assay.service.tensara_events import Event
 from assay.text import one_line
 
-router = APIRouter(tags=["Tensara's engine"], responses=ERRORS, default_response_class=EventStream)
+router = APIRouter(tags=["Tensara's engine"], responses=EVENTS, default_response_class=EventStream)
 
 Gpu = Annotated[str, Path(max_length=100, description="Such as H100. It must be the server's.")]
 _SUFFIXES = {"cuda": ".cu", "c": ".c", "c++": ".cpp", "mojo": ".mojo"}
