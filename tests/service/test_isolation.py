@@ -89,9 +89,12 @@ def test_a_problem_cannot_lie_in_wait_for_another_clients_job(server, ada):
 @pytest.mark.parametrize("side", ["candidate", "problem"])
 def test_no_process_is_left_behind(ada, side):
     daemon = """
-    import os, subprocess
+    import os, subprocess, time
     subprocess.run(["sh", "-c", "(nohup sleep 87 >/dev/null 2>&1 &)"], check=True)
-    assert any(b"87" in open(f"/proc/{n}/cmdline", "rb").read() for n in os.listdir("/proc") if n.isdigit())
+    def started():  # a command line is empty for a moment while a program starts
+        commands = (open(f"/proc/{n}/cmdline").read() for n in os.listdir("/proc") if n.isdigit())
+        return any(command.startswith("sleep") for command in commands)
+    assert any(started() or time.sleep(0.01) for _ in range(500))
     """
     if side == "candidate":
         verdict = ada.judge(candidate("x.relu()", top=daemon))
