@@ -8,7 +8,7 @@ LAYERS = [
     {"__main__"},
     {"cli", "compat", "testing"},
     {"reporting", "training", "service"},
-    {"mutation"},
+    {"mutation", "baselines", "bisection"},
     {"campaign", "sealing", "profiling"},
     {"remote"},
     {"judging"},

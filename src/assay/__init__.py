@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from assay.errors import AssayError, UsageError
 
 if TYPE_CHECKING:
+    from assay.baselines.api import BaselineSummary, baseline
     from assay.campaign.api import run
     from assay.campaign.summary import RunSummary
+    from assay.formats.cfunction.library import library
     from assay.judging.api import judge
     from assay.mutation.api import audit
     from assay.mutation.summary import Audit
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AssayError",
     "Audit",
+    "BaselineSummary",
     "Client",
     "Judge",
     "Profile",
@@ -38,8 +41,10 @@ __all__ = [
     "UsageError",
     "Verdict",
     "audit",
+    "baseline",
     "feedback",
     "judge",
+    "library",
     "profile",
     "report",
     "run",
@@ -61,6 +66,8 @@ _HOMES = {
     **dict.fromkeys(("seal", "Sealed"), "assay.sealing.api"),
     "Judge": "assay.training.batches",
     "Client": "assay.training.client",
+    **dict.fromkeys(("baseline", "BaselineSummary"), "assay.baselines.api"),
+    "library": "assay.formats.cfunction.library",
     "serve": "assay.service.api",
     "Reward": "assay.training.rewards",
     "feedback": "assay.training.advice",

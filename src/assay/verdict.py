@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 CHECKS_VERSION = 1
 
-Clock = Literal["device", "call", "source"]
+Clock = Literal["device", "call", "source", "modelled"]
 Rules = Literal["strict", "source"]
 
 
@@ -147,7 +147,7 @@ class Verdict(Part):
     passes_source_rules: bool | None = None
     speedup: Speedup | None = None
     figures: dict[str, float] = {}
-    """The score in the terms of the problem's home benchmark."""
+    """The score in the terms of the problem's home benchmark, or in modelled cycles."""
     target: str
     rules: Rules
     checks_version: int = CHECKS_VERSION

@@ -90,7 +90,7 @@ class Members:
         gpus = int(resources.get("GPU", 0)) if self._target == "cuda" else 0
         if not (gpus or resources.get("CPU")):  # a head that is to do no work
             return
-        judges = bool(gpus or self._target == "cpu") and BUILD_ONLY not in resources
+        judges = bool(gpus or self._target != "cuda") and BUILD_ONLY not in resources
         for post in ((node["NodeID"], number) for number in range(gpus if judges and gpus else 1)):
             if post in self._members or self._starts[post] >= _MOST_STARTS:
                 continue

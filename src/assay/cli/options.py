@@ -15,7 +15,7 @@ from assay.errors import UsageError
 if TYPE_CHECKING:
     from assay.judging.settings import Choices
 
-Target = StrEnum("Target", ["auto", "cpu", "cuda"])
+Target = StrEnum("Target", ["auto", "cpu", "cuda", "aarch64"])
 Rules = StrEnum("Rules", ["strict", "source"])
 Precision = StrEnum("Precision", ["fp32", "fp16", "bf16"])
 
@@ -45,7 +45,10 @@ Workloads = Annotated[
 OneWorkload = Annotated[
     str | None, option("Problem", "Its id. Default: the largest, or the last.", metavar="ID")
 ]
-TargetOption = Annotated[Target, typer.Option(help="auto takes a GPU if there is one.")]
+TargetOption = Annotated[Target, typer.Option(help="auto takes a GPU if there is one, and aarch64 for C.")]
+Cpu = Annotated[
+    str | None, typer.Option(help="The Neoverse core that aarch64 models. Default: v2.", metavar="n1|n2|v1|v2")
+]
 PrecisionOption = Annotated[Precision, option("Problem", "Of float inputs and weights.")]
 Constants = Annotated[
     list[str] | None, option("Problem", "Replace a constant. Repeatable.", "--set", metavar="NAME=VALUE")
@@ -59,6 +62,7 @@ Timeout = Annotated[
 def _choices(
     *,
     target: TargetOption = Target.auto,
+    cpu: Cpu = None,
     rules: Annotated[Rules, typer.Option(help="Assay's own, or the source benchmark's.")] = Rules.strict,
     precision: PrecisionOption = Precision.fp32,
     constants: Constants = None,
@@ -82,6 +86,7 @@ def _choices(
 ) -> "Choices":
     checked_later: Any = {
         "target": target.value,
+        "cpu": cpu,
         "rules": rules.value,
         "precision": precision.value,
         "constants": parse_constants(constants),

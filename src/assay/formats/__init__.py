@@ -1,5 +1,6 @@
 """Other tools' files. A format is a reader, which imports no torch, and a program, which runs in workers."""
 
+import os
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
 from assay.formats import kernelbench, plain
+from assay.formats.cfunction import library
+from assay.formats.cfunction import reader as cfunction
 from assay.formats.gpumode import reader as gpumode
 from assay.formats.reading import Given, Obstacle, Wishes
 from assay.formats.sources import is_present, read_source
@@ -25,7 +28,8 @@ class Format:
     title: str
     recognises: Callable[[Source], bool]
     read: Callable[[Given, Given, Wishes], tuple[Problem, Source]]
-    program: str
+    program: str | None
+    """None for a problem that no worker runs."""
     reference_as_candidate: Callable[[Problem], tuple[str, str]]
     """The reference's own text, and what must follow it to make it a candidate."""
     entry_names: Callable[[Source], Sequence[str]]
@@ -40,6 +44,14 @@ class Format:
 
 
 FORMATS = {
+    cfunction.NAME: Format(
+        "a C function with `#pragma assay`",
+        cfunction.recognises,
+        cfunction.read,
+        None,
+        lambda problem: (problem.source.text, ""),
+        lambda _: [],
+    ),
     traceset.NAME: Format(
         "SOL-ExecBench, FlashInfer-Bench",
         traceset.recognises,
@@ -96,6 +108,12 @@ def read_files(problem_path: Path, candidate_path: Path, wishes: Wishes) -> tupl
 
 
 def open_problem(path: Path) -> Given:
+    """Where there is no such file, its name may be an id of the library."""
+    if not path.suffix and not os.path.lexists(path):
+        if source := library.find(path.name):
+            return Given(source)
+        if hint := library.hint(path.name):
+            raise UsageError(f"There is no problem {path}.{hint}")
     return _open(path, "problem", [known.main_file for known in FORMATS.values()])
 
 
@@ -116,7 +134,7 @@ def read_problem(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Prob
 
 def load_program(problem: Problem, venue: "Venue") -> "Program":
     """Runs the problem's code: never call this in the coordinator."""
-    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program)(problem, venue)
+    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program or "")(problem, venue)
     return program
 
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Literal
 
 from assay.building.toolchain import Toolchain
+from assay.errors import UsageError
 from assay.formats.traceset import traces
 from assay.judging.devices import Devices
 from assay.judging.hearing import judge_in, start_servers
@@ -15,6 +16,7 @@ from assay.judging.orders import DEFAULT_TIME_BUDGET_S
 from assay.judging.seat import Seat
 from assay.judging.settings import Settings
 from assay.problem import Precision
+from assay.targets import EMULATED, TARGETS
 from assay.verdict import Rules, Verdict
 
 
@@ -22,7 +24,8 @@ def judge(
     problem: str | os.PathLike[str],
     candidate: str | os.PathLike[str],
     *,
-    target: Literal["auto", "cpu", "cuda"] = "auto",
+    target: Literal["auto", "cpu", "cuda", "aarch64"] = "auto",
+    cpu: str | None = None,
     rules: Rules = "strict",
     precision: Precision = "fp32",
     constants: Mapping[str, object] | None = None,
@@ -47,6 +50,7 @@ def judge(
     """
     settings = Settings.of(
         target=target,
+        cpu=cpu,
         rules=rules,
         precision=precision,
         constants=constants,
@@ -63,6 +67,10 @@ def judge(
         time_budget=time_budget,
     )
     job = Job.from_files(problem, candidate, settings, seed)
+    if job.is_emulated and target in TARGETS:
+        raise UsageError(f"A C problem is judged on the {EMULATED} target, not on {target}.")
+    if cpu is not None and not job.is_emulated:
+        raise UsageError(f"--cpu names the core that the {EMULATED} target models, so it needs a C problem.")
     return traces.traced(
         trace, job.problem, job.candidate, lambda: judge_job(job, progress or (lambda _: None))
     )
@@ -71,6 +79,6 @@ def judge(
 def judge_job(job: Job, progress: Callable[[str], None] = lambda _: None) -> Verdict:
     start = time.monotonic()
     cache_dir = start_servers()
-    devices = Devices.choose(job.settings.target, Toolchain.discover())
+    devices = Devices.choose(EMULATED if job.is_emulated else job.settings.target, Toolchain.discover())
     with closing(Seat(devices.first_gpu, cache_dir)) as seat:
         return judge_in(seat, job, devices, progress, start=start)

@@ -22,6 +22,8 @@ _NO_SECRET = "00" * 16
 
 def may_build(job: Job) -> bool:
     """Only a guess, to save a process: a build that it misses is made during the verdict."""
+    if job.is_emulated:
+        return False
     texts = job.candidate.text, *job.candidate.companions.values(), job.problem.source.text
     return job.candidate.is_compiled or any("cpp_extension" in text for text in texts)
 

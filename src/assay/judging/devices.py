@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from assay.building.toolchain import Toolchain
+from assay.errors import MachineError
+from assay.targets import EMULATED
+from assay.targets.aarch64.tools import Tools
 from assay.targets.gpus import Gpu, visible_gpus
 
 
@@ -15,6 +18,12 @@ class Devices:
 
     @classmethod
     def choose(cls, target: str, toolchain: Toolchain) -> "Devices":
+        if target == EMULATED:
+            try:
+                Tools.find()
+            except MachineError as error:
+                return cls(target, obstacle=str(error))
+            return cls(target)
         found = [] if target == "cpu" else visible_gpus()
         if target == "cpu" or (target == "auto" and not (found and toolchain.torch_cuda)):
             return cls("cpu")

@@ -10,15 +10,21 @@ from pydantic import Field
 from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir, is_writable
 from assay.building.toolchain import Toolchain
+from assay.errors import MachineError
 from assay.judging.build_desk import builder_for
 from assay.judging.case import Case
 from assay.judging.coordinator import rule_on
 from assay.judging.devices import Devices
+from assay.judging.emulated.briefs import Brief
+from assay.judging.emulated.summons import summon
 from assay.judging.orders import Options
 from assay.judging.secret import new_seed_text
 from assay.judging.server import fork_server
 from assay.problem import Problem, Source, Workload
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
+from assay.targets import EMULATED
+from assay.targets.aarch64.cores import DEFAULT_CORE
+from assay.targets.aarch64.tools import ADVICE, Tools
 from assay.targets.gpus import Gpu
 from assay.verdict import Part, Status
 
@@ -32,6 +38,7 @@ def get_inputs():
 def get_init_inputs():
     return []
 """
+_TRIAL_FUNCTION = Source(name="trial.c", text="int kernel(short x) { return 3 * x; }")
 _NAMESPACE_ADVICE = "Allow unprivileged user namespaces, or give the container CAP_SYS_ADMIN."
 _LAYER_ADVICE = {
     "landlock": "It needs Linux 5.13 with Landlock enabled.",
@@ -78,6 +85,9 @@ def diagnose(*, prepare: bool = False, progress: Callable[[str], None] = lambda 
         findings.append(finding)
         layers.update(in_force)
         targets += [target] if finding.state != "missing" else []
+    progress(f"Trying the {EMULATED} target")
+    findings.append(finding := _emulated_trial(cache_dir))
+    targets += [EMULATED] if finding.state != "missing" else []
     return Diagnosis(targets=tuple(targets), findings=(*findings, *(_isolation(layers) if layers else ())))
 
 
@@ -122,6 +132,20 @@ def _trial(target: str, gpu: Gpu | None, cache_dir: Path) -> tuple[Finding, tupl
     found = f"{outcome.machine['device']}, by {speedup and speedup.clock} time"
     doubts = " ".join(note.message for note in outcome.warnings if note.id.startswith(("gpu-", "no-device")))
     return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), result.layers
+
+
+def _emulated_trial(cache_dir: Path) -> Finding:
+    try:
+        tools = Tools.find()
+    except MachineError as error:
+        return Finding(id=EMULATED, state="missing", found=str(error).removesuffix(f" {ADVICE}"), advice=ADVICE)
+    brief = Brief(problem=_TRIAL_FUNCTION, cpu=DEFAULT_CORE, tools=tools, cache_dir=str(cache_dir))
+    finding = summon(brief)
+    if finding.baseline is None:
+        return Finding(id=EMULATED, state="missing", found=finding.outcome.reason, advice=ADVICE)
+    found = ", ".join(f"{name} {version}" for name, version in finding.baseline.tools.items())
+    doubts = " ".join(note.message for note in finding.baseline.warnings)
+    return Finding(id=EMULATED, state="limited" if doubts else "ok", found=f"modelled, with {found}", advice=doubts)
 
 
 def _isolation(in_force: set[str]) -> Iterator[Finding]:

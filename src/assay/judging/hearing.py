@@ -15,6 +15,7 @@ from assay.judging.build_desk import Prebuilt
 from assay.judging.case import Case, Result
 from assay.judging.coordinator import Ruling, rule_on
 from assay.judging.devices import Devices
+from assay.judging.emulated import summons
 from assay.judging.job import Job
 from assay.judging.orders import Outcome
 from assay.judging.seat import Seat
@@ -22,6 +23,7 @@ from assay.judging.secret import secret_from
 from assay.judging.server import fork_server
 from assay.sandbox import commands
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
+from assay.targets import EMULATED
 from assay.targets.gpus import Gpu
 from assay.timing.scoring import geometric_mean
 from assay.verdict import Build, Note, Status, Verdict
@@ -44,8 +46,11 @@ def judge_in(
     start: float,
     prebuilt: Prebuilt | None = None,
 ) -> Verdict:
-    ruling = rule_in(seat, job, devices, progress, prebuilt=prebuilt)
-    return sum_up(job, ruling, target=devices.target, seconds=time.monotonic() - start)
+    if job.is_emulated:
+        ruling, target = summons.rule_on(job, seat.cache_dir, progress, seat.tick), EMULATED
+    else:
+        ruling, target = rule_in(seat, job, devices, progress, prebuilt=prebuilt), devices.target
+    return sum_up(job, ruling, target=target, seconds=time.monotonic() - start)
 
 
 def rule_in(
@@ -80,6 +85,8 @@ def case_of(job: Job, devices: Devices, seat: Seat) -> Case:
 
 
 def obstacle_to(job: Job, devices: Devices, gpu: Gpu | None) -> Obstacle | None:
+    if devices.target == EMULATED:
+        return Obstacle(f"The {EMULATED} target takes C functions alone.")
     for source in filter(None, (job.candidate, job.baseline)):
         if reason := sealed.mismatch(source, gpu.architecture if gpu else None):
             return Obstacle(reason)

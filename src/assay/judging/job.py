@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from assay.formats import read_files, read_problem
+from assay.formats.cfunction import reader as cfunction
 from assay.formats.reading import Given, Wishes
 from assay.formats.sources import source_from_text
 from assay.formats.suites import read_suite
@@ -67,6 +68,7 @@ class Job(Record):
         seed: str | None,
         paths: tuple[str, str],
     ) -> Self:
+        settings.check_fit(read[0].source.name, is_emulated=read[0].format == cfunction.NAME)
         return cls(
             problem=read[0],
             candidate=read[1],
@@ -76,6 +78,16 @@ class Job(Record):
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(encodable(paths[0]), encodable(paths[1])),
         )
+
+    @property
+    def is_emulated(self) -> bool:
+        """Then it goes to the aarch64 target, whichever the jobs around it have."""
+        return self.problem.format == cfunction.NAME
+
+    def on_torch(self, purpose: str) -> Self:
+        if self.is_emulated:
+            raise UsageError(f"A C problem cannot be {purpose}.")
+        return self
 
     def hashes(self) -> dict[str, str]:
         """Of the text as read, so a byte order mark or other line ends change nothing."""

@@ -19,7 +19,8 @@ _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
 _ALWAYS_NEEDED = (
     "assay.judging.worker",
     "assay.judging.referee",
-    *(known.program.partition(":")[0] for known in FORMATS.values()),
+    "assay.judging.emulated.referee",
+    *(known.program.partition(":")[0] for known in FORMATS.values() if known.program),
     "assay.targets.cpu",
     "numpy.random",
 )

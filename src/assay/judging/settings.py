@@ -10,7 +10,8 @@ from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 from assay.errors import UsageError
 from assay.judging.orders import DEFAULT_TIME_BUDGET_S, Baseline, Options
 from assay.problem import Precision, Record
-from assay.targets import TARGETS
+from assay.targets import EMULATED, TARGETS
+from assay.targets.aarch64.cores import core_named
 from assay.text import encodable
 from assay.verdict import Rules
 
@@ -24,12 +25,14 @@ _RANGES = {
 _BASELINES: dict[str, Baseline] = {"eager": "eager", "compile": "compile"}
 _FLAGS = {"constants": "set", "workloads": "workload"}
 _ONLY_STRICT = ("backward", "allow", "rtol", "atol", "require_own_kernels", "sanitize", "suite")
+_NOT_EMULATED = ("rules", "baseline", "allow", "require_own_kernels", "sanitize", "suite")
 
 
 class Choices(TypedDict, total=False):
     """The keyword arguments that every way of judging takes. docs/judge.md describes each."""
 
-    target: Literal["auto", "cpu", "cuda"]
+    target: Literal["auto", "cpu", "cuda", "aarch64"]
+    cpu: str | None
     rules: Rules
     precision: Precision
     constants: Mapping[str, object] | None
@@ -48,6 +51,7 @@ class Choices(TypedDict, total=False):
 
 class Settings(Record):
     target: str = "auto"
+    cpu: str | None = None
     rules: Rules = "strict"
     precision: Precision = "fp32"
     constants: dict[str, str] = {}
@@ -77,6 +81,7 @@ class Settings(Record):
             **{name: _texts(name, choices.get(name, ())) for name in ("allow", "workloads")},
             "baseline": encodable(str(choices.get("baseline", "eager"))),
             "suite": encodable(str(suite)) if (suite := choices.get("suite")) else None,
+            "cpu": None if (cpu := choices.get("cpu")) is None else core_named(cpu).name,
             **{name: bool(choices.get(name)) for name in ("backward", "sanitize")},
         }
         _check(values)
@@ -85,6 +90,15 @@ class Settings(Record):
     @property
     def sealed_baseline(self) -> Path | None:
         return None if self.baseline in _BASELINES else Path(self.baseline)
+
+    def check_fit(self, problem: str, *, is_emulated: bool) -> None:
+        """Raises UsageError for an option that this kind of problem has no use for."""
+        if not is_emulated and self.target == EMULATED:
+            raise UsageError(f"The {EMULATED} target takes C functions, and {problem} is none.")
+        usual = Settings()
+        for name in _NOT_EMULATED if is_emulated else ():
+            if getattr(self, name) != getattr(usual, name):
+                raise UsageError(f"A C problem cannot be judged with this --{name.replace('_', '-')}.")
 
     def options(self) -> Options:
         """What the referee needs. The target must have been chosen."""
@@ -130,7 +144,7 @@ def _texts(name: str, given: Any) -> list[str]:
 
 def _check(values: Mapping[str, Any]) -> None:
     choices = {
-        "target": ("auto", *TARGETS),
+        "target": ("auto", *TARGETS, EMULATED),
         "rules": get_args(Rules),
         "precision": get_args(Precision),
     }

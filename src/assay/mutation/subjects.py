@@ -92,7 +92,7 @@ def read_subject(files: Files, terms: Terms) -> Subject:
         job = Job.from_files(files.problem, files.candidate, terms.settings, terms.seed)
     else:
         job, own_characters = _with_reference_as_candidate(files.problem, terms)
-    entries = FORMATS[job.problem.format].entry_names(job.candidate)
+    entries = FORMATS[job.on_torch("audited").problem.format].entry_names(job.candidate)
     planting = plant(job.candidate, entries, own_characters=own_characters)
     if files.mutants:
         _plant_own(planting, files.mutants)

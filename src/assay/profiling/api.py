@@ -69,7 +69,7 @@ def profile(
         target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
     )
     say = progress or (lambda _: None)
-    with _subject(Job.from_files(problem, candidate, settings, seed), say) as subject:
+    with _subject(Job.from_files(problem, candidate, settings, seed).on_torch("profiled"), say) as subject:
         if not subject.runs:
             return subject.outline
         say("Measuring the device's peaks, and then the candidate")

@@ -37,6 +37,7 @@ class _Answer(Part):
 class Options(_Request):
     """Those of `assay judge` that name no file."""
 
+    cpu: Label | None = None
     rules: Rules = "strict"
     precision: Precision = "fp32"
     constants: Annotated[dict[Label, int | float | bool | Label], Field(max_length=64)] = {}

@@ -3,7 +3,12 @@
 import os
 from pathlib import Path
 
+from assay.baselines.folder import read_baselines
+from assay.campaign.results import RESULTS
 from assay.errors import UsageError
+from assay.formats.sources import is_present
+from assay.reporting import baseline_page
+from assay.reporting.baseline_scores import by_kind
 from assay.reporting.page import as_html
 from assay.reporting.samples import Run
 from assay.reporting.scores import Report, compare, score
@@ -20,16 +25,21 @@ def report(
     """Score a run's folder, which may still be in progress, beside the run `against` if that is given.
 
     Writes report.html, report.csv and report.json to `out`, by default the first run's folder.
+    A folder of `assay.baseline` gives the distributions of the compilers' speed-ups.
     """
-    runs = [Run.read(Path(folder)) for folder in (run, against) if folder is not None]
     folder = Path(run if out is None else out)
     paths = [folder / f"report.{suffix}" for suffix in ("html", "csv", "json")]
-    found = Report(
-        runs=tuple(map(score, runs)),
-        comparison=compare(*runs) if runs[1:] else None,
-        files=tuple(encodable(str(path)) for path in paths),
-    )
-    contents = as_html(found, runs), as_csv(runs), found.to_json(indent=1).encode() + b"\n"
+    files = tuple(encodable(str(path)) for path in paths)
+    if baselines := [] if is_present(Path(run) / RESULTS) else read_baselines(Path(run)):
+        if against is not None:
+            raise UsageError(f"{run} holds baselines, and only runs can be put side by side.")
+        found = Report(runs=(), baselines=tuple(by_kind(baselines)), files=files)
+        pages = baseline_page.as_html(found.baselines, baselines), baseline_page.as_csv(baselines)
+    else:
+        runs = [Run.read(Path(each)) for each in (run, against) if each is not None]
+        found = Report(runs=tuple(map(score, runs)), comparison=compare(*runs) if runs[1:] else None, files=files)
+        pages = as_html(found, runs), as_csv(runs)
+    contents = *pages, found.to_json(indent=1).encode() + b"\n"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, content in zip(paths, contents, strict=True):

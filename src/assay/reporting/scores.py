@@ -9,6 +9,7 @@ from pydantic import Field
 
 from assay.campaign.pass_at_k import pass_at_k, usual_ks
 from assay.campaign.results import Result
+from assay.reporting.baseline_scores import KindScores
 from assay.reporting.samples import Run, Sample, kind_of
 from assay.verdict import Note, Part, Speedup, Status
 
@@ -59,6 +60,8 @@ class Report(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     runs: tuple[Scores, ...]
     comparison: Comparison | None = None
+    baselines: tuple[KindScores, ...] = ()
+    """In place of runs, for a folder of `assay baseline`."""
     files: tuple[str, ...] = ()
 
     def to_json(self, *, indent: int | None = None) -> str:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from assay.campaign.results import Result
 from assay.reporting.samples import Run, kind_of
@@ -16,10 +16,14 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
 def as_csv(runs: Sequence[Run]) -> bytes:
+    return table(_COLUMNS, ((run.name, *_row(result)) for run in runs for result in run.results))
+
+
+def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(_COLUMNS)
-    writer.writerows(map(_inert, (run.name, *_row(result))) for run in runs for result in run.results)
+    writer.writerow(columns)
+    writer.writerows(map(_inert, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel guesses another encoding
 
 

@@ -14,13 +14,16 @@ from typing import IO
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
 from assay.sandbox.pausing import wait_patiently
 from assay.sandbox.policy import Policy
-from assay.sandbox.processes import ForkServer
+from assay.sandbox.processes import ForkServer, Process
 from assay.sandbox.supervisor import LOG_BYTES
 
 MAX_FILE_BYTES = 1 << 30
 _SUCCEEDED, _FAILED, _PRESENT, _ABSENT = b"ok", b"failed", b"present", b"absent"
 
+_START_S = 60.0
+
 _server = ForkServer(preload=f"{__name__}:_preload")
+lend_server, borrow_server = _server.lend, _server.borrow
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,30 @@ def run_commands(
         ours.close()
     note = f"\nStopped: the limit on {ending.exceeded} was passed." if ending.exceeded else ""
     return CommandResult(ok, timed_out, ending.log + note, produced)
+
+
+def start_program(
+    command: Sequence[str], *, program: bytes, readable: Sequence[Path], talk: int, errors: int
+) -> Process:
+    """Runs a command beside an executable file named `program`. Its input and output are `talk`."""
+    policy = Policy(readable=tuple(map(str, readable)))
+    ours, theirs = Channel.pair()
+    with closing(ours), closing(theirs):
+        process = _server.spawn(f"{__name__}:_become", [theirs.fileno(), talk, errors], policy=policy)
+        process.wait_until_started()
+        for payload in (json.dumps(command).encode(), program):
+            ours.send(payload, deadline=time.monotonic() + _START_S)
+    return process
+
+
+def _become(descriptor: int, talk: int, errors: int) -> None:
+    owner = Channel(descriptor)
+    command = json.loads(_receive(owner))
+    with os.fdopen(os.open("program", os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
+        file.write(_receive(owner))
+    for source, stream in ((talk, 0), (talk, 1), (errors, 2)):
+        os.dup2(source, stream)
+    os.execv(command[0], command)
 
 
 def _receive(channel: Channel, deadline: float | None = None) -> bytes:

@@ -100,6 +100,7 @@ class ForkServer:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], Channel, IO[bytes]] | None = None
         self._started_with: dict[str, str] = {}
+        self._borrowed: Channel | None = None
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._forget)
 
@@ -107,6 +108,15 @@ class ForkServer:
         """Returns at once: the server imports while the caller does something else."""
         with self._lock:
             self._ensure_running()
+
+    def lend(self) -> int:
+        """A copy of the line to the server, for a trusted process to `borrow`. The caller closes it."""
+        with self._lock:
+            return os.dup(self._ensure_running().fileno())
+
+    def borrow(self, descriptor: int) -> None:
+        """Use another process's server. Orders do not mix, since each is one small write."""
+        self._borrowed = Channel(descriptor)
 
     def spawn(self, entry: str, descriptors: Sequence[int], *, policy: Policy | None) -> Process:
         """Call `entry`, given as "module:name", with the descriptors. No policy means no sandbox."""
@@ -132,6 +142,8 @@ class ForkServer:
             log.close()
 
     def _ensure_running(self) -> Channel:
+        if self._borrowed:
+            return self._borrowed
         environment = {**visible.clean_environment(), **self._environment}
         if self._running and self._running[0].poll() is None and environment == self._started_with:
             return self._running[1]

@@ -137,12 +137,12 @@ class Catalogue:
             try:
                 if is_present(path, folder=True):
                     self._list_or_warn(path.name, _offer_in(path, settings))
-                elif path.suffix == ".py":
+                elif path.suffix in (".py", ".c"):
                     self._list_or_warn(path.stem, Offer(open_problem(path), settings))
             except UsageError as error:
                 _LOG.warning("%r is not listed. %s", path.name, error)
         if len(self._offers) == before:
-            raise UsageError(f"{folder} holds no problem. Each is a .py file or a folder, directly in it.")
+            raise UsageError(f"{folder} holds no problem. Each is a .py or .c file or a folder, directly in it.")
 
 
 def _offer_of(new: NewProblem) -> Offer:

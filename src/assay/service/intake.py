@@ -19,7 +19,7 @@ from assay.service.ledger import Entry
 from assay.service.refusals import Forbidden, TooLarge
 from assay.text import one_line, shortened
 
-_SUFFIXES = (".py", ".cu", ".c", ".cc", ".cpp", ".cxx", ".json")
+_SUFFIXES = (".py", ".cu", ".c", ".cc", ".cpp", ".cxx", ".json", ".s", ".S")
 
 
 def digest(request: BaseModel) -> str:

@@ -10,6 +10,8 @@ TARGETS = {
     "cpu": "assay.targets.cpu:CpuTarget",
     "cuda": "assay.targets.cuda:CudaTarget",
 }
+"""Those that run torch."""
+EMULATED = "aarch64"
 
 
 def open_target(name: str) -> "Target":

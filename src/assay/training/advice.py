@@ -40,10 +40,16 @@ def _praise(verdict: Verdict) -> Iterator[str]:
         yield "Correct."
         return
     pace = "faster than" if speedup.low > 1 else "slower than" if speedup.high < 1 else "about as fast as"
-    yield (
-        f"Correct, and {pace} the baseline: {speedup.value:.3g}x its speed "
-        f"(95% interval {speedup.low:.3g} to {speedup.high:.3g})."
-    )
+    opening = f"Correct, and {pace} the baseline: {speedup.value:.3g}x its speed"
+    if speedup.clock == "modelled":
+        figures = verdict.figures
+        yield f"{opening}, as modelled."
+        yield (
+            f"It executes {figures['instructions']:,.0f} instructions in {figures['modelled_cycles']:,.0f} "
+            f"cycles. The best compiler build takes {figures['baseline_cycles']:,.0f}."
+        )
+    else:
+        yield f"{opening} (95% interval {speedup.low:.3g} to {speedup.high:.3g})."
     for workload in verdict.workloads:
         if timing := workload.timing:
             own, baseline = duration(timing.candidate.scored_ns), duration(timing.baseline.scored_ns)

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from assay.errors import UsageError
 from assay.formats import open_candidate
+from assay.formats.cfunction import library
 from assay.formats.documents import validate
 from assay.formats.sources import with_companions, with_python_imports
 from assay.formats.traceset import traces
@@ -43,7 +44,7 @@ class Client(Judge):
     ) -> Verdict:
         """As `assay.judge`, for files."""
         settings = self._settings(choices)
-        if NAME.fullmatch(name := os.fspath(problem)) and not os.path.lexists(name):
+        if _is_listed(name := os.fspath(problem)) and not os.path.lexists(name):
             if trace is not None:
                 raise UsageError("A trace needs the problem's files, and not its name.")
             return self._one(_order(name, _read_candidate(Path(candidate)), settings, seed), progress)
@@ -58,7 +59,7 @@ class Client(Judge):
 
     def _read(self, number: int, pair: Pair, settings: Settings, seed: str | None, own_seed: str) -> Any:
         problem, text = pair[0], encodable(pair[1])
-        if not NAME.fullmatch(problem):
+        if not _is_listed(problem):
             return super()._read(number, pair, settings, seed, own_seed)
         if len(text.encode()) > MOST_SOURCE_BYTES:
             reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."
@@ -75,6 +76,10 @@ class Client(Judge):
             raise UsageError("This Client was closed before the verdict.") from None
         finally:
             future.cancel()
+
+
+def _is_listed(name: str) -> bool:
+    return bool(NAME.fullmatch(name)) and library.find(name) is None
 
 
 def _order(problem: str, candidate: Candidate, settings: Settings, seed: str | None) -> Order:

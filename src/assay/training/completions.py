@@ -13,7 +13,8 @@ Completion = str | Sequence[Mapping[str, Any]]
 # Models also open a block at the end of a sentence, and close one at the end of a line of code.
 _OPENING = re.compile(r"(?<!`)(`{3,}+)[ \t]*+[\w+#-]*+[ \t]*+$")
 _DEFINITION = re.compile(
-    r'^(?:class[ \t]+ModelNew\b|ModelNew[ \t]*=|(?:def|extern "C" void)[ \t]+(?:solution|kernel)\()',
+    r'^(?:class[ \t]+ModelNew\b|ModelNew[ \t]*=|(?:def|extern "C" void)[ \t]+(?:solution|kernel)\('
+    r"|[ \t]*kernel:|\w++[ \t]+kernel\()",
     re.MULTILINE,
 )
 

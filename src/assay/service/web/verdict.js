@@ -1,6 +1,6 @@
 import { dim, duration, element, figure, interval, outcome, table } from "./dom.js";
 
-const CLOCKS = { device: "device time", call: "call time", source: "the source's clock" };
+const CLOCKS = { device: "device time", call: "call time", source: "the source's clock", modelled: "modelled cycles" };
 const MOST_PLOTS = 8;
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [600, 170, 66, 8, 8, 8];
 

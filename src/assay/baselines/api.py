@@ -1,0 +1,138 @@
+"""`assay.baseline`: every variant of the library with each compiler at each level."""
+
+import fcntl
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from assay.baselines import folder as files
+from assay.building.cache import sha256_text
+from assay.building.locks import locked
+from assay.campaign.files import writing
+from assay.campaign.machines import check_machines
+from assay.errors import MachineError, UsageError
+from assay.formats.cfunction import library
+from assay.formats.cfunction.library import Variant
+from assay.judging.emulated.briefs import Brief
+from assay.judging.emulated.distribution import MODEL_VERSION, Baseline
+from assay.judging.emulated.summons import summon
+from assay.judging.hearing import start_servers
+from assay.targets import host
+from assay.targets.aarch64.cores import core_named
+from assay.targets.aarch64.tools import Tools
+from assay.text import encodable
+from assay.verdict import Note, Part
+
+
+class Skipped(Part):
+    id: str
+    reason: str
+
+
+class BaselineSummary(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    out: str
+    cpu: str
+    variants: int
+    kept: int
+    """Those whose files were up to date."""
+    built: int = 0
+    skipped: tuple[Skipped, ...] = ()
+    warnings: tuple[Note, ...] = ()
+    seconds: float = 0.0
+
+    def to_json(self, *, indent: int | None = None) -> str:
+        return self.model_dump_json(indent=indent)
+
+
+def baseline(
+    *,
+    out: str | os.PathLike[str],
+    only: str = "*",
+    cpu: str | None = None,
+    other_bounds: int = 0,
+    workers: int | None = None,
+    progress: Callable[[BaselineSummary], None] | None = None,
+) -> BaselineSummary:
+    """Write `{id}.json` into `out` for each variant that matches `only`. docs/aarch64.md has the options.
+
+    Raises UsageError for a wrong option, and another AssayError if a tool is missing.
+    """
+    start, folder, core = time.monotonic(), Path(out), core_named(cpu).name
+    if type(other_bounds) is not int or other_bounds < 0:
+        raise UsageError(f"other_bounds must be a whole number from 0 up, not {other_bounds!r}.")
+    check_machines(workers, None)
+    groups = [[each, *_siblings(each)[:other_bounds]] for each in library.matching(only)]
+    bench = _Bench(Tools.find(), core)
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, and the baselines need a folder.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
+        if not is_ours:
+            raise UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
+        earlier = [files.kept(folder, group[0].id, core) for group in groups]
+        wanted = [group for group, old in zip(groups, earlier, strict=True) if not old or old.job != bench.job(group)]
+        summary = BaselineSummary(
+            out=encodable(str(folder)), cpu=core, variants=len(groups), kept=len(groups) - len(wanted)
+        )
+        with ThreadPoolExecutor(workers or host.cores()) as pool:
+            try:
+                for future in as_completed([pool.submit(bench.measure, group) for group in wanted]):
+                    if isinstance(result := future.result(), Skipped):
+                        changes: dict[str, object] = {"skipped": (*summary.skipped, result)}
+                    else:
+                        files.write_baseline(folder, result)
+                        changes = {"built": summary.built + 1, "warnings": result.warnings}
+                    summary = summary.model_copy(update=changes | {"seconds": round(time.monotonic() - start, 3)})
+                    (progress or (lambda _: None))(summary)
+            finally:
+                bench.called_off.set()
+    return summary
+
+
+def _siblings(variant: Variant) -> list[Variant]:
+    """The same kernel at other loop bounds, the nearest first."""
+
+    def scale(each: Variant) -> float:
+        return sum(math.log(int(bound)) for bound in each.size.split("x"))
+
+    family = (each for each in library.variants().values() if (each.kind, each.type) == (variant.kind, variant.type))
+    return sorted((each for each in family if each != variant), key=lambda each: abs(scale(each) - scale(variant)))
+
+
+class _Bench:
+    def __init__(self, tools: Tools, cpu: str) -> None:
+        self.called_off = threading.Event()
+        self._tools = tools
+        self._cpu = cpu
+        self._identity = tools.identity
+
+    def job(self, group: list[Variant]) -> str:
+        return sha256_text(repr((MODEL_VERSION, self._cpu, self._identity, [each.text for each in group])))
+
+    def measure(self, group: list[Variant]) -> Baseline | Skipped:
+        found = []
+        for variant in group:
+            self._tick()
+            brief = Brief(problem=variant.source, cpu=self._cpu, tools=self._tools, cache_dir=str(start_servers()))
+            finding = summon(brief, tick=self._tick)
+            if finding.outcome.machine_failed:  # it would fail for all the others too
+                raise MachineError(f"{finding.outcome.reason} {finding.outcome.detail[-500:]}".strip())
+            if finding.baseline is None:
+                where = "" if variant is group[0] else f"At the bounds {variant.size}: "
+                return Skipped(id=group[0].id, reason=where + finding.outcome.reason)
+            found.append(finding.baseline)
+        builds, own = [build for each in found for build in each.builds], found[0]
+        return Baseline.of(builds, cpu=own.cpu, tools=own.tools, warnings=own.warnings, job=self.job(group))
+
+    def _tick(self) -> None:
+        if self.called_off.is_set():
+            raise CancelledError

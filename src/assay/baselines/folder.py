@@ -1,0 +1,42 @@
+"""A folder with a JSON file for each variant."""
+
+from pathlib import Path
+
+from assay.campaign.files import replace_file
+from assay.errors import UsageError
+from assay.formats.cfunction import library
+from assay.formats.documents import parse_versioned_json, validate
+from assay.formats.sources import is_present, read_source
+from assay.judging.emulated.distribution import Baseline
+
+
+def path_of(folder: Path, variant: str) -> Path:
+    return folder / f"{variant}.json"
+
+
+def read_baseline(path: Path) -> Baseline | None:
+    """None if there is no such file. Raises UsageError if it is something else."""
+    if not is_present(path):
+        return None
+    return validate(Baseline, parse_versioned_json(read_source(path, "baseline").text, str(path)), str(path))
+
+
+def read_baselines(folder: Path) -> list[Baseline]:
+    """In the library's order."""
+    return list(filter(None, (read_baseline(path_of(folder, name)) for name in library.variants())))
+
+
+def write_baseline(folder: Path, baseline: Baseline) -> None:
+    replace_file(path_of(folder, baseline.variant), [baseline.model_dump_json(indent=1).encode(), b"\n"])
+
+
+def kept(folder: Path, variant: str, cpu: str) -> Baseline | None:
+    """Raises UsageError for a file that must not be replaced."""
+    path = path_of(folder, variant)
+    try:
+        found = read_baseline(path)
+    except UsageError as error:
+        raise UsageError(f"{error} Remove that file, or choose another folder.") from None
+    if found and found.cpu != cpu:
+        raise UsageError(f"{path} is for {found.cpu:.40}. Give each --cpu a folder of its own.")
+    return found

@@ -1,0 +1,59 @@
+"""Reads a C problem, from a file or the library, and its candidate."""
+
+import re
+from collections.abc import Mapping
+
+from assay.errors import UsageError
+from assay.formats.cfunction import library
+from assay.formats.cfunction.signature import PRAGMA, Signature, without_comments
+from assay.formats.reading import Given, Wishes, select
+from assay.formats.sources import with_companions
+from assay.problem import Problem, Source, Workload
+
+NAME = "c"
+WORKLOAD = "call"
+_SIGN_OF_C = re.compile(r"\)\s*\{")
+
+
+def recognises(source: Source) -> bool:
+    return source.name.lower().endswith(".c") or bool(PRAGMA.search(source.text) or _listed(source))
+
+
+def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
+    wishes.refuse("C", "--precision", "--backward", "a sealed baseline")
+    if not PRAGMA.search(problem.source.text) and PRAGMA.search(candidate.source.text):
+        raise UsageError(f"{candidate.source.name} looks like the problem. Give the problem first.")
+    source = _listed(problem.source) or _with_includes(problem)
+    source = source.model_copy(update={"text": _with_sizes(source, wishes.constants), "language": "c"})
+    Signature.of(source)
+    workloads = tuple(select([Workload(id=WORKLOAD)], wishes.selection))
+    own = _with_includes(candidate).model_copy(update={"language": _language(candidate.source)})
+    return Problem(format=NAME, source=source, workloads=workloads), own
+
+
+def _listed(source: Source) -> Source | None:
+    """Where a problem is given as text, an id will do."""
+    return library.find(source.text.strip())
+
+
+def _with_includes(given: Given) -> Source:
+    return with_companions(given.source, given.path.parent) if given.path else given.source
+
+
+def _language(source: Source) -> str:
+    suffix = source.name.lower().rpartition(".")[2]
+    if suffix in ("c", "s", "asm"):
+        return "c" if suffix == "c" else "assembly"
+    return "c" if _SIGN_OF_C.search(without_comments(source.text)) else "assembly"
+
+
+def _with_sizes(source: Source, constants: Mapping[str, str]) -> str:
+    text = source.text
+    for name, literal in constants.items():
+        if not re.fullmatch(r"-?\d{1,20}(\.\d+)?(e[+-]?\d+)?", literal):
+            raise UsageError(f"{name} must be a number, not {literal:.80}.")
+        pattern = rf"^([ \t]*#[ \t]*define[ \t]+{re.escape(name)})[ \t].*"
+        text, count = re.subn(pattern, rf"\1 {literal}", text, flags=re.MULTILINE)
+        if not count:
+            raise UsageError(f"{source.name} has no `#define {name}`.")
+    return text

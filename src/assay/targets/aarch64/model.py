@@ -1,0 +1,133 @@
+"""Cycles for a trace, by llvm-mca. It knows no caches, no branch misses and no dependence through memory."""
+
+import hashlib
+import itertools
+import math
+import random
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy
+
+from assay.errors import MachineError
+from assay.problem import Record
+from assay.targets.aarch64.cores import Core
+from assay.targets.aarch64.execution import Words
+from assay.targets.aarch64.instructions import Disassembler
+from assay.targets.aarch64.tools import Tools
+
+WHOLE = 50_000
+"""A longer trace is sampled."""
+WINDOWS = 8
+_WINDOW, _WARM_UP = 2_500, 500
+_LEAST_DOUBT = 0.025
+_STANDARD_ERRORS = 2.4  # Student's t for eight windows
+_MOST_MISSED = 0.05
+_SLOW, _SLOW_WEIGHT = ("div", "sqrt"), 16
+# llvm-mca gives every call a latency of 100 for the code that it cannot see. A trace holds that code.
+_CALL = re.compile(r"^bl(r?)\b")
+
+
+class Unpriced(Exception):
+    """The model has no cost for an instruction."""
+
+
+class Cost(Record):
+    instructions: int
+    cycles: float
+    doubt: float = 0.0
+    """Half the width of the 95% interval, as a share. Zero where the whole trace was modelled."""
+
+
+def digest(trace: Words) -> str:
+    return hashlib.sha256(trace.tobytes()).hexdigest()[:32]
+
+
+def stand_in(tools: Tools, cpu: str) -> str:
+    """The core whose model this llvm-mca uses in place of `cpu`'s, if any. Raises MachineError."""
+    command = [tools.mca, "-mtriple=aarch64", f"-mcpu={cpu}", "-iterations=1", "one.s"]
+    result = tools.run(command, files={"one.s": "add x0, x0, x0\n"})
+    if not (result.ok and (unit := re.search(r"^\[0\S*\s+- (\w+?)Unit", result.log, re.MULTILINE))):
+        raise MachineError(f"{tools.mca} has no model of {cpu}. Install llvm-22.")
+    return "" if cpu.endswith(unit[1].lower()) else unit[1]
+
+
+class Model:
+    def __init__(self, tools: Tools, core: Core) -> None:
+        self.disassembler = Disassembler(tools, core)
+        self.known: dict[str, Cost] = {}
+        """By a trace's digest. Equal traces get equal costs, also where they are sampled."""
+        self._tools = tools
+        self._core = core
+
+    def costs(self, traces: Sequence[Words], seed: int, *, effort: int = 1) -> list[Cost]:
+        """`seed` places the windows. `effort` multiplies their number, and the length that is taken whole."""
+        digests = list(map(digest, traces))
+        new = {
+            name: trace
+            for name, trace in zip(digests, traces, strict=True)
+            if name not in self.known or (effort > 1 and self.known[name].doubt)
+        }
+        decoded = self.disassembler.texts(word for each in new.values() for word in numpy.unique(each).tolist())
+        texts = {word: _CALL.sub(r"b\1", text or "udf #0") for word, text in decoded.items()}
+        plans = {name: _windows(each, texts, random.Random(seed), effort) for name, each in new.items()}
+        regions = [region for name, trace in new.items() for region in _regions(trace, plans[name])]
+        cycles = iter(self._simulate(regions, texts))
+        for name, trace in new.items():
+            own = list(itertools.islice(cycles, 2 * len(plans[name]) or 1))
+            whole = Cost(instructions=len(trace), cycles=own[0])
+            self.known[name] = _estimate(len(trace), own) if plans[name] else whole
+        return [self.known[name] for name in digests]
+
+    def _simulate(self, regions: Sequence[Words], texts: Mapping[int, str]) -> list[int]:
+        if not regions:
+            return []
+        bodies = ("\n".join(map(texts.__getitem__, region.tolist())) for region in regions)
+        listing = "".join(f"// LLVM-MCA-BEGIN\n{body}\n// LLVM-MCA-END\n" for body in bodies)
+        flags = "-mtriple=aarch64", f"-mcpu={self._core.name}", "-iterations=1", "-all-views=false"
+        command = [self._tools.mca, *flags, "-summary-view", "trace.s", "-o", "report"]
+        result = self._tools.run(command, files={"trace.s": listing}, outputs=["report"])
+        if refused := re.search(r"error: .*\n(?:note: instruction:)?(.*)", result.log):
+            raise Unpriced(" ".join(refused[1].split()))
+        cycles = re.findall(rb"Total Cycles: +(\d+)", result.outputs.get("report", b""))
+        if not result.ok or len(cycles) != len(regions):
+            raise MachineError(f"llvm-mca failed: {result.log.strip()[-300:]}")
+        return list(map(int, cycles))
+
+
+def _windows(trace: Words, texts: Mapping[int, str], chance: random.Random, effort: int) -> list[int]:
+    """Where they start: one at random in each equal part. None, if the trace is to be taken whole.
+
+    There are more until they hold the trace's mix of instructions, so that no costly stretch lies between.
+    """
+    if len(trace) <= WHOLE * effort:
+        return []
+    words, positions = numpy.unique(trace, return_inverse=True)
+    names, kinds = numpy.unique([texts[word].split()[0] for word in words.tolist()], return_inverse=True)
+    weights = numpy.array([_SLOW_WEIGHT if any(part in name for part in _SLOW) else 1 for name in names])
+
+    def mix(part: numpy.typing.NDArray[numpy.intp]) -> numpy.typing.NDArray[numpy.float64]:
+        weighted = numpy.bincount(kinds[part], minlength=len(names)) * weights
+        return numpy.asarray(weighted / weighted.sum())
+
+    count, wanted = WINDOWS * effort, mix(positions)
+    while count * (_WINDOW + 2 * _WARM_UP) < len(trace):
+        room = (len(trace) - _WARM_UP) // count
+        starts = [_WARM_UP + number * room + chance.randrange(room - _WINDOW) for number in range(count)]
+        sampled = mix(numpy.concatenate([positions[start : start + _WINDOW] for start in starts]))
+        if abs(sampled - wanted).sum() / 2 <= _MOST_MISSED or count >= 16 * WINDOWS:
+            return starts
+        count *= 2
+    return []
+
+
+def _regions(trace: Words, starts: Sequence[int]) -> list[Words]:
+    """A window costs what it adds to its warm-up."""
+    return [trace[start - _WARM_UP : end] for start in starts for end in (start, start + _WINDOW)] or [trace]
+
+
+def _estimate(instructions: int, cycles: Sequence[int]) -> Cost:
+    rates = (numpy.array(cycles[1::2]) - cycles[::2]) / _WINDOW
+    error = math.sqrt(numpy.square(numpy.diff(rates)).mean() / 2 / len(rates)) / rates.mean()
+    doubt = min(max(_LEAST_DOUBT, _STANDARD_ERRORS * error), 0.9)
+    return Cost(instructions=instructions, cycles=round(rates.mean() * instructions), doubt=round(doubt, 4))
