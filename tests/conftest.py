@@ -7,6 +7,7 @@ import torch
 from support import Bench, lacking
 
 from assay.building.toolchain import Toolchain
+from assay.judging.devices import Devices
 from assay.targets.gpus import visible_gpus
 
 HAS_GPU = bool(torch.version.cuda and visible_gpus())
@@ -25,6 +26,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU and a CUDA build of torch")
     if item.get_closest_marker("nvcc") and Toolchain.discover().nvcc is None:
         lacking("nvcc")
+    if item.get_closest_marker("aarch64") and Devices.choose("aarch64", Toolchain.discover()).obstacle:
+        lacking("the AArch64 tools")
 
 
 @pytest.fixture

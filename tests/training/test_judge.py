@@ -76,7 +76,7 @@ def test_a_started_judge_can_be_pickled_for_another_process(judge):
     [
         ((RELU, ITSELF), {}, "Item 0 must be two source texts"),
         ([(RELU, ITSELF), (RELU, None)], {}, "Item 1 must be two source texts"),
-        ([("level1/19_ReLU.py", ITSELF)], {}, "Item 0: .* not a problem .* not its path"),
+        ([("level1/19_ReLU.py", ITSELF)], {}, "Item 0: .* not a problem .* pathlib.Path"),
         ([(candidate("x"), RELU)], {}, "swapped"),
         ([(RELU, ITSELF)], {"constants": {"depth": 1}}, "no constant named depth"),
         ([], {"target": "cuda"}, "keeps its target"),

@@ -79,7 +79,11 @@ def baseline(
         if not is_ours:
             raise UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
         earlier = [files.kept(folder, group[0].id, core) for group in groups]
-        wanted = [group for group, old in zip(groups, earlier, strict=True) if not old or old.job != bench.job(group)]
+        wanted = [
+            group
+            for group, old in zip(groups, earlier, strict=True)
+            if not old or old.job != bench.job(group)
+        ]
         summary = BaselineSummary(
             out=encodable(str(folder)), cpu=core, variants=len(groups), kept=len(groups) - len(wanted)
         )
@@ -91,7 +95,9 @@ def baseline(
                     else:
                         files.write_baseline(folder, result)
                         changes = {"built": summary.built + 1, "warnings": result.warnings}
-                    summary = summary.model_copy(update=changes | {"seconds": round(time.monotonic() - start, 3)})
+                    summary = summary.model_copy(
+                        update=changes | {"seconds": round(time.monotonic() - start, 3)}
+                    )
                     (progress or (lambda _: None))(summary)
             finally:
                 bench.called_off.set()
@@ -104,8 +110,12 @@ def _siblings(variant: Variant) -> list[Variant]:
     def scale(each: Variant) -> float:
         return sum(math.log(int(bound)) for bound in each.size.split("x"))
 
-    family = (each for each in library.variants().values() if (each.kind, each.type) == (variant.kind, variant.type))
-    return sorted((each for each in family if each != variant), key=lambda each: abs(scale(each) - scale(variant)))
+    family = (
+        each for each in library.variants().values() if (each.kind, each.type) == (variant.kind, variant.type)
+    )
+    return sorted(
+        (each for each in family if each != variant), key=lambda each: abs(scale(each) - scale(variant))
+    )
 
 
 class _Bench:
@@ -122,7 +132,9 @@ class _Bench:
         found = []
         for variant in group:
             self._tick()
-            brief = Brief(problem=variant.source, cpu=self._cpu, tools=self._tools, cache_dir=str(start_servers()))
+            brief = Brief(
+                problem=variant.source, cpu=self._cpu, tools=self._tools, cache_dir=str(start_servers())
+            )
             finding = summon(brief, tick=self._tick)
             if finding.outcome.machine_failed:  # it would fail for all the others too
                 raise MachineError(f"{finding.outcome.reason} {finding.outcome.detail[-500:]}".strip())

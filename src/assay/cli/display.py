@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from assay.judging.diagnosis import Diagnosis
 
 _MOST_LINES = 30
-_CLOCKS = {"device": "device time", "call": "call time", "source": "the source's clock", "modelled": "modelled cycles"}
+_CLOCKS = {
+    "device": "device time",
+    "call": "call time",
+    "source": "the source's clock",
+    "modelled": "modelled cycles",
+}
 _MARKS = {"ok": ("✓", "green"), "limited": ("!", "yellow"), "missing": ("✗", "red")}
 
 
@@ -82,7 +87,9 @@ def stdout_console() -> Console:
 def _headlines(verdict: Verdict) -> Iterator[Text]:
     if speedup := verdict.speedup:
         interval = f"95% interval {speedup.low:.3g} to {speedup.high:.3g}, " * (speedup.low != speedup.high)
-        whose = f"the speed of {named}" if (named := verdict.machine.get("baseline")) else "the baseline's speed"
+        whose = (
+            f"the speed of {named}" if (named := verdict.machine.get("baseline")) else "the baseline's speed"
+        )
         headline = printable(f"{speedup.value:.3g}x {whose}")
         yield Text.assemble((headline, "bold"), f"  ({interval}by {_CLOCKS[speedup.clock]})")
     if verdict.reason:
@@ -98,7 +105,13 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
 
 def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     if verdict.figures:
-        yield "score", ", ".join(f"{name} {value:{',.0f' if value >= 1000 else '.4g'}}" for name, value in verdict.figures.items())
+        yield (
+            "score",
+            ", ".join(
+                f"{name} {value:{',.0f' if value >= 1000 else '.4g'}}"
+                for name, value in verdict.figures.items()
+            ),
+        )
     if len(verdict.workloads) == 1:
         yield from _workload_facts(verdict.workloads[0])
     elif verdict.workloads:

@@ -10,7 +10,9 @@ from assay.cli.output import print_json
 
 
 def library(
-    only: Annotated[str, typer.Argument(help="An id, or a pattern such as 'gemm-*'.", metavar="[GLOB]")] = "*",
+    only: Annotated[
+        str, typer.Argument(help="An id, or a pattern such as 'gemm-*'.", metavar="[GLOB]")
+    ] = "*",
     *,
     as_json: Json = False,
 ) -> None:

@@ -47,7 +47,8 @@ OneWorkload = Annotated[
 ]
 TargetOption = Annotated[Target, typer.Option(help="auto takes a GPU if there is one, and aarch64 for C.")]
 Cpu = Annotated[
-    str | None, typer.Option(help="The Neoverse core that aarch64 models. Default: v2.", metavar="n1|n2|v1|v2")
+    str | None,
+    typer.Option(help="The Neoverse core that aarch64 models. Default: v2.", metavar="n1|n2|v1|v2"),
 ]
 PrecisionOption = Annotated[Precision, option("Problem", "Of float inputs and weights.")]
 Constants = Annotated[

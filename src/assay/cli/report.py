@@ -16,7 +16,9 @@ _MOST_LISTED = 8
 
 
 def report(
-    run: Annotated[Path, typer.Argument(help="A folder that `assay run` or `assay baseline` wrote.", readable=False)],
+    run: Annotated[
+        Path, typer.Argument(help="A folder that `assay run` or `assay baseline` wrote.", readable=False)
+    ],
     other: Annotated[Path | None, typer.Argument(help="Another, to put beside it.", readable=False)] = None,
     *,
     out: Annotated[
@@ -45,7 +47,9 @@ def _show_baselines(found: "Report") -> None:
     table = Table("kind, by modelled cycles", *(Column(title, justify="right") for title in titles), box=None)
     for each in found.baselines:
         speedups = f"{each.median:.3g}x", f"{each.highest:.3g}x"
-        table.add_row(Text(one_line(each.kind)), str(each.variants), *speedups, *map(str, each.ahead.values()))
+        table.add_row(
+            Text(one_line(each.kind)), str(each.variants), *speedups, *map(str, each.ahead.values())
+        )
     console = stdout_console()
     console.print(table)
     console.print(Text(f"\nThe distributions: {one_line(found.files[0])}", style="dim"), soft_wrap=True)

@@ -138,14 +138,18 @@ def _emulated_trial(cache_dir: Path) -> Finding:
     try:
         tools = Tools.find()
     except MachineError as error:
-        return Finding(id=EMULATED, state="missing", found=str(error).removesuffix(f" {ADVICE}"), advice=ADVICE)
+        return Finding(
+            id=EMULATED, state="missing", found=str(error).removesuffix(f" {ADVICE}"), advice=ADVICE
+        )
     brief = Brief(problem=_TRIAL_FUNCTION, cpu=DEFAULT_CORE, tools=tools, cache_dir=str(cache_dir))
     finding = summon(brief)
     if finding.baseline is None:
         return Finding(id=EMULATED, state="missing", found=finding.outcome.reason, advice=ADVICE)
     found = ", ".join(f"{name} {version}" for name, version in finding.baseline.tools.items())
     doubts = " ".join(note.message for note in finding.baseline.warnings)
-    return Finding(id=EMULATED, state="limited" if doubts else "ok", found=f"modelled, with {found}", advice=doubts)
+    return Finding(
+        id=EMULATED, state="limited" if doubts else "ok", found=f"modelled, with {found}", advice=doubts
+    )
 
 
 def _isolation(in_force: set[str]) -> Iterator[Finding]:

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Self
 
-from assay.formats import read_files, read_problem
+from assay.errors import UsageError
+from assay.formats import open_problem, read_files, read_problem
 from assay.formats.cfunction import reader as cfunction
 from assay.formats.reading import Given, Wishes
 from assay.formats.sources import source_from_text
@@ -44,12 +45,13 @@ class Job(Record):
         return cls._of(read, wishes, settings, seed, (os.fspath(problem), os.fspath(candidate)))
 
     @classmethod
-    def from_text(cls, problem: str, candidate: str, settings: Settings, seed: str | None = None) -> Self:
-        paths = "problem.py", "candidate.py"
-        source = source_from_text(candidate, paths[1], "candidate")
-        return cls.from_given(
-            Given(source_from_text(problem, paths[0], "problem")), Given(source), settings, seed
-        )
+    def from_text(
+        cls, problem: str | Path, candidate: str, settings: Settings, seed: str | None = None
+    ) -> Self:
+        own = Given(source_from_text(candidate, "candidate.py", "candidate"))
+        if isinstance(problem, Path):
+            return cls.from_given(open_problem(problem), own, settings, seed)
+        return cls.from_given(Given(source_from_text(problem, "problem.py", "problem")), own, settings, seed)
 
     @classmethod
     def from_given(

@@ -37,7 +37,9 @@ def report(
         pages = baseline_page.as_html(found.baselines, baselines), baseline_page.as_csv(baselines)
     else:
         runs = [Run.read(Path(each)) for each in (run, against) if each is not None]
-        found = Report(runs=tuple(map(score, runs)), comparison=compare(*runs) if runs[1:] else None, files=files)
+        found = Report(
+            runs=tuple(map(score, runs)), comparison=compare(*runs) if runs[1:] else None, files=files
+        )
         pages = as_html(found, runs), as_csv(runs)
     contents = *pages, found.to_json(indent=1).encode() + b"\n"
     try:

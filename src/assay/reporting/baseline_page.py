@@ -34,7 +34,15 @@ def as_html(kinds: Sequence[KindScores], baselines: Sequence[Baseline]) -> bytes
 
 def as_csv(baselines: Sequence[Baseline]) -> bytes:
     rows = (
-        (build.variant, each.cpu, build.compiler, build.level, build.cycles, build.instructions, build.sampled)
+        (
+            build.variant,
+            each.cpu,
+            build.compiler,
+            build.level,
+            build.cycles,
+            build.instructions,
+            build.sampled,
+        )
         for each in baselines
         for build in each.own_builds
     )
@@ -61,7 +69,9 @@ def _histograms(baselines: Sequence[Baseline]) -> Iterator[tuple[str, dict[str, 
     most = max((max(bins.values()) for each in counts.values() for bins in each.values()), default=1)
 
     def path(bins: Counter[int]) -> str:
-        steps = (f"V{_HEIGHT * (1 - bins[n] / most):.1f}H{_WIDTH * (n + 1) / _BINS:.1f}" for n in range(_BINS))
+        steps = (
+            f"V{_HEIGHT * (1 - bins[n] / most):.1f}H{_WIDTH * (n + 1) / _BINS:.1f}" for n in range(_BINS)
+        )
         return f"M0 {_HEIGHT}{''.join(steps)}"
 
     for level, compilers in counts.items():

@@ -142,7 +142,9 @@ class Catalogue:
             except UsageError as error:
                 _LOG.warning("%r is not listed. %s", path.name, error)
         if len(self._offers) == before:
-            raise UsageError(f"{folder} holds no problem. Each is a .py or .c file or a folder, directly in it.")
+            raise UsageError(
+                f"{folder} holds no problem. Each is a .py or .c file or a folder, directly in it."
+            )
 
 
 def _offer_of(new: NewProblem) -> Offer:

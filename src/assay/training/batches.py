@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Protocol, Self, Unpack
 
 from assay.errors import MachineError, UsageError
@@ -18,8 +19,8 @@ from assay.judging.settings import Choices, Settings
 from assay.judging.unheard import refused_unread
 from assay.verdict import Verdict
 
-Pair = tuple[str, str]
-"""The source text of a problem, and that of a candidate."""
+Pair = tuple[str | Path, str]
+"""A problem as source text or a Path, and the source text of a candidate."""
 
 
 class _Workers(Protocol):
@@ -157,12 +158,14 @@ class Judge:
         try:
             return refused_unread(candidate, fault, settings, Job.from_text(problem, "", settings).hashes())
         except UsageError:
-            hint = " Give its text, not its path." if problem.endswith(".py") and "\n" not in problem else ""
+            is_name = isinstance(problem, str) and problem.endswith((".py", ".c")) and "\n" not in problem
+            hint = " Give its text, or a pathlib.Path." if is_name else ""
             raise UsageError(f"Item {number}: {fault}{hint}") from None
 
 
 def _checked(number: int, pair: Pair) -> Pair:
-    if not (isinstance(pair, tuple | list) and [isinstance(text, str) for text in pair] == [True, True]):
+    is_two = isinstance(pair, tuple | list) and len(pair) == 2
+    if not (is_two and isinstance(pair[0], str | Path) and isinstance(pair[1], str)):
         raise UsageError(f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.")
     return pair
 

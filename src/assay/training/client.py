@@ -59,7 +59,7 @@ class Client(Judge):
 
     def _read(self, number: int, pair: Pair, settings: Settings, seed: str | None, own_seed: str) -> Any:
         problem, text = pair[0], encodable(pair[1])
-        if not _is_listed(problem):
+        if isinstance(problem, Path) or not _is_listed(problem):
             return super()._read(number, pair, settings, seed, own_seed)
         if len(text.encode()) > MOST_SOURCE_BYTES:
             reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."

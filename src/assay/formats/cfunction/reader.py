@@ -21,8 +21,6 @@ def recognises(source: Source) -> bool:
 
 def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
     wishes.refuse("C", "--precision", "--backward", "a sealed baseline")
-    if not PRAGMA.search(problem.source.text) and PRAGMA.search(candidate.source.text):
-        raise UsageError(f"{candidate.source.name} looks like the problem. Give the problem first.")
     source = _listed(problem.source) or _with_includes(problem)
     source = source.model_copy(update={"text": _with_sizes(source, wishes.constants), "language": "c"})
     Signature.of(source)

@@ -97,7 +97,9 @@ def _read(text: str) -> Signature:
     if not (headings := list(_external_functions(code))):
         raise ValueError("It defines no function that is not static and has plain numbers and pointers.")
     result, name, parameters = headings[-1].groups()
-    declared = [_parameter(each, aliases) for each in parameters.split(",") if each.strip() not in ("", "void")]
+    declared = [
+        _parameter(each, aliases) for each in parameters.split(",") if each.strip() not in ("", "void")
+    ]
     arguments = {argument.name: argument for argument in declared}
     sizes: dict[str, int] = {}
     for constant, value in defines.items():
@@ -180,11 +182,15 @@ def _check(signature: Signature) -> None:
     arguments = {argument.name: argument for argument in signature.arguments}
     for name, each in arguments.items():
         if each.is_pointer and not each.shape:
-            raise ValueError(f"The size of {name} is not known. Add a line like `#pragma assay {name}[1000]`.")
+            raise ValueError(
+                f"The size of {name} is not known. Add a line like `#pragma assay {name}[1000]`."
+            )
         if each.is_string and (each.bits, len(each.shape)) != (8, 1):
             raise ValueError(f"As a string, {name} must be one row of bytes.")
         other = arguments.get(each.like or name)
-        if each.like and (not other or other.like or each.is_float or not each.shape or str(other) != str(each)):
+        if each.like and (
+            not other or other.like or each.is_float or not each.shape or str(other) != str(each)
+        ):
             raise ValueError(f"{name} can only be like another array of the same integers and sizes.")
     floats = sum(each.is_float and not each.is_pointer for each in arguments.values())
     if max(floats, len(arguments) - floats) > MOST_OF_A_KIND:

@@ -31,4 +31,6 @@ class Finding(Record):
 
 
 BRIEF = TypeAdapter(Brief)
-REPORT: TypeAdapter[Progress | Finding] = TypeAdapter(Annotated[Progress | Finding, Field(discriminator="kind")])
+REPORT: TypeAdapter[Progress | Finding] = TypeAdapter(
+    Annotated[Progress | Finding, Field(discriminator="kind")]
+)

@@ -11,6 +11,7 @@ from assay.judging.emulated.runner import Refusal, Runner
 from assay.judging.emulated.workshop import Workshop
 from assay.problem import Record, Source
 from assay.targets.aarch64.compiling import BuildFailed
+from assay.targets.aarch64.execution import Words
 from assay.targets.aarch64.image import Image
 from assay.targets.aarch64.model import Cost, Unpriced
 
@@ -33,7 +34,8 @@ def field_of(workshop: Workshop, problem: Source) -> Field:
 
 
 def _measure(workshop: Workshop, problem: Source) -> Field:
-    images, traces = {}, {}
+    images: dict[tuple[str, str], Image] = {}
+    traces: dict[tuple[str, str], Words] = {}
     with closing(Reference(workshop, problem, None, None)) as reference:
         exam, signature = Exam(reference, _PUBLIC_SECRET), reference.signature
         timed = exam.timed("")[:1]

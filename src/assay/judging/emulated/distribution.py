@@ -50,7 +50,9 @@ class Baseline(Part):
     @classmethod
     def of(cls, builds: Sequence[CompilerBuild], **rest: Any) -> Self:
         plain = {(each.variant, each.compiler): each.cycles for each in builds if each.level == LEVELS[0]}
-        samples = [plain[each.variant, each.compiler] / each.cycles for each in builds if each.level != LEVELS[0]]
+        samples = [
+            plain[each.variant, each.compiler] / each.cycles for each in builds if each.level != LEVELS[0]
+        ]
         return cls(
             variant=builds[0].variant,
             mean=statistics.fmean(samples),

@@ -43,7 +43,9 @@ class Exam:
         runner.check_against_core()
 
     def set_harder_probes(self, runner: Runner, sheet: Sheet) -> None:
-        self._set(self._ask(2 * inputs.families(self._reference.signature, further=True), "harder"), runner, sheet)
+        self._set(
+            self._ask(2 * inputs.families(self._reference.signature, further=True), "harder"), runner, sheet
+        )
         runner.check_against_core()
 
     def traces(self, questions: Sequence[Question], runner: Runner, sheet: Sheet) -> list[Words]:
@@ -80,7 +82,9 @@ class Exam:
                 refusal.args = (f"On {question.draw.family.probe.description}: {refusal}",)
             raise
         if finding is Finding.UNDECIDED:
-            sheet.note(Check(id=name, result="skipped", note="the reference's own error is too large to tell"))
+            sheet.note(
+                Check(id=name, result="skipped", note="the reference's own error is too large to tell")
+            )
         else:
             sheet.note(Check(id=name, result="passed"))
         return answer.trace

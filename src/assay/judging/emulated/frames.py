@@ -49,7 +49,9 @@ class Frame:
 
     def outputs(self, after: Mapping[int, bytes]) -> Values:
         found = {
-            each.name: numpy.frombuffer(after[address], each.element, each.size_bytes * 8 // each.bits, offset)
+            each.name: numpy.frombuffer(
+                after[address], each.element, each.size_bytes * 8 // each.bits, offset
+            )
             .reshape(each.shape)
             .copy()
             for each, (address, offset) in self._places.items()

@@ -58,7 +58,10 @@ _INTEGERS = (
     Family(_named("highest", "the highest integers alone"), lambda _, high: [high]),
     Family(_named("lowest", "the lowest integers alone"), lambda low, _: [low]),
     Family(_named("small", "integers close to zero"), lambda *_: [-2, -1, 0, 1, 2]),
-    Family(_named("middle", "integers in the middle of their range"), lambda a, b: [(a + b) // 2, (a + b) // 2 + 1]),
+    Family(
+        _named("middle", "integers in the middle of their range"),
+        lambda a, b: [(a + b) // 2, (a + b) // 2 + 1],
+    ),
 )
 # A maximum or a search that skips an element is right on nearly all other inputs.
 _PLACES: dict[str, Place] = {"first": lambda *_: 0, "last": lambda _, count: count - 1, "inner": _anywhere}
@@ -86,7 +89,10 @@ def families(signature: Signature, *, further: bool = False) -> list[Family]:
 
 
 def timed_families(signature: Signature) -> list[Family]:
-    return [STOCK, *(map(Family, (probes.SIGNED, probes.OUTLIERS)) if _has_floats(signature) else [STOCK] * 2)]
+    return [
+        STOCK,
+        *(map(Family, (probes.SIGNED, probes.OUTLIERS)) if _has_floats(signature) else [STOCK] * 2),
+    ]
 
 
 def _has_floats(signature: Signature) -> bool:
@@ -108,7 +114,9 @@ def drawn(signature: Signature, draw: Draw) -> Values:
         if each.like:
             other = values[each.like].reshape(-1)
             own[:stop] = other[:stop]
-            own[stop : stop + 1] = other[stop : stop + 1] ^ own.dtype.type(1 << _anywhere(chance, each.bits - 1))
+            own[stop : stop + 1] = other[stop : stop + 1] ^ own.dtype.type(
+                1 << _anywhere(chance, each.bits - 1)
+            )
         else:
             own[own == 0] = 1
             own[min(stop, own.size - 1)] = 0
@@ -119,14 +127,18 @@ def nudged(signature: Signature, values: Values, amount: float, seed: int) -> Va
     """Towards zero, as on the other targets."""
     chance, result = numpy.random.default_rng(seed), dict(values)
     for each in (each for each in signature.arguments if each.is_float and each.is_pointer):
-        result[each.name] = (values[each.name] * (1 - amount * chance.random(each.shape))).astype(each.element)
+        result[each.name] = (values[each.name] * (1 - amount * chance.random(each.shape))).astype(
+            each.element
+        )
     return result
 
 
 def _floats(argument: Argument, family: Family, chance: Generator) -> Array:
     shape, bounds = argument.shape, argument.bounds
     if not shape:
-        return numpy.array(chance.uniform(*bounds) if bounds else chance.choice([-1, 1]) * chance.uniform(0.5, 2))
+        return numpy.array(
+            chance.uniform(*bounds) if bounds else chance.choice([-1, 1]) * chance.uniform(0.5, 2)
+        )
     values = chance.uniform(*bounds, shape) if bounds else chance.standard_normal(shape)
     family.probe.fill(torch.from_numpy(values))
     if family.peak:

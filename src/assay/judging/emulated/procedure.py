@@ -31,7 +31,9 @@ _MOST_DETAIL = 20_000
 
 
 class Hearing:
-    def __init__(self, brief: Brief, candidate: Source, workshop: Workshop, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, brief: Brief, candidate: Source, workshop: Workshop, say: Callable[[str], None]
+    ) -> None:
         self._brief = brief
         self._candidate = candidate
         self._workshop = workshop
@@ -44,7 +46,7 @@ class Hearing:
         self._layers: tuple[str, ...] = ()
 
     def conduct(self) -> Finding:
-        speedup, figures = None, {}
+        speedup, figures = None, dict[str, float]()
         try:
             with ExitStack() as stack:
                 speedup, figures = self._judge(stack)
@@ -77,7 +79,9 @@ class Hearing:
         with self._stage("load", "Building the candidate"):
             image = self._build()
         with self._stage("health", "Checking the problem"):
-            reference = stack.enter_context(closing(Reference(workshop, brief.problem, brief.rtol, brief.atol)))
+            reference = stack.enter_context(
+                closing(Reference(workshop, brief.problem, brief.rtol, brief.atol))
+            )
             stack.callback(self._warnings.update, reference.warnings)
             exam = Exam(reference, brief.secret)
         limit_s = brief.timeout_s or round(_LEAST_TIMEOUT_S + _TIMES_THE_REFERENCE * reference.runner.spent_s)

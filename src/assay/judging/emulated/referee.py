@@ -25,7 +25,9 @@ def serve(coordinator_descriptor: int, sandboxes_descriptor: int) -> None:
         finding = _hear(wire.receive(coordinator, BRIEF), coordinator)
     except (MachineError, ProblemError, UsageError) as error:
         failed = isinstance(error, MachineError)
-        finding = Finding(outcome=Outcome(status=Status.UNJUDGEABLE, reason=str(error), machine_failed=failed))
+        finding = Finding(
+            outcome=Outcome(status=Status.UNJUDGEABLE, reason=str(error), machine_failed=failed)
+        )
     wire.send(coordinator, finding)
 
 
@@ -34,5 +36,7 @@ def _hear(brief: Brief, coordinator: Channel) -> Finding:
     if brief.candidate is None:
         baseline = field_of(workshop, brief.problem).baseline
         return Finding(outcome=Outcome(status=Status.ACCEPTED), baseline=baseline)
-    hearing = Hearing(brief, brief.candidate, workshop, lambda text: wire.send(coordinator, Progress(text=text)))
+    hearing = Hearing(
+        brief, brief.candidate, workshop, lambda text: wire.send(coordinator, Progress(text=text))
+    )
     return hearing.conduct()

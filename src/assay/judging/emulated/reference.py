@@ -34,7 +34,11 @@ _FUNCTIONS = (
 _WIDENING = "".join(
     [
         *(f"#define {name} double\n" for name in ("float", "_Float16", "__fp16")),
-        *(f"#define {prefix}{name}f {prefix}{name}\n" for name in _FUNCTIONS.split() for prefix in ("", "__builtin_")),
+        *(
+            f"#define {prefix}{name}f {prefix}{name}\n"
+            for name in _FUNCTIONS.split()
+            for prefix in ("", "__builtin_")
+        ),
     ]
 )
 
@@ -59,9 +63,11 @@ class Reference:
         self.warnings: dict[str, Note] = {}
         types = [getattr(torch, each.element) for each in signature.arguments]
         self._tolerances = Tolerances(types, False, rtol, atol)
-        images = workshop.once(ReferenceImages, problem.model_dump_json(), lambda: self._build(workshop, problem))
+        images = workshop.once(
+            ReferenceImages, problem.model_dump_json(), lambda: self._build(workshop, problem)
+        )
         self.runner = Runner(workshop, signature, images.plain, _LIMIT_S)
-        self._wide = images.wide and Runner(workshop, _widened(signature), images.wide, _LIMIT_S)
+        self._wide = Runner(workshop, _widened(signature), images.wide, _LIMIT_S) if images.wide else None
 
     def ask(self, draw: Draw) -> Question | str:
         """Or why the draw is no fair test."""
@@ -70,7 +76,9 @@ class Reference:
             answer = self.runner.call(values, draw).outputs
         except Refusal as refusal:
             if is_stock or refusal.status is Status.TIMEOUT:
-                raise ProblemError(f"The reference fails on {draw.family.probe.description}. {refusal}") from None
+                raise ProblemError(
+                    f"The reference fails on {draw.family.probe.description}. {refusal}"
+                ) from None
             return "the reference does not survive these inputs"
         if not is_stock and not all(numpy.isfinite(each).all() for each in answer.values()):
             return "the reference gives NaN or infinity"
@@ -93,7 +101,9 @@ class Reference:
             return found
         probe, shape = question.draw.family.probe, outputs[found.output].shape
         explained = evidence.explain(found.comparison, shape, output=found.output, probe=probe, call=call)
-        raise Refusal(Status.WRONG_ANSWER, evidence.summarise(explained, probe.description).strip(), explained)
+        raise Refusal(
+            Status.WRONG_ANSWER, evidence.summarise(explained, probe.description).strip(), explained
+        )
 
     def close(self) -> None:
         for runner in filter(None, (self.runner, self._wide)):

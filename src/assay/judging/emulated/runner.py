@@ -75,7 +75,9 @@ class Runner:
         for address, word in self._reached.items():
             if texts[word] is None:
                 what = f"The instruction {word:#010x} at {self._image.place(address)}"
-                raise Refusal(Status.RUNTIME_ERROR, f"{what} does not exist on the {self._workshop.core.title}.")
+                raise Refusal(
+                    Status.RUNTIME_ERROR, f"{what} does not exist on the {self._workshop.core.title}."
+                )
 
     def close(self) -> None:
         while self._emulators:
@@ -92,7 +94,9 @@ class Runner:
         reached = called.execution.reached(self._image)
         for address, word in reached.items() - self._reached.items():
             if deed := forbidden(word):
-                raise Refusal(Status.RULE_VIOLATION, f"It {deed} at {self._shown(address)}, which no kernel may.")
+                raise Refusal(
+                    Status.RULE_VIOLATION, f"It {deed} at {self._shown(address)}, which no kernel may."
+                )
         self._reached |= reached
 
     def _check_return(self, called: Called, frame: Frame, traced: bool) -> dict[int, bytes]:
@@ -104,7 +108,9 @@ class Runner:
             raise Refusal(Status.TIMEOUT, _TOO_LONG)
         if called.is_late:
             last = next(filter(self._image.holds_code_at, reversed(execution.lengths)), self._image.entry)
-            reason = f"It was still running after {self._limit_s:.3g} s, and had got to {self._image.place(last)}."
+            reason = (
+                f"It was still running after {self._limit_s:.3g} s, and had got to {self._image.place(last)}."
+            )
             raise Refusal(Status.TIMEOUT, reason)
         if called.memory is None or way_out is None:
             raise Refusal(Status.RUNTIME_ERROR, "The emulator ended before the call had returned.")
@@ -113,13 +119,14 @@ class Runner:
         return called.memory
 
     def _fault(self, frame: Frame, number: int, address: int, counter: int) -> Refusal:
-        if not self._image.holds_code_at(counter) or counter % 4:
-            reason = f"It jumps or runs on to {counter:#x}, where it has no code. Is `ret` missing, or x30 lost?"
-            return Refusal(Status.RUNTIME_ERROR, reason)
+        if not self._image.holds_code_at(counter) or counter % 4 or not self._image.word_at(counter):
+            reason = f"It gets to {self._image.place(counter)}, where it has no code."
+            return Refusal(Status.RUNTIME_ERROR, f"{reason} Is `ret` missing, or x30 lost?")
         if number in (signal.SIGSEGV, signal.SIGBUS):
             aligned = "" if number == signal.SIGSEGV else ", which is not aligned"
             return Refusal(
-                Status.MEMORY_FAULT, f"It touches {frame.describe(address)}{aligned}, at {self._shown(counter)}."
+                Status.MEMORY_FAULT,
+                f"It touches {frame.describe(address)}{aligned}, at {self._shown(counter)}.",
             )
         return Refusal(Status.RUNTIME_ERROR, f"It traps at {self._shown(counter)}.")
 

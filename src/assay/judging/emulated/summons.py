@@ -48,7 +48,9 @@ def rule_on(job: Job, cache_dir: Path, progress: Callable[[str], None], tick: Ti
     return Ruling(Result(finding.outcome, finding.layers), [], 0.0, warnings, 1, {})
 
 
-def summon(brief: Brief, progress: Callable[[str], None] = lambda _: None, tick: Tick = lambda: None) -> Finding:
+def summon(
+    brief: Brief, progress: Callable[[str], None] = lambda _: None, tick: Tick = lambda: None
+) -> Finding:
     for _ in range(_TRIES):
         try:
             # Its own result does not depend on the load, but a verdict that is timed on this CPU does.
@@ -85,4 +87,6 @@ def _attempt(brief: Brief, progress: Callable[[str], None], tick: Tick) -> Findi
 
 
 def _failure(reason: str, detail: str = "") -> Finding:
-    return Finding(outcome=Outcome(status=Status.UNJUDGEABLE, reason=reason, detail=detail, machine_failed=True))
+    return Finding(
+        outcome=Outcome(status=Status.UNJUDGEABLE, reason=reason, detail=detail, machine_failed=True)
+    )

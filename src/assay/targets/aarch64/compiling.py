@@ -15,6 +15,7 @@ from assay.text import shortened
 Compiler = Literal["gcc", "clang"]
 
 _OBJECT, _PROGRAM, _LISTING = "program.o", "program", "listing.s"
+_END = "\n.text\n.balign 4\n.inst 0\n"  # or a missing `ret` would run on into the C library
 _PREPROCESSED = re.compile(r"^[ \t]*#[ \t]*(?:include|define|if|ifdef|ifndef)\b", re.MULTILINE)
 # The C library chooses among its versions of these as a program starts, and a kernel has no start.
 _CHOSEN = {
@@ -40,7 +41,9 @@ class CrossCompiler:
     @classmethod
     def set_up(cls, tools: Tools, core: Core) -> "CrossCompiler":
         """Raises MachineError."""
-        tries = (name for name in core.gcc_names if tools.run([tools.gcc, f"-mcpu={name}", "-xc", "-E", "-"]).ok)
+        tries = (
+            name for name in core.gcc_names if tools.run([tools.gcc, f"-mcpu={name}", "-xc", "-E", "-"]).ok
+        )
         if (gcc_cpu := next(tries, None)) is None:
             raise MachineError(f"{tools.gcc} does not know the {core.title}. Choose another with --cpu.")
         asked = ([tools.gcc, f"-print-file-name=lib{name}.a"] for name in ("m", "c", "gcc"))
@@ -63,7 +66,7 @@ class CrossCompiler:
     def image(self, assembly: str, entry: str, files: Mapping[str, str] | None = None) -> Image:
         """Raises BuildFailed. Each assembler takes something that the other refuses."""
         name = "kernel.S" if _PREPROCESSED.search(assembly) else "kernel.s"
-        sources = {**(files or {}), name: assembly + "\n"}
+        sources = {**(files or {}), name: assembly + _END}
         for assemble in (self._gcc, self._clang):
             command = [*assemble, "-c", name, "-o", _OBJECT]
             result = self.tools.run(command, self._link, files=sources, outputs=[_PROGRAM])
@@ -98,6 +101,8 @@ def _product(result: CommandResult, name: str) -> bytes:
         raise BuildFailed(f"Its build took more than {LIMIT_S:g} s.", result.log, timed_out=True)
     if not result.ok or name not in result.outputs:
         lines = result.log.strip().splitlines() or ["The compiler failed without a word."]
-        first = next((line for line in lines if re.search("error:|undefined reference", line, re.I)), lines[0])
+        first = next(
+            (line for line in lines if re.search("error:|undefined reference", line, re.I)), lines[0]
+        )
         raise BuildFailed(shortened(first, 400), result.log)
     return result.outputs[name]

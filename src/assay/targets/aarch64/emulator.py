@@ -52,7 +52,7 @@ def build_harness(tools: Tools) -> bytes:
     names |= {"CONTROL": CONTROL, "THREAD_DATA": THREAD_DATA}
     result = tools.run(
         [tools.assembler, *(f"--defsym={name}={value}" for name, value in names.items()), "harness.s"],
-        [tools.linker, "-s", f"-Ttext={HARNESS:#x}", "a.out", "-o", "harness"],
+        [tools.linker, "-s", "-z", "separate-code", f"-Ttext={HARNESS:#x}", "a.out", "-o", "harness"],
         files={"harness.s": harness_source()},
         outputs=["harness"],
     )
@@ -63,7 +63,14 @@ def build_harness(tools: Tools) -> bytes:
 
 class Emulator:
     def __init__(
-        self, tools: Tools, core: Core, harness: bytes, image: Image, shared: Mapping[int, int], *, traces: bool
+        self,
+        tools: Tools,
+        core: Core,
+        harness: bytes,
+        image: Image,
+        shared: Mapping[int, int],
+        *,
+        traces: bool,
     ) -> None:
         """`shared` gives the size at each address of the memory that calls are given."""
         # Not pipes: a system call could open those again, and take its own record out.
@@ -108,7 +115,9 @@ class Emulator:
         self._talk.close()
         self._log.close()
 
-    def _exchange(self, orders: bytes, size: int, deadline: float, log: Execution | bytearray) -> bytes | None:
+    def _exchange(
+        self, orders: bytes, size: int, deadline: float, log: Execution | bytearray
+    ) -> bytes | None:
         unsent, answer = memoryview(orders), bytearray()
         poller = select.poll()
         poller.register(self._log, select.POLLIN)
@@ -160,7 +169,11 @@ def _loading(image: Image, shared: Mapping[int, int]) -> bytes:
         [
             *(_mapping(segment.address, segment.size) for segment in segments),
             *(_writing(segment.address, segment.content) for segment in segments),
-            *(_command(_MPROTECT, *_pages(s.address, s.size), _READABLE) for s in image.data if not s.writable),
+            *(
+                _command(_MPROTECT, *_pages(s.address, s.size), _READABLE)
+                for s in image.data
+                if not s.writable
+            ),
             _command(_MPROTECT, *_pages(image.code.address, image.code.size), _READABLE | _EXECUTABLE),
             *(_mapping(address, size, _SHARED) for address, size in {**shared, CONTROL: PAGE}.items()),
             *(_mapping(address, PAGE) for address in (THREAD_DATA, SIGNAL_STACK)),

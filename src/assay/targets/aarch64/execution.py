@@ -43,8 +43,8 @@ class Execution:
 
     def way_out(self, image: Image) -> int | None:
         """The first block outside the image's code, once that has been entered."""
-        order = list(dict.fromkeys(self._executed)) or list(self.lengths)
-        inside = order[order.index(image.entry) :] if image.entry in order else []
+        order = self._executed or array("Q", self.lengths)
+        inside = dict.fromkeys(order[order.index(image.entry) :] if image.entry in order else ())
         return next((address for address in inside if not image.holds_code_at(address)), None)
 
     def reached(self, image: Image) -> dict[int, int]:
@@ -61,11 +61,14 @@ class Execution:
         starts = numpy.array(sorted(filter(image.holds_code_at, self.lengths)), numpy.uint64)
         executed = numpy.frombuffer(self._executed, numpy.uint64)
         executed = executed[numpy.isin(executed, starts)]
-        lengths = numpy.array([self.lengths[start] for start in starts.tolist()])[starts.searchsorted(executed)]
+        lengths = numpy.array([self.lengths[start] for start in starts.tolist()])[
+            starts.searchsorted(executed)
+        ]
         if lengths.sum() > MOST_INSTRUCTIONS:
             return None
         firsts = (executed.astype(numpy.int64) - image.code.address) // 4
         positions = numpy.repeat(firsts - (lengths.cumsum() - lengths), lengths) + numpy.arange(lengths.sum())
         content = image.code.content
         # The last block may run on into the zeros after the code.
-        return numpy.frombuffer(content + bytes(4 - len(content) % 4), "<u4").take(positions, mode="clip")
+        words: Words = numpy.frombuffer(content + bytes(4 - len(content) % 4), "<u4")
+        return numpy.asarray(words.take(positions, mode="clip"))

@@ -46,7 +46,7 @@ class Image(Record):
     @classmethod
     def of(cls, elf: bytes, entry: str) -> Self:
         """Raises Unloadable."""
-        code, data = [], []
+        code, data = list[Segment](), list[Segment]()
         for segment, is_code in _segments(elf):
             if not BASE <= segment.address <= segment.address + segment.size <= BASE + MOST_BYTES:
                 raise Unloadable(f"Its code and data take more than {MOST_BYTES >> 20} MiB.")

@@ -22,7 +22,8 @@ WINDOWS = 8
 _WINDOW, _WARM_UP = 2_500, 500
 _LEAST_DOUBT = 0.025
 _STANDARD_ERRORS = 2.4  # Student's t for eight windows
-_MOST_MISSED = 0.05
+_MOST_WINDOWS = 128
+_MOST_SKEW, _MOST_UNSEEN = 0.02, 0.005
 _SLOW, _SLOW_WEIGHT = ("div", "sqrt"), 16
 # llvm-mca gives every call a latency of 100 for the code that it cannot see. A trace holds that code.
 _CALL = re.compile(r"^bl(r?)\b")
@@ -68,7 +69,9 @@ class Model:
             for name, trace in zip(digests, traces, strict=True)
             if name not in self.known or (effort > 1 and self.known[name].doubt)
         }
-        decoded = self.disassembler.texts(word for each in new.values() for word in numpy.unique(each).tolist())
+        decoded = self.disassembler.texts(
+            word for each in new.values() for word in numpy.unique(each).tolist()
+        )
         texts = {word: _CALL.sub(r"b\1", text or "udf #0") for word, text in decoded.items()}
         plans = {name: _windows(each, texts, random.Random(seed), effort) for name, each in new.items()}
         regions = [region for name, trace in new.items() for region in _regions(trace, plans[name])]
@@ -102,20 +105,19 @@ def _windows(trace: Words, texts: Mapping[int, str], chance: random.Random, effo
     """
     if len(trace) <= WHOLE * effort:
         return []
-    words, positions = numpy.unique(trace, return_inverse=True)
-    names, kinds = numpy.unique([texts[word].split()[0] for word in words.tolist()], return_inverse=True)
-    weights = numpy.array([_SLOW_WEIGHT if any(part in name for part in _SLOW) else 1 for name in names])
-
-    def mix(part: numpy.typing.NDArray[numpy.intp]) -> numpy.typing.NDArray[numpy.float64]:
-        weighted = numpy.bincount(kinds[part], minlength=len(names)) * weights
-        return numpy.asarray(weighted / weighted.sum())
-
-    count, wanted = WINDOWS * effort, mix(positions)
+    words, positions, counts = numpy.unique(trace, return_inverse=True, return_counts=True)
+    mnemonics = [texts[word].split()[0] for word in words.tolist()]
+    kinds = numpy.unique(mnemonics, return_inverse=True)[1]
+    weights = numpy.array([_SLOW_WEIGHT if any(part in name for part in _SLOW) else 1 for name in mnemonics])
+    shares = counts * weights / (counts @ weights)
+    count = WINDOWS * effort
     while count * (_WINDOW + 2 * _WARM_UP) < len(trace):
         room = (len(trace) - _WARM_UP) // count
         starts = [_WARM_UP + number * room + chance.randrange(room - _WINDOW) for number in range(count)]
-        sampled = mix(numpy.concatenate([positions[start : start + _WINDOW] for start in starts]))
-        if abs(sampled - wanted).sum() / 2 <= _MOST_MISSED or count >= 16 * WINDOWS:
+        sampled = numpy.concatenate([positions[start : start + _WINDOW] for start in starts])
+        seen = numpy.bincount(sampled, minlength=len(words)) * weights
+        skew = abs(numpy.bincount(kinds, seen / seen.sum() - shares)).sum() / 2
+        if (skew <= _MOST_SKEW and shares[seen == 0].sum() <= _MOST_UNSEEN) or count >= _MOST_WINDOWS:
             return starts
         count *= 2
     return []

@@ -77,7 +77,9 @@ class Tools(Record):
 
 
 def _programs_on_path() -> set[str]:
-    folders = (folder for folder in os.get_exec_path() if os.access(folder, os.R_OK) and Path(folder).is_dir())
+    folders = (
+        folder for folder in os.get_exec_path() if os.access(folder, os.R_OK) and Path(folder).is_dir()
+    )
     return {name for folder in folders for name in os.listdir(folder)}  # noqa: PTH208 - ten times quicker
 
 
