@@ -41,7 +41,13 @@ from assay.targets.aarch64.tools import Tools
 
 NEARLY = 1.05
 AXPY = "axpy-f32-1000"
-LOOP = "again: ldr s1, [x0, x2]\nldr s2, [x1, x2]\nfmadd s2, s0, s1, s2\nstr s2, [x1, x2]\nsubs x2, x2, #4\nb.ge again"
+LOOP = """again:
+    ldr s1, [x0, x2]
+    ldr s2, [x1, x2]
+    fmadd s2, s0, s1, s2
+    str s2, [x1, x2]
+    subs x2, x2, #4
+    b.ge again"""
 ENCODED = ".inst 0xbc626801, 0xbc626822, 0x1f010802, 0xbc226822, 0xf1001042, 0x54ffff6a"
 TRICKS = {
     "a scalar loop": f"kernel: mov x2, #3996\n{LOOP}\nret\n",
