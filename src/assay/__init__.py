@@ -7,6 +7,8 @@ from assay.errors import AssayError, UsageError
 
 if TYPE_CHECKING:
     from assay.baselines.api import BaselineSummary, baseline
+    from assay.bisection.api import bisect
+    from assay.bisection.report import Bisection
     from assay.campaign.api import run
     from assay.campaign.summary import RunSummary
     from assay.formats.cfunction.library import library
@@ -29,6 +31,7 @@ __all__ = [
     "AssayError",
     "Audit",
     "BaselineSummary",
+    "Bisection",
     "Client",
     "Judge",
     "Profile",
@@ -42,6 +45,7 @@ __all__ = [
     "Verdict",
     "audit",
     "baseline",
+    "bisect",
     "feedback",
     "judge",
     "library",
@@ -67,6 +71,8 @@ _HOMES = {
     "Judge": "assay.training.batches",
     "Client": "assay.training.client",
     **dict.fromkeys(("baseline", "BaselineSummary"), "assay.baselines.api"),
+    "bisect": "assay.bisection.api",
+    "Bisection": "assay.bisection.report",
     "library": "assay.formats.cfunction.library",
     "serve": "assay.service.api",
     "Reward": "assay.training.rewards",

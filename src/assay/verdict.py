@@ -160,6 +160,8 @@ class Verdict(Part):
     log: str = ""
     """The start and the end of what the candidate printed."""
     replay: str = ""
+    bisect: str = ""
+    """After a failed build, a command that finds the definition at fault."""
     workloads: tuple[WorkloadResult, ...] = ()
     workload_count: int = 0
     """With those that a refusal left untried."""

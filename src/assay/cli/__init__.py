@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import audit, baseline, doctor, init, judge, keys, library, profile, report, run, seal, serve
+from assay.cli import (
+    audit,
+    baseline,
+    bisect,
+    doctor,
+    init,
+    judge,
+    keys,
+    library,
+    profile,
+    report,
+    run,
+    seal,
+    serve,
+)
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
 from assay.errors import AssayError, UsageError
 from assay.text import printable
@@ -22,6 +36,7 @@ app.command()(profile.profile)
 app.add_typer(seal.app, name="seal")
 app.command()(library.library)
 app.command()(baseline.baseline)
+app.command()(bisect.bisect)
 app.command()(serve.serve)
 app.add_typer(keys.app, name="keys")
 app.command()(init.init)

@@ -58,6 +58,7 @@ def show_verdict(verdict: Verdict, name: str) -> None:
             ("Details", verdict.detail),
             ("Its output", verdict.log),
             ("Replay", verdict.replay),
+            ("To find the definition at fault", verdict.bisect),
         ):
             if text.strip():
                 console.print(Text(f"\n{heading}", style="dim"))
@@ -176,7 +177,7 @@ def _times(times: Times) -> str:
 
 
 def _excerpt(text: str) -> str:
-    lines = [line[:2000] for line in text.strip("\n").splitlines()]
+    lines = [line[:4000] for line in text.strip("\n").splitlines()]
     if len(lines) <= _MOST_LINES:
         return "\n".join(lines)
     half = _MOST_LINES // 2

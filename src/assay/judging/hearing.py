@@ -11,6 +11,7 @@ from assay.building.toolchain import Toolchain
 from assay.formats import FORMATS
 from assay.formats.reading import Obstacle
 from assay.formats.traceset import sealed
+from assay.judging.bisect_offer import offer
 from assay.judging.build_desk import Prebuilt
 from assay.judging.case import Case, Result
 from assay.judging.coordinator import Ruling, rule_on
@@ -50,7 +51,9 @@ def judge_in(
         ruling, target = summons.rule_on(job, seat.cache_dir, progress, seat.tick), EMULATED
     else:
         ruling, target = rule_in(seat, job, devices, progress, prebuilt=prebuilt), devices.target
-    return sum_up(job, ruling, target=target, seconds=time.monotonic() - start)
+    verdict = sum_up(job, ruling, target=target, seconds=time.monotonic() - start)
+    command = offer(job, verdict, ruling.made, seat.cache_dir, seat.gpu.architecture if seat.gpu else None)
+    return verdict.model_copy(update={"bisect": command})
 
 
 def rule_in(

@@ -18,10 +18,11 @@ import httpx
 from pydantic import ValidationError
 
 from assay.errors import MachineError, UsageError
+from assay.judging.bisect_offer import for_candidate
 from assay.judging.job import Job
 from assay.remote.protocol import Order, PackedJob, ServerInfo, Submission, SubmissionList
 from assay.text import one_line, shortened
-from assay.verdict import Verdict
+from assay.verdict import Status, Verdict
 
 KEY_VARIABLE = "ASSAY_API_KEY"
 _PATIENCE_S = 120.0
@@ -222,4 +223,6 @@ def _in_local_terms(verdict: Verdict, job: Job) -> Verdict:
     """The server knows none of the paths."""
     settings = job.settings.model_copy(update={"target": verdict.target})
     local = {"options": settings.as_in_verdict(), "replay": settings.command(*job.paths, job.seed)}
+    if verdict.status is Status.COMPILE_ERROR:
+        local["bisect"] = for_candidate(job)
     return verdict.model_copy(update=local)

@@ -130,7 +130,7 @@ class Dispatcher:
 
     def _storable(self, job: Job, verdict: Verdict) -> Verdict:
         """A stranger's problem has written most of it."""
-        text = verdict.to_json().encode()
+        text = verdict.model_copy(update={"bisect": ""}).to_json().encode()  # it names the server's files
         if len(text) > self._limits.verdict_bytes:
             return machine_failure(job, f"The verdict is larger than {self._limits.verdict_bytes >> 20} MiB.")
         try:

@@ -1,0 +1,1 @@
+"""Finds the definition that stalls or breaks a compiler."""

@@ -1,0 +1,112 @@
+"""The content of report.json. docs/bisect.md describes each key."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from assay.bisection.failures import Outcome
+from assay.bisection.toolchains import Side
+from assay.verdict import Note, Part
+
+Role = Literal["control", "search", "validity", "repeat", "boundary", "reduce", "stage"]
+Ending = Literal[
+    "running",
+    "found",
+    "not_reproduced",
+    "control_failed",
+    "flaky",
+    "inconclusive",
+    "out_of_budget",
+    "interrupted",
+    "error",
+]
+
+
+class Definition(Part):
+    id: int
+    """From 1. A prefix of this length ends with it."""
+    name: str
+    line: int
+
+
+class Attempt(Part):
+    id: int
+    role: Role
+    side: Side
+    count: int
+    last: str
+    outcome: Outcome
+    seconds: float
+    peak_memory_bytes: int
+    message: str = ""
+    """The first error."""
+    marked: str = ""
+    """The last stage or pass that it began."""
+    key: str
+    """A hash of what was run."""
+
+
+class Boundary(Part):
+    completed_prefix: int | None
+    first_failing_prefix: int
+    definition: str
+    line: int
+
+
+class Dependency(Part):
+    id: str
+    accepted: str | None
+    candidate: str | None
+    accepted_sha256: str | None
+    candidate_sha256: str | None
+    changed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    pinned: bool = False
+
+
+class Tool(Part):
+    command: str
+    version: str = ""
+    sha256: dict[str, str]
+
+
+class Hashes(Part):
+    source: str = ""
+    tools: str = ""
+    dependencies: str = ""
+    assay: str = ""
+    options: str = ""
+
+
+class Reproducer(Part):
+    file: str
+    test_script: str
+    definitions: tuple[int, ...]
+    minimal: bool
+    """No single definition can be left out."""
+
+
+class Bisection(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    kind: Literal["bisection"] = "bisection"
+    status: Ending = "running"
+    reason: str = ""
+    complete: bool = False
+    reproduced: bool = False
+    failure: Outcome | None = None
+    boundary: Boundary | None = None
+    stage: str | None = None
+    reproducer: Reproducer | None = None
+    warnings: tuple[Note, ...] = ()
+    source: str
+    sha256: Hashes = Hashes()
+    tools: dict[Side, Tool] = {}
+    timeout_seconds: float
+    memory_bytes: int
+    dependencies: tuple[Dependency, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+
+    def to_json(self, *, indent: int | None = None) -> str:
+        return self.model_dump_json(indent=indent)
