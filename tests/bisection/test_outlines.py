@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from assay import UsageError
 from assay.bisection.searches import first_failing, reductions
-from assay.bisection.sources import outline_of
+from assay.bisection.sources import outline_of, read_subject
 
 AWKWARD = r"""// A header with a } in it.
 #ifndef GUARD
@@ -87,6 +88,24 @@ def test_c_is_cut_inside_namespaces_linkage_and_conditionals_and_every_prefix_co
     subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *tmp_path.iterdir()], check=True)
     assert "namespace" not in outline.render([13])
     assert outline.render([13]).endswith("struct Point *find(void) { return &origin; };\n#endif\n")
+
+
+def test_macros_that_open_and_close_a_scope_stay_in_every_prefix():
+    opening, closing = "#ifndef GUARD\nLIB_NAMESPACE_BEGIN\n", "NAMESPACE_END(lib)\n#endif\n"
+    outline = outline_of(f"{opening}namespace a VISIBLE(1) {{\nint b;\n}}\nint c;\n{closing}", "c", None)
+    assert names(outline) == ["a::b", "c"]
+    assert outline.render([1]) == f"{opening}int c;\n{closing}"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("namespace a {\n#if A\n" * 129, "more than 256 deep"), ("a;" * 100_001, "100,000 definitions")],
+    ids=["deep", "long"],
+)
+def test_a_source_past_the_limits_is_refused(tmp_path, text, cause):
+    (tmp_path / "a.c").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        read_subject(tmp_path / "a.c", None)
 
 
 def test_cuda_names_pass_over_attributes():

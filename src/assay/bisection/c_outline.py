@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from assay.bisection.outline import Part, Piece
+from assay.bisection.outline import MOST_DEFINITIONS, TOO_MANY, Part, Piece, TooLarge
 
 _COMMENT = r"//(?:\\\n|.)*+|/\*[\s\S]*?(?:\*/|\Z)"
-_STRING = r'"(?:\\[\s\S]|[^"\\\n])*+"'
+_STRING = r'"(?:\\[\s\S]|[^"\\\n])*+"?'
 _TOKEN = re.compile(
     rf"(?P<comment>{_COMMENT})"
     rf"|(?P<directive>^[ \t]*+#(?:{_COMMENT}|{_STRING}|\\\n|.)*+)"
@@ -21,12 +21,15 @@ _CONDITIONALS: dict[str, Part] = {
     **dict.fromkeys(("else", "elif", "elifdef", "elifndef"), "middle"),
     "endif": "closing",
 }
-_SCOPE = re.compile(r'(?:(?:inline|export) )*namespace\b ?(.*)|extern "C(?:\+\+)?"')
+_SCOPE = re.compile(r'(?:(?:inline|export) )*namespace\b ?(\w+(?: :: \w+)*)?.*|extern "C(?:\+\+)?"')
 _TEMPLATE = re.compile(r"template <(?:[^<>]|<(?:[^<>]|<[^<>]*+>)*+>)*+>")
 _ATTRIBUTE = re.compile(r"\b(?:__\w+|alignas|_Alignas|decltype) \( \)|\[ \]|\boperator [^\w(]+")
 _TYPE = re.compile(r"\b(?:struct|class|union|enum(?: class| struct)?) (\w+)")
 _MACRO_CALL = re.compile(r"[A-Z][A-Z0-9_]+ \( \)")
+_BRACKETING_MACRO = re.compile(r"(?:[A-Z0-9]*_)*(?:BEGIN|END)(?:_[A-Z0-9_]*)?(?: \( \))?")
 _LONGEST_HEAD = 200
+_LONGEST_NAME = 200
+_DEEPEST = 256
 
 
 @dataclass
@@ -72,6 +75,10 @@ class _Scanner:
                 self._directive(token)
             else:
                 self._code(token, following)
+            if len(self._scopes) + len(self._conditionals) > _DEEPEST:
+                raise TooLarge(f"nests namespaces and #if more than {_DEEPEST} deep")
+            if len(self._spans) > MOST_DEFINITIONS:
+                raise TooLarge(TOO_MANY)
             token = following
         self._finish(self._length)
         return self._spans
@@ -115,7 +122,7 @@ class _Scanner:
         if self._first is None:
             self._first = token.start()
         if word == "{" and not self._depth and (scope := _SCOPE.fullmatch(" ".join(self._head))):
-            self._scopes.append((scope[1] or "").replace(" ", ""))
+            self._scopes.append(self._qualified((scope[1] or "").replace(" ", "")))
             self._spans.append(_Span("opening", self._first, token.end(), "{"))
             self._first, self._head = None, []
             return
@@ -123,16 +130,24 @@ class _Scanner:
         if not self._depth and len(self._head) < _LONGEST_HEAD:
             self._head.append(word[:100])
         self._depth += word in "([{"
-        if not self._depth and self._ends_with(token, following):
+        if self._depth:
+            return
+        is_last_on_line = not following or "\n" in token.string[token.end() : following.start()]
+        if is_last_on_line and len(self._head) <= 3 and _BRACKETING_MACRO.fullmatch(" ".join(self._head)):
+            # Such as CUB_NAMESPACE_BEGIN: every prefix needs both of the pair.
+            self._spans.append(_Span("fixed", self._first, token.end(), ""))
+            self._first, self._head = None, []
+        elif self._ends_with(token, following, is_last_on_line):
             self._finish(token.end())
 
-    def _ends_with(self, token: re.Match[str], following: re.Match[str] | None) -> bool:
+    def _ends_with(
+        self, token: re.Match[str], following: re.Match[str] | None, is_last_on_line: bool
+    ) -> bool:
         if token[0] not in (")", "}"):
             return token[0] == ";"
         if following and (following[0] == "catch" or not re.match(r"\s*[\w#}[~]|::", following[0][:200])):
             return False
         if token[0] == ")":
-            is_last_on_line = not following or "\n" in token.string[token.end() : following.start()]
             return is_last_on_line and bool(_MACRO_CALL.fullmatch(" ".join(self._head)))
         head = _plain(self._head).partition("{")[0]
         return "=" not in head.split() and ("(" in head or not re.search("struct|class|union|enum", head))
@@ -143,9 +158,11 @@ class _Scanner:
         if self._head == [";"] and self._spans:
             self._spans[-1].end = end
         else:
-            name = "::".join(filter(None, [*self._scopes, _name(self._head)]))
-            self._spans.append(_Span("definition", self._first, end, name))
+            self._spans.append(_Span("definition", self._first, end, self._qualified(_name(self._head))))
         self._first, self._head = None, []
+
+    def _qualified(self, name: str) -> str:
+        return "::".join(filter(None, [*self._scopes[-1:], name]))[-_LONGEST_NAME:]
 
 
 def _plain(head: list[str]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from assay.bisection.outline import TooLarge
 from assay.bisection.report import Dependency
 from assay.bisection.running import Runner
 from assay.bisection.sources import Subject, language_of, outline_of, read_bytes
@@ -116,12 +117,12 @@ def _definitions(path: Path, split: str | None) -> dict[str, list[str]]:
     language, found = language_of(path), dict[str, list[str]]()
     if language == "other" and path.suffix and split is None:  # the standard headers have no suffix
         return found
-    with suppress(UsageError):
+    with suppress(UsageError, TooLarge):
         text = decode(read_bytes(path))
         pieces = outline_of(text, language, split if language == "other" else None).definitions
         for piece in pieces if "\0" not in text else ():
             comments = r"#.*" if language == "python" else r"//.*|/\*[\s\S]*?(?:\*/|\Z)"
-            code = re.sub(rf"""("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')|{comments}""", r"\1", piece.text)
+            code = re.sub(rf"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?)|{comments}""", r"\1", piece.text)
             found.setdefault(piece.name, []).extend(
                 re.findall(r"^[ \t]+(?=\S)|\S+" if language == "python" else r"\w+|\S", code, re.MULTILINE)
             )

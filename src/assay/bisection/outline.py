@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 Part = Literal["definition", "opening", "middle", "closing", "fixed"]
+MOST_DEFINITIONS = 100_000
+TOO_MANY = f"has more than {MOST_DEFINITIONS:,} definitions"
+
+
+class TooLarge(Exception):
+    """Its text goes on from the file's name."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Outline:
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self._pieces = pieces
         self.definitions = [piece for piece in pieces if piece.part == "definition"]
+        if len(self.definitions) > MOST_DEFINITIONS:
+            raise TooLarge(TOO_MANY)
 
     def render(self, kept: Collection[int]) -> str:
         """With the definitions at these positions alone. Brackets that have lost their content go too."""

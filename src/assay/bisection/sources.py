@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from assay.bisection import c_outline, python_outline
-from assay.bisection.outline import Outline, Piece
+from assay.bisection.outline import Outline, Piece, TooLarge
 from assay.errors import UsageError
 from assay.formats.sources import decode
 
 MOST_BYTES = 64 << 20
-MOST_DEFINITIONS = 100_000
 Language = Literal["c", "python", "other"]
 _C_SUFFIXES = ".c .cc .cp .cpp .cxx .c++ .cu .cuh .h .hh .hpp .hxx .inl .ipp .tcc .i .ii .hip .cl"
 
@@ -53,12 +52,13 @@ def read_subject(path: Path, split: str | None) -> Subject:
         raise UsageError(f"{path} is empty, so there is nothing to search.")
     if language == "other" and split is None:
         raise UsageError(f"{path} is not C, C++, CUDA or Python. Say where definitions start with --split.")
-    outline = outline_of(text, language, split)
+    try:
+        outline = outline_of(text, language, split)
+    except TooLarge as error:
+        raise UsageError(f"{path} {error}.") from None
     if not outline.definitions:
         cause = "holds no definition" if split is None else f"has no line that matches {split!r}"
         raise UsageError(f"{path} {cause}, so there is nothing to search.")
-    if len(outline.definitions) > MOST_DEFINITIONS:
-        raise UsageError(f"{path} has more than {MOST_DEFINITIONS:,} definitions.")
     return Subject(path, hashlib.sha256(content).hexdigest(), text, language, outline)
 
 
