@@ -10,7 +10,7 @@ from typing import Literal
 from assay.bisection import c_outline, python_outline
 from assay.bisection.outline import Outline, Piece, TooLarge
 from assay.errors import UsageError
-from assay.formats.sources import decode
+from assay.formats.sources import decode, read_at_most
 
 MOST_BYTES = 64 << 20
 Language = Literal["c", "python", "other"]
@@ -33,14 +33,7 @@ def language_of(path: Path) -> Language:
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MOST_BYTES:
-        raise UsageError(f"{path} is larger than {MOST_BYTES >> 20} MiB.")
-    return content
+    return read_at_most(path, MOST_BYTES, "file")
 
 
 def read_subject(path: Path, split: str | None) -> Subject:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from assay.campaign.plan import BadJob, Plan, PlannedJob
 from assay.errors import UsageError
+from assay.formats.sources import read_at_most
 from assay.judging.settings import Settings
 from assay.text import encodable
 
@@ -72,13 +73,7 @@ def read_jobs_file(path: Path) -> Plan:
 
 
 def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the jobs file {path}: {error.strerror}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise UsageError(f"The jobs file {path} is larger than {MAX_FILE_BYTES >> 20} MiB.")
+    content = read_at_most(path, MAX_FILE_BYTES, "jobs file")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
         text = content.decode("utf-16", errors="replace")
     else:

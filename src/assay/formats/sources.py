@@ -17,15 +17,19 @@ _NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h
 _WIDE_ENCODINGS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read_source(path: Path, role: str) -> Source:
+def read_at_most(path: Path, most_bytes: int, role: str) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_SOURCE_BYTES + 1)
+            content = file.read(most_bytes + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the {role} {path}: {error.strerror}.") from None
-    if len(content) > MAX_SOURCE_BYTES:
-        raise UsageError(f"The {role} {path} is larger than {MAX_SOURCE_BYTES >> 20} MiB.")
-    text = decode(content)
+    if len(content) > most_bytes:
+        raise UsageError(f"The {role} {path} is larger than {most_bytes >> 20} MiB.")
+    return content
+
+
+def read_source(path: Path, role: str) -> Source:
+    text = decode(read_at_most(path, MAX_SOURCE_BYTES, role))
     if "\0" in text:
         raise UsageError(f"The {role} {path} is not a text file.")
     return Source(name=path.name.encode(errors="replace").decode(), text=text)
