@@ -115,9 +115,11 @@ def static(options: argparse.Namespace) -> dict:
         executed = {
             (each.compiler, each.level): each.cycles for each in found.builds if each.level != LEVELS[0]
         }
-        listed = {
-            build: static_cycles(shop, shop.compiler.listing(text, build[0], build[1:])) for build in executed
-        }
+        listings = {build: shop.compiler.listing(text, build[0], build[1:]) for build in executed}
+        try:
+            listed = {build: static_cycles(shop, listing) for build, listing in listings.items()}
+        except subprocess.CalledProcessError:  # gcc spells some constants in a way that LLVM refuses
+            return Counter({"variants with a listing that llvm-mca cannot read": 1})
         counts = Counter(variants=1)
         for (name, cycles), compiler in itertools.product(
             {"static": listed, "executed": executed}.items(), COMPILERS
