@@ -1,9 +1,12 @@
+import os
+import shutil
+
 import numpy
 import pytest
 from aarch64_kernels import AXPY, function, judge, neon, scalar
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import expect
+from support import expect, lacking
 
 import assay
 from assay.targets.aarch64.cores import core_named
@@ -67,8 +70,13 @@ def test_a_costly_stretch_cannot_hide_between_the_windows():
 
 
 def test_a_borrowed_model_is_found_out():
-    assert stand_in(Tools.find(), "cortex-a72") == "A57"
+    old = shutil.which("llvm-mca-14") or lacking("llvm-mca-14")
+    tools = Tools.find().model_copy(update={"mca": os.path.realpath(old)})
+    assert stand_in(tools, "neoverse-n1") == "A57"
     assert stand_in(Tools.find(), "neoverse-n1") == ""
+    traces = [numpy.full(100, word, numpy.uint32) for word in (ADD, DIVIDE)]
+    adding, dividing = Model(tools, core_named("n1")).costs(traces, 0)
+    assert dividing.cycles > 5 * adding.cycles
 
 
 @settings(derandomize=True, deadline=None)

@@ -86,7 +86,8 @@ class Model:
         if not regions:
             return []
         bodies = ("\n".join(map(texts.__getitem__, region.tolist())) for region in regions)
-        listing = "".join(f"// LLVM-MCA-BEGIN\n{body}\n// LLVM-MCA-END\n" for body in bodies)
+        # Version 14 overlooks a marker that follows `//`.
+        listing = "".join(f"# LLVM-MCA-BEGIN\n{body}\n# LLVM-MCA-END\n" for body in bodies)
         flags = "-mtriple=aarch64", f"-mcpu={self._core.name}", "-iterations=1", "-all-views=false"
         command = [self._tools.mca, *flags, "-summary-view", "trace.s", "-o", "report"]
         result = self._tools.run(command, files={"trace.s": listing}, outputs=["report"])
