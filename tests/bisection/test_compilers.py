@@ -32,26 +32,19 @@ def is_interesting(folder):
 
 # benchmarks/bisection.py runs all nine pairs.
 @pytest.mark.parametrize(
-    ("compiler", "failure"),
-    [
-        ("clang", "timeout"),
-        ("g++", "out_of_memory"),
-        ("g++", "error"),
-        pytest.param("nvcc", "error", marks=pytest.mark.nvcc),
-    ],
+    ("compiler", "failure"), [("clang", "timeout"), ("g++", "out_of_memory"), ("g++", "error")]
 )
 def test_the_planted_definition_is_found_among_200_and_reduced(compiler, failure):
     helper, planted, light, heavy = PLANTS[failure]
-    path = Path("big.cu" if compiler == "nvcc" else "big.cpp")
+    path = Path("big.cpp")
     path.write_text(source(helper, planted))
     Path("big.o").write_text("the user's own")
     commands = {
         "accepted": f"{command(compiler)} {light} {{}}",
         "candidate": f"{command(compiler)} {heavy} {{}}",
     }
-    found = assay.bisect(
-        path, **commands, out="out", timeout=2 if failure == "timeout" else 60, memory="300M"
-    )
+    limit = {"timeout": 2} if failure == "timeout" else {"memory": "150M"}
+    found = assay.bisect(path, **commands, out="out", **limit)
     assert (found.status, found.failure, len(found.definitions)) == ("found", failure, 200)
     assert (found.boundary.completed_prefix, found.boundary.first_failing_prefix) == (PLACE - 1, PLACE)
     assert sum(each.role not in ("reduce", "stage") for each in found.attempts) <= 14

@@ -1,14 +1,18 @@
+import base64
 import hashlib
 import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from servers import Server
 from support import Bench, command_line, descendants, expect
 from trace_files import CPP, CUDA, RELU_HEADER, definition, judge, python, solution, write, write_problem
 
@@ -157,6 +161,25 @@ def test_another_torch_or_gpu_is_refused(built, tmp_path, change, phrase):
     write(copy / sealed.MANIFEST, json.loads((copy / sealed.MANIFEST).read_text()) | change)
     expect(assay.judge(copy, copy), "unjudgeable", phrase)
     expect(judge(Bench(tmp_path, built.target), RIGHT, baseline=copy), "unjudgeable", phrase)
+
+
+@pytest.mark.parametrize("built", ["cpu"], indirect=True)
+def test_a_sealed_baseline_and_a_hidden_suite_stay_on_the_server(built, tmp_path):
+    folder = shutil.copytree(built.out, tmp_path / "listed" / "bar")
+    suite = write(tmp_path / "suite.json", {"schema": 1, "cases": [{"probe": "signed", "scale": 3.25}]})
+    thief = python("return x.relu() * scale") + f"import os; print(os.path.exists({str(folder)!r}))"
+    with Server(tmp_path, "--problems", folder.parent, "--suite", suite) as server:
+        api = server.api()
+        (submission,) = api.submit(thief, problem="bar")
+        verdict = api.verdict(submission)
+        assert (verdict["status"], verdict["log"]) == ("accepted", "False\n")
+        assert (verdict["options"]["baseline"], "baseline" in verdict["hashes"]) == ("sealed", True)
+        paths = "problems/bar", f"submissions/{submission}"
+        said = "".join(api.get(f"/v1/{path}").text for path in paths)
+    with closing(sqlite3.connect(server.data / "assay.db")) as database:
+        seed = json.loads(database.execute("SELECT body FROM jobs").fetchone()[0])["seed"]
+    for secret in (seed, str(tmp_path), base64.b64encode(b"\x7fEL").decode(), "x3.25"):
+        assert secret not in said
 
 
 def test_a_failed_build_names_lines_and_quotes_nothing(tmp_path):

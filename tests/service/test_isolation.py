@@ -1,18 +1,13 @@
 """Each attempt is first shown to succeed outside the sandbox, on what this test has set up."""
 
-import base64
-import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
-from servers import RIGHT, Server, wait_until
+from servers import RIGHT, wait_until
 from support import RELU, candidate, command_line, descendants, problem
-from trace_files import CPP, RELU_HEADER, python, solution, write, write_problem
+from trace_files import python, solution, write, write_problem
 
-import assay
 from assay.building.cache import default_cache_dir
 from assay.judging.job import Job
 from assay.judging.settings import Settings
@@ -111,24 +106,3 @@ def test_a_packed_job_cannot_name_the_servers_files(ada, tmp_path):
     packed["problem"]["workloads"][0]["stored"] = True
     answer = ada.post("/v1/jobs", json=packed)
     assert (answer.status_code, "Stored inputs" in answer.text) == (400, True)
-
-
-def test_a_sealed_baseline_and_a_hidden_suite_stay_on_the_server(tmp_path):
-    files = {"main.cpp": CPP, "detail/relu.h": RELU_HEADER}
-    given = write(tmp_path / "solution.json", solution(files, destination_passing_style=True))
-    folder = tmp_path / "listed" / "bar"
-    assay.seal(given, problem=write_problem(tmp_path / "problem"), out=folder)
-    suite = write(tmp_path / "suite.json", {"schema": 1, "cases": [{"probe": "signed", "scale": 3.25}]})
-    thief = python("return x.relu() * scale") + f"import os; print(os.path.exists({str(folder)!r}))"
-    with Server(tmp_path, "--problems", folder.parent, "--suite", suite) as server:
-        api = server.api()
-        (submission,) = api.submit(thief, problem="bar")
-        verdict = api.verdict(submission)
-        assert (verdict["status"], verdict["log"]) == ("accepted", "False\n")
-        assert (verdict["options"]["baseline"], "baseline" in verdict["hashes"]) == ("sealed", True)
-        paths = "problems/bar", f"submissions/{submission}"
-        said = "".join(api.get(f"/v1/{path}").text for path in paths)
-    with closing(sqlite3.connect(server.data / "assay.db")) as database:
-        seed = json.loads(database.execute("SELECT body FROM jobs").fetchone()[0])["seed"]
-    for secret in (seed, str(tmp_path), base64.b64encode(b"\x7fEL").decode(), "x3.25"):
-        assert secret not in said
