@@ -2,11 +2,10 @@ import hashlib
 import json
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-from servers import COMMAND
+from servers import COMMAND, wait_until
 from support import command_line
 
 import assay
@@ -48,10 +47,6 @@ def report():
 
 def is_running(mark):
     return any(command_line(each.name).startswith(b"sleep\0" + mark) for each in Path("/proc").glob("[0-9]*"))
-
-
-def wait_until(condition):
-    assert any(condition() or time.sleep(0.05) for _ in range(600))
 
 
 def test_the_report_and_the_attempts_as_they_end():
@@ -118,11 +113,11 @@ def test_it_goes_on_after_a_break(ending, status):
     with subprocess.Popen(
         arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
-        wait_until(lambda: is_running(mark.encode()))
+        wait_until(lambda: is_running(mark.encode()), seconds=30)
         with pytest.raises(assay.UsageError, match="Another run"):
             bisect(FAILS)
         process.send_signal(ending)
-    wait_until(lambda: not is_running(mark.encode()))
+    wait_until(lambda: not is_running(mark.encode()), seconds=30)
     before = report()
     assert (before["status"], before["complete"], len(before["attempts"])) == (status, False, 3)
     assert subprocess.run(arguments).returncode == 0

@@ -1,6 +1,5 @@
 """`assay.baseline`: every variant of the library with each compiler at each level."""
 
-import fcntl
 import math
 import os
 import threading
@@ -14,8 +13,7 @@ from pydantic import Field
 
 from assay.baselines import folder as files
 from assay.building.cache import sha256_text
-from assay.building.locks import locked
-from assay.campaign.files import writing
+from assay.campaign.files import claimed
 from assay.campaign.machines import check_machines
 from assay.errors import MachineError, UsageError
 from assay.formats.cfunction import library
@@ -71,13 +69,7 @@ def baseline(
     check_machines(workers, None)
     groups = [[each, *_siblings(each)[:other_bounds]] for each in library.matching(only)]
     bench = _Bench(Tools.find(), core)
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file, and the baselines need a folder.")
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
-        if not is_ours:
-            raise UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
+    with claimed(folder):
         earlier = [files.kept(folder, group[0].id, core) for group in groups]
         wanted = [
             group

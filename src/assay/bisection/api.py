@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from assay.bisection import sides
-from assay.bisection.folder import claimed
+from assay.bisection.folder import Folder
 from assay.bisection.procedure import Concluded, Search
 from assay.bisection.report import Attempt, Bisection, Definition
 from assay.bisection.running import Runner
 from assay.bisection.sources import read_subject
 from assay.bisection.toolchains import Side, checked
 from assay.bisection.trials import OutOfBudget, Trials
+from assay.campaign.files import claimed
 from assay.errors import UsageError
 from assay.sandbox.policy import host_memory_bytes
 from assay.text import encodable
@@ -51,7 +52,8 @@ def bisect(
     blank = Bisection(
         source=encodable(os.fspath(source)), timeout_seconds=timeout, memory_bytes=_bytes(memory)
     )
-    with claimed(Path(out), blank) as folder:
+    with claimed(Path(out)):
+        folder = Folder(Path(out), blank)
         try:
             subject = read_subject(Path(source), split)
             listed = enumerate(subject.outline.definitions, 1)

@@ -1,17 +1,13 @@
 """A search's folder. It belongs to one source, one pair of toolchains and one set of limits."""
 
-import fcntl
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from assay.bisection.report import Attempt, Bisection
-from assay.building.locks import locked
-from assay.campaign.files import replace_file, writing
+from assay.campaign.files import replace_file
 from assay.errors import UsageError
 from assay.verdict import Note
 
@@ -48,18 +44,6 @@ class Folder:
     def write(self, name: str, text: str) -> Path:
         replace_file(self.path / name, [text.encode(errors="surrogateescape")])
         return self.path / name
-
-
-@contextmanager
-def claimed(path: Path, report: Bisection) -> Iterator[Folder]:
-    if path.exists() and not path.is_dir():
-        raise UsageError(f"{path} is a file. {_OTHER}")
-    with writing(path):
-        path.mkdir(parents=True, exist_ok=True)
-    with locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_free:
-        if not is_free:
-            raise UsageError(f"Another run is writing to {path}. Wait, or choose another folder.")
-        yield Folder(path, report)
 
 
 def _read(folder: Path) -> Bisection | None:

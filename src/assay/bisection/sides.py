@@ -1,6 +1,5 @@
 """Sets the two toolchains up: what they are, what they read, and what is pinned."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from assay.bisection.running import Runner
 from assay.bisection.sources import Subject
 from assay.bisection.toolchains import Side, Toolchain, sha256_of
 from assay.building.cache import sha256_text
+from assay.building.kit import sha256_of_files
 from assay.errors import UsageError
 from assay.sandbox.visible import PACKAGE_FOLDER
 from assay.text import encodable
@@ -53,7 +53,7 @@ def set_up(
         "source": subject.sha256,
         "tools": sha256_text(repr([(side, each.version, each.sha256) for side, each in tools.items()])),
         "dependencies": sha256_text(repr([(path, sha256_of(path)) for path in sorted(files)])),
-        "assay": _own_hash(),
+        "assay": sha256_of_files(tuple(sorted(PACKAGE_FOLDER.rglob("*.py")))),
         "options": sha256_text(
             repr((commands, split, pin, folder.report.timeout_seconds, folder.report.memory_bytes))
         ),
@@ -77,8 +77,3 @@ def _pinned(
         for each in (each for each in headers if now is None or Path(str(each.candidate)) in now):
             raise UsageError(f"{each.id} cannot be pinned: the candidate cannot be made to read the other.")
     return toolchain
-
-
-@functools.cache
-def _own_hash() -> str:
-    return sha256_text("".join(map(sha256_of, sorted(PACKAGE_FOLDER.rglob("*.py")))))

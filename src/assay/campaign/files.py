@@ -1,11 +1,13 @@
 """Writes files so that a crash leaves the old content or the new, and never a part."""
 
+import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from assay.errors import MachineError
+from assay.building.locks import locked
+from assay.errors import MachineError, UsageError
 
 
 @contextmanager
@@ -17,6 +19,19 @@ def writing(path: Path) -> Iterator[None]:
         raise MachineError(
             f"Cannot write {path}: {error.strerror}. Once that is mended, the same command goes on."
         ) from None
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Makes the folder if it is missing, and keeps other runs out of it."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Choose another folder.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
+        if not is_ours:
+            raise UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
+        yield
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
