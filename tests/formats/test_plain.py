@@ -5,9 +5,9 @@ import time
 
 import pytest
 import torch
-from support import candidate, expect, problem
+from support import ITSELF, RELU, candidate, expect, problem
 
-from assay import UsageError
+from assay import Speedup, UsageError
 from assay.formats.cpu_port import to_cpu
 from assay.testing import assert_kernel
 
@@ -77,13 +77,30 @@ def test_options_reach_the_inputs_and_a_kernel_may_import_the_files_beside_it(cp
 
 def test_assert_kernel_takes_functions():
     options = {"inputs": draw, "target": "cpu", "time_budget": 0}
-    assert assert_kernel(slow_double, double, min_speedup=2, **options).accepted
-    with pytest.raises(AssertionError, match="2x is required"):
-        assert_kernel(double, slow_double, min_speedup=2, **options)
+    timing = assert_kernel(slow_double, double, **options).workloads[0].timing
+    assert min(timing.baseline.call_samples_ns) > 5e6  # the first function is the reference
     with pytest.raises(AssertionError, match="wrong_answer: Wrong on inputs of both signs"):
         assert_kernel(double, double_of_size, **options)
     with pytest.raises(UsageError, match="top-level function"):
         assert_kernel(double, lambda x: 2 * x, **options)
+
+
+def test_a_required_speedup_is_held_against_the_lower_end(cpu, monkeypatch):
+    paths = cpu.write(RELU, ITSELF)
+    verdict = assert_kernel(*paths, target="cpu", time_budget=0)
+
+    def require(least, measured):
+        monkeypatch.setattr(
+            "assay.testing.judge_job", lambda _: verdict.model_copy(update={"speedup": measured})
+        )
+        return assert_kernel(*paths, min_speedup=least)
+
+    measured = Speedup(value=3, low=1.5, high=6, clock="call")
+    assert require(1.5, measured).speedup == measured
+    with pytest.raises(AssertionError, match=r"3x \(95% interval 1.5 to 6\), and 2x is required"):
+        require(2, measured)
+    with pytest.raises(AssertionError, match="no workload was timed"):
+        require(2, None)
 
 
 def test_a_kernelbench_problem_that_names_the_gpu_and_fixes_its_seed_runs_on_the_cpu(cpu):

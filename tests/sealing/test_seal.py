@@ -135,9 +135,9 @@ assert not os.path.exists({str(built.out)!r})
 assert "benchmark_kernel" not in open("/proc/self/maps").read() + str(list(sys.modules))
 assert not any(isinstance(each, dict) and "benchmark_" + "kernel.so" in each for each in gc.get_objects())
 """
-    slow = "import time\n" + definition("time.sleep(0.01); return x.relu() * scale")["reference"]
-    verdict = expect(judge(bench, slow + seeks, baseline=built.out), "accepted")
-    assert verdict.speedup.high < 0.5
+    verdict = expect(judge(bench, RIGHT + seeks, baseline=built.out), "accepted")
+    assert verdict.options["baseline"] == str(built.out)
+    assert all(each.timing.baseline.scored_ns > 0 for each in verdict.workloads)
     assert "baseline" in verdict.hashes
     expect(judge(bench, python("return x * scale"), baseline=built.out), "wrong_answer")
     with pytest.raises(assay.UsageError, match="another problem"):

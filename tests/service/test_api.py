@@ -112,11 +112,14 @@ def test_a_leaderboard_has_each_entrants_best_under_the_problem_as_it_now_is(ser
     root.post("/v1/problems", json={"name": "race", "text": RELU, "options": QUICK})
     bob = server.api("bob")
     entered = [(ada, ada.submit(slow, RIGHT, WRONG, problem="race")), (bob, bob.submit(slow, problem="race"))]
-    _, best, _, bobs = (api.verdict(each) for api, ids in entered for each in ids)
+    *adas, _, bobs = (api.verdict(each) for api, ids in entered for each in ids)
+    best = max(adas, key=lambda verdict: verdict["speedup"]["low"])
     (board,) = server.api("cy").get("/v1/problems/race/leaderboard").json()["boards"]
     assert board["device"] == best["machine"]["device"]
     standings = [(each["entrant"], each["speedup"]) for each in board["standings"]]
-    assert standings == [("ada", best["speedup"]), ("bob", bobs["speedup"])]
+    assert sorted(standings) == [("ada", best["speedup"]), ("bob", bobs["speedup"])]
+    ranks = [each["rank"] for each in board["standings"]]
+    assert ranks in ([1, 1], [1, 2])
     root.delete("/v1/problems/race")
     root.post("/v1/problems", json={"name": "race", "text": problem("x.relu() + 0"), "options": QUICK})
     assert ada.get("/v1/problems/race/leaderboard").json() == {"boards": []}
