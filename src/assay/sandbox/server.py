@@ -27,9 +27,11 @@ from assay.sandbox.supervisor import Supervisor
 
 def serve(requests: Channel, preload: str) -> None:
     host = Host.survey()  # before the imports, while forks are cheap
+    gc.disable()  # imports leave little garbage, and looking for it is a seventh of torch's import
     if preload:
         pkgutil.resolve_name(preload)()
     gc.freeze()  # or every fork would copy the pages that its collector visits
+    gc.enable()
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with suppress(PeerGone):
