@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / "bin" / "python"
 LEAST_TORCH = (2, 11)
 DEFAULT_TORCH = "torch==2.13.0"
+NEVER_IMPORTED = r"/site-packages/(.*/tests|torch/testing/_internal|ray/(rllib|data|serve|train|tune|llm))/"
 
 
 def folder_of_installed_torch() -> Path | None:
@@ -30,16 +31,19 @@ def main() -> None:
         sys.exit("Assay needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.")
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", symlinks=True, with_pip=False)
+    site_packages = Path(ask("import sysconfig; print(sysconfig.get_path('purelib'))"))
     has_torch = ask("import importlib.util as u; print(u.find_spec('torch'))") != "None"
     if not has_torch and (folder := folder_of_installed_torch()):
         # Not --system-site-packages, which misses a torch that is itself in a virtual environment.
-        site_packages = Path(ask("import sysconfig; print(sysconfig.get_path('purelib'))"))
         (site_packages / "installed-torch.pth").write_text(f"{folder}\n")
         has_torch = True
     if ask("import importlib.util as u; print(u.find_spec('pip'))") == "None":
         subprocess.check_call([PYTHON, "-m", "ensurepip", "--default-pip"], stdout=subprocess.DEVNULL)
     wanted = ["--editable", f"{ROOT}[dev]", *([] if has_torch else [DEFAULT_TORCH])]
-    sys.exit(subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", *wanted]))
+    if status := subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *wanted]):
+        sys.exit(status)
+    # pip compiles on one core. Like pip, this passes over files that are meant for another Python.
+    subprocess.call([PYTHON, "-m", "compileall", "-qq", "-j0", "-x", NEVER_IMPORTED, site_packages])
 
 
 if __name__ == "__main__":

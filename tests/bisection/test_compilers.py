@@ -43,7 +43,7 @@ def test_the_planted_definition_is_found_among_200_and_reduced(compiler, failure
         "accepted": f"{command(compiler)} {light} {{}}",
         "candidate": f"{command(compiler)} {heavy} {{}}",
     }
-    limit = {"timeout": 2} if failure == "timeout" else {"memory": "150M"}
+    limit = {"timeout": 2} if failure == "timeout" else {"memory": "80M"}
     found = assay.bisect(path, **commands, out="out", **limit)
     assert (found.status, found.failure, len(found.definitions)) == ("found", failure, 200)
     assert (found.boundary.completed_prefix, found.boundary.first_failing_prefix) == (PLACE - 1, PLACE)

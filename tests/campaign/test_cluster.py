@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from support import ITSELF, RELU, candidate, lacking, problem, write_jobs
 
+from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir
 
 ISOLATED = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
@@ -68,6 +69,14 @@ def test_the_work_of_a_killed_node_is_done_again(play):
     assert summary["machine_failures"] == 0
 
 
+def copy_the_bridge(cache):
+    """Building it once more would take most of the test."""
+    Builder(default_cache_dir(), cuda_arch=None).prepare(cuda=False)
+    for manifest in default_cache_dir().glob("*/entries/*/entry.json"):
+        if json.loads(manifest.read_text())["key"]["kind"] in ("KitKey", "HostHeaderKey"):
+            shutil.copytree(manifest.parent, cache / manifest.parent.relative_to(default_cache_dir()))
+
+
 def test_one_node_builds_for_another_without_a_shared_cache(play, tmp_path):
     name = f"built_elsewhere_{time.time_ns()}"
     top = f"""
@@ -75,6 +84,7 @@ def test_one_node_builds_for_another_without_a_shared_cache(play, tmp_path):
         source = "torch::Tensor run(torch::Tensor x) {{ return x.relu(); }}"
         extension = load_inline("{name}", source, functions="run")
     """
+    copy_the_bridge(tmp_path / "second-cache")
     _, [result] = play("builder", [(RELU, candidate("extension.run(x)", top=top))])
     assert result["status"] == "accepted", result["reason"]
 
