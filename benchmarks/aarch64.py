@@ -29,12 +29,12 @@ from steps import CORES, python, take_steps
 
 import assay
 from assay.baselines.folder import read_baselines
+from assay.compiler_baseline import COMPILERS, LEVELS, Baseline
 from assay.formats.cfunction import library
-from assay.judging.emulated.distribution import COMPILERS, LEVELS, Baseline
-from assay.judging.emulated.exam import Exam, Sheet
-from assay.judging.emulated.reference import Reference
-from assay.judging.emulated.runner import Runner
-from assay.judging.emulated.workshop import Workshop
+from assay.judging.aarch64.call_runner import Runner
+from assay.judging.aarch64.reference import Reference
+from assay.judging.aarch64.test_cases import Exam, Sheet
+from assay.judging.aarch64.toolchain import Workshop
 from assay.targets.aarch64.cores import core_named
 from assay.targets.aarch64.model import WHOLE, Model
 from assay.targets.aarch64.tools import Tools

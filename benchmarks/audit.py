@@ -26,7 +26,7 @@ from leaderboard_files import sample_pairs
 from steps import CORES, HERE, fresh_cache, python, take_steps
 from torch.overrides import TorchFunctionMode
 
-from assay.judging.settings import Settings
+from assay.judging.options import Options
 from assay.mutation.subjects import Files, Subject, Terms, read_subject
 
 MOST_TENSOR_BYTES = 16 << 20
@@ -57,7 +57,7 @@ def subjects(options: argparse.Namespace, least_mutants: int, limit: int) -> Ite
     for problem, solution in sample_pairs(options.assets, None, options.seed):
         if not problem.stem.startswith(("l1_", "l2_")):
             continue
-        subject = read_subject(Files(problem, solution), Terms(Settings(), "audit", limit, False))
+        subject = read_subject(Files(problem, solution), Terms(Options(), "audit", limit, False))
         enough = len(subject.mutants) >= least_mutants
         if enough and problem not in taken and tensor_bytes(problem) <= MOST_TENSOR_BYTES:
             taken.add(problem)

@@ -13,7 +13,7 @@ from pathlib import Path
 import assay
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
-from planted_sources import COMPILERS, PLACE, PLANTS, source
+from support.planted_sources import COMPILERS, PLACE, PLANTS, source
 
 
 def is_found(folder: Path, compiler: str, failure: str) -> bool:

@@ -20,7 +20,7 @@ from pathlib import Path
 import assay
 from assay import Status, Verdict
 
-CORPUS = Path(__file__).resolve().parent.parent / "corpus"
+CORPUS = Path(__file__).resolve().parent.parent / "tests" / "corpus"
 LABELS = ("right", "wrong", "slow")
 LANGUAGES = {"pytorch": ("cpu", "cuda"), "cpp": ("cpu",), "cuda": ("cuda",), "triton": ("cuda",)}
 """The targets on which each language runs."""

@@ -5,7 +5,7 @@ import statistics
 from collections import Counter
 from pathlib import Path
 
-from assay.campaign.results import Result, read_results
+from assay.batch.results import Result, read_results
 
 ADDED_BY_STRICT = ("probes", "variations", "shapes")
 

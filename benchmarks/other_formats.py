@@ -26,12 +26,12 @@ from concurrent.futures import as_completed
 from pathlib import Path
 
 import assay
-from assay.campaign.results import read_results
+from assay.batch.results import read_results
 from assay.formats import FORMATS, load_program
-from assay.formats.program import Venue
+from assay.formats.program import LoadContext
+from assay.judging.coordinator.pool import Pool
 from assay.judging.job import Job
-from assay.judging.pool import Pool
-from assay.judging.settings import Settings
+from assay.judging.options import Options
 from assay.problem import Source
 
 OWN = Path(__file__).resolve().parent / "for_other_formats"
@@ -139,12 +139,12 @@ def is_chosen(problem: Path, options: argparse.Namespace) -> bool:
     return any(map(problem.match, options.only))
 
 
-def as_its_own_candidate(path: Path, settings: Settings) -> Job:
+def as_its_own_candidate(path: Path, settings: Options) -> Job:
     """On its first workload alone."""
     job = Job.from_files(path, path, settings)
     problem = job.problem.model_copy(update={"workloads": job.problem.workloads[:1]})
     if path.name == "def.py":
-        first = load_program(problem, Venue("cpu", strict=True)).workloads()[0]
+        first = load_program(problem, LoadContext("cpu", strict=True)).workloads()[0]
         problem = problem.model_copy(update={"selection": (first.id,)})
     text = "".join(FORMATS[problem.format].reference_as_candidate(problem))
     candidate = Source(name="itself.py", text=text)
@@ -155,7 +155,7 @@ def load(options: argparse.Namespace) -> None:
     problems = sorted((options.repositories / "problems/problems").glob("*/def.py"))
     problems += sorted((options.repositories / "reference-kernels/problems").rglob("task.yml"))
     problems = [path for path in problems if is_chosen(path.parent, options)]
-    counts, settings = Counter(), Settings(rules=options.rules, timeout=20)
+    counts, settings = Counter(), Options(rules=options.rules, timeout=20)
     with Pool(workers=options.workers) as pool:
         verdicts = {pool.submit(as_its_own_candidate(path, settings)): path for path in problems}
         for future in as_completed(verdicts):

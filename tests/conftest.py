@@ -4,10 +4,10 @@ import tempfile
 
 import pytest
 import torch
-from support import Bench, lacking
+from support.judging import Bench, lacking
 
 from assay.building.toolchain import Toolchain
-from assay.judging.devices import Devices
+from assay.judging.coordinator.devices import Devices
 from assay.targets.gpus import visible_gpus
 
 HAS_GPU = bool(torch.version.cuda and visible_gpus())

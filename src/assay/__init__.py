@@ -7,10 +7,10 @@ from assay.errors import AssayError, UsageError
 
 if TYPE_CHECKING:
     from assay.baselines.api import BaselineSummary, baseline
+    from assay.batch.api import run
+    from assay.batch.summary import RunSummary
     from assay.bisection.api import bisect
     from assay.bisection.report import Bisection
-    from assay.campaign.api import run
-    from assay.campaign.summary import RunSummary
     from assay.formats.cfunction.library import library
     from assay.judging.api import judge
     from assay.mutation.api import audit
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from assay.reporting.scores import Report
     from assay.sealing.api import Sealed, seal
     from assay.service.api import serve
-    from assay.training.advice import feedback
-    from assay.training.batches import Judge
     from assay.training.client import Client
+    from assay.training.feedback import feedback
+    from assay.training.judge import Judge
     from assay.training.rewards import Reward
     from assay.verdict import Speedup, Status, Verdict
 
@@ -59,8 +59,8 @@ __all__ = [
 # Imported on first use, so that `assay --help` and the sandbox's server start at once.
 _HOMES = {
     "judge": "assay.judging.api",
-    "run": "assay.campaign.api",
-    "RunSummary": "assay.campaign.summary",
+    "run": "assay.batch.api",
+    "RunSummary": "assay.batch.summary",
     "report": "assay.reporting.api",
     "Report": "assay.reporting.scores",
     "audit": "assay.mutation.api",
@@ -68,7 +68,7 @@ _HOMES = {
     "profile": "assay.profiling.api",
     "Profile": "assay.profiling.record",
     **dict.fromkeys(("seal", "Sealed"), "assay.sealing.api"),
-    "Judge": "assay.training.batches",
+    "Judge": "assay.training.judge",
     "Client": "assay.training.client",
     **dict.fromkeys(("baseline", "BaselineSummary"), "assay.baselines.api"),
     "bisect": "assay.bisection.api",
@@ -76,7 +76,7 @@ _HOMES = {
     "library": "assay.formats.cfunction.library",
     "serve": "assay.service.api",
     "Reward": "assay.training.rewards",
-    "feedback": "assay.training.advice",
+    "feedback": "assay.training.feedback",
     **dict.fromkeys(("Speedup", "Status", "Verdict"), "assay.verdict"),
 }
 

@@ -9,13 +9,13 @@ from typing import Any, Unpack
 
 from assay.errors import UsageError
 from assay.formats import open_candidate, open_problem
-from assay.formats.reading import Given
+from assay.formats.reading import InputFile
 from assay.formats.sources import with_python_imports
 from assay.judging.api import judge_job
 from assay.judging.job import Job
-from assay.judging.settings import Choices, Settings
+from assay.judging.options import Choices, Options
 from assay.problem import Source
-from assay.sandbox.visible import toolchain_paths
+from assay.sandbox.mounts import toolchain_paths
 from assay.text import printable, shortened
 from assay.verdict import Verdict
 
@@ -44,7 +44,7 @@ def assert_kernel(
         _importing(reference=problem, inputs=inputs) if callable(problem) else open_problem(Path(problem))
     )
     code = _importing(kernel=candidate) if callable(candidate) else open_candidate(Path(candidate))
-    verdict = judge_job(Job.from_given(stated, code, Settings.of(**choices), seed))
+    verdict = judge_job(Job.from_given(stated, code, Options.of(**choices), seed))
     if not verdict.accepted:
         again = f"seed={verdict.seed!r}" if callable(problem) or callable(candidate) else verdict.replay
         story = f"{verdict.status}: {verdict.reason}", verdict.detail, verdict.log, f"Replay with {again}"
@@ -57,14 +57,16 @@ def assert_kernel(
     return verdict
 
 
-def _importing(**functions: Any) -> Given:
+def _importing(**functions: Any) -> InputFile:
     """A file that imports each function under its role, with the project's files that this takes."""
     homes = {role: _home(function) for role, function in functions.items()}
     text = "".join(f"from {module} import {name} as {role}\n" for role, (_, module, name) in homes.items())
     installed = toolchain_paths()
     searched = (folder.resolve() for folder in (*(home[0] for home in homes.values()), *map(Path, sys.path)))
     folders = [folder for folder in searched if not any(map(folder.is_relative_to, installed))]
-    return Given(with_python_imports(Source(name=f"assay_{next(iter(functions))}.py", text=text), *folders))
+    return InputFile(
+        with_python_imports(Source(name=f"assay_{next(iter(functions))}.py", text=text), *folders)
+    )
 
 
 def _home(function: Any) -> tuple[Path, str, str]:

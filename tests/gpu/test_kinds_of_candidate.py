@@ -3,7 +3,7 @@ import sys
 
 import pytest
 import torch
-from support import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
+from support.judging import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
 
 pytestmark = pytest.mark.gpu
 

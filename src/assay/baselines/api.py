@@ -12,16 +12,16 @@ from typing import Literal
 from pydantic import Field
 
 from assay.baselines import folder as files
+from assay.batch.machines import check_machines
 from assay.building.cache import sha256_text
-from assay.campaign.files import claimed
-from assay.campaign.machines import check_machines
+from assay.compiler_baseline import MODEL_VERSION, Baseline
 from assay.errors import MachineError, UsageError
 from assay.formats.cfunction import library
 from assay.formats.cfunction.library import Variant
-from assay.judging.emulated.briefs import Brief
-from assay.judging.emulated.distribution import MODEL_VERSION, Baseline
-from assay.judging.emulated.summons import summon
-from assay.judging.hearing import start_servers
+from assay.judging.coordinator.aarch64 import summon
+from assay.judging.coordinator.evaluate import start_servers
+from assay.judging.protocol.aarch64 import Brief
+from assay.storage.files import claimed
 from assay.targets import host
 from assay.targets.aarch64.cores import core_named
 from assay.targets.aarch64.tools import Tools

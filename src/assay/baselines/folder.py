@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from assay.campaign.files import replace_file
+from assay.compiler_baseline import Baseline
 from assay.errors import UsageError
 from assay.formats.cfunction import library
 from assay.formats.documents import parse_versioned_json, validate
 from assay.formats.sources import is_present, read_source
-from assay.judging.emulated.distribution import Baseline
+from assay.storage.files import replace_file
 
 
 def path_of(folder: Path, variant: str) -> Path:

@@ -15,9 +15,9 @@ from assay.bisection.running import Runner
 from assay.bisection.sources import read_subject
 from assay.bisection.toolchains import Side, checked
 from assay.bisection.trials import OutOfBudget, Trials
-from assay.campaign.files import claimed
 from assay.errors import UsageError
 from assay.sandbox.policy import host_memory_bytes
+from assay.storage.files import claimed
 from assay.text import encodable
 
 FilePath = str | os.PathLike[str]

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from assay.bisection.report import Attempt, Bisection
-from assay.campaign.files import replace_file
 from assay.errors import UsageError
+from assay.storage.files import replace_file
 from assay.verdict import Note
 
 REPORT = "report.json"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from assay.bisection import cvise, searches
 from assay.bisection.folder import Folder
-from assay.bisection.report import Attempt, Boundary, Ending, Reproducer
+from assay.bisection.report import Attempt, Boundary, ExitInfo, Reproducer
 from assay.bisection.running import search_paths
 from assay.bisection.sources import Subject
 from assay.bisection.stages import stage_of
 from assay.bisection.trials import Trials
-from assay.campaign.files import writing
+from assay.storage.files import writing
 from assay.text import counted
 
 _NEAR_THE_LIMIT = 0.5
@@ -25,7 +25,7 @@ _DEEDS = {
 
 
 class Concluded(Exception):
-    def __init__(self, status: Ending, reason: str) -> None:
+    def __init__(self, status: ExitInfo, reason: str) -> None:
         super().__init__(reason)
         self.status = status
 

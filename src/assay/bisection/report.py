@@ -9,7 +9,7 @@ from assay.bisection.toolchains import Side
 from assay.verdict import Note, Part
 
 Role = Literal["control", "search", "validity", "repeat", "boundary", "reduce", "stage"]
-Ending = Literal[
+ExitInfo = Literal[
     "running",
     "found",
     "not_reproduced",
@@ -90,7 +90,7 @@ class Reproducer(Part):
 class Bisection(Part):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     kind: Literal["bisection"] = "bisection"
-    status: Ending = "running"
+    status: ExitInfo = "running"
     reason: str = ""
     complete: bool = False
     reproduced: bool = False

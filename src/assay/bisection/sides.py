@@ -12,7 +12,7 @@ from assay.bisection.toolchains import Side, Toolchain, sha256_of
 from assay.building.cache import sha256_text
 from assay.building.kit import sha256_of_files
 from assay.errors import UsageError
-from assay.sandbox.visible import PACKAGE_FOLDER
+from assay.sandbox.mounts import PACKAGE_FOLDER
 from assay.text import encodable
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from assay.building import eligibility, light, nvcc
+from assay.building.compile_commands import OUTPUT, CompileCommands
 from assay.building.kit import HOST_HEADER, Kit
-from assay.building.recipes import OUTPUT, Recipe
 from assay.building.request import Route, Status
 from assay.building.scanning import Code, expand
 from assay.sandbox.commands import CommandResult, run_commands
@@ -52,7 +52,7 @@ class _Plan:
 
 @dataclass
 class Attempts:
-    recipe: Recipe
+    recipe: CompileCommands
     timeout_s: float
     progress: Callable[[str], None]
     _started: float = field(default_factory=time.monotonic)

@@ -12,7 +12,7 @@ from assay.building import kit, libraries
 from assay.building.architectures import arch_flags
 from assay.building.attempts import Attempts, host_header_variant
 from assay.building.cache import Cache, CacheKey, Entry, sha256_text
-from assay.building.recipes import Recipe
+from assay.building.compile_commands import CompileCommands
 from assay.building.request import BuildReport, BuildRequest, Route
 from assay.building.toolchain import Toolchain
 
@@ -84,7 +84,7 @@ class Builder:
         flags = (
             arch_flags(self._cuda_arch, request.arch_list, request.cuda_cflags) if request.with_cuda else []
         )
-        recipe = Recipe(request, self.toolchain, flags)
+        recipe = CompileCommands(request, self.toolchain, flags)
         key = self._extension_key(recipe)
         with ExitStack() as held:
             light_kit = None if request.kind in ("executable", "plain") else self._hold_kit(held, progress)
@@ -119,7 +119,7 @@ class Builder:
     def _host_header_keys(self) -> list[kit.HostHeaderKey]:
         return [kit.HostHeaderKey(self._kit_key.digest(), optimised) for optimised in (False, True)]
 
-    def _extension_key(self, recipe: Recipe) -> ExtensionKey:
+    def _extension_key(self, recipe: CompileCommands) -> ExtensionKey:
         request = recipe.request
         files = {file.path: sha256_text(file.text) for file in request.files}
         is_native = any(
@@ -148,7 +148,7 @@ class Builder:
     def _make(
         self,
         key: ExtensionKey,
-        recipe: Recipe,
+        recipe: CompileCommands,
         light_kit: kit.Kit | None,
         held: ExitStack,
         timeout_s: float,

@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from assay.building.locks import exclusive, locked
 from assay.errors import MachineError, UsageError
+from assay.storage.locks import exclusive, locked
 
 FORMAT_FOLDER = "builds-v1"
 MANIFEST = "entry.json"

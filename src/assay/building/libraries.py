@@ -4,7 +4,7 @@ import importlib.util
 from pathlib import Path
 
 from assay.building.compilers import fingerprint
-from assay.sandbox.visible import cutlass_include_dirs
+from assay.sandbox.mounts import cutlass_include_dirs
 
 
 def cutlass_header() -> Path:

@@ -11,7 +11,7 @@ import torch
 from assay.checks import comparison
 from assay.checks.comparison import Comparison, RowValues, compare, row_errors, row_maximum
 from assay.checks.pieces import LEAST_ROW
-from assay.checks.probes import STOCK, Probe
+from assay.checks.probes import DEFAULT_INPUTS, Probe
 from assay.checks.ties import SelectionRecorder
 from assay.checks.tolerance import Tolerance, Tolerances
 
@@ -34,12 +34,12 @@ class Reruns(Protocol):
     def in_float64(self) -> Outputs | None:
         """None where it cannot run."""
 
-    def nudged(self, amount: float, attempt: int) -> Outputs | None: ...
+    def perturbed(self, amount: float, attempt: int) -> Outputs | None: ...
 
-    def on_other_draw(self, attempt: int) -> Outputs | None: ...
+    def on_other_sample(self, attempt: int) -> Outputs | None: ...
 
 
-class Finding(Enum):
+class Decision(Enum):
     RIGHT = "right"
     UNDECIDED = "undecided"
     """On these inputs the reference's own error is too large to tell."""
@@ -117,7 +117,7 @@ class _Doubt:
 
 def check(
     expected: Outputs, actual: Outputs, probe: Probe, tolerances: Tolerances, reruns: Reruns | None
-) -> Finding | Mismatch:
+) -> Decision | Mismatch:
     """The outputs agree in names, shapes and types. Without `reruns`, the plain comparison decides."""
     doubts = []
     for name, reference in expected.items():
@@ -126,20 +126,20 @@ def check(
             doubts.append(_Doubt(name, reference, actual[name], tolerance, reference, Comparison(0)))
     if reruns is None:
         return next(
-            (Mismatch(doubt.name, doubt.latest) for doubt in doubts if not doubt.cleared()), Finding.RIGHT
+            (Mismatch(doubt.name, doubt.latest) for doubt in doubts if not doubt.cleared()), Decision.RIGHT
         )
     doubts = [doubt for doubt in doubts if not doubt.passes()]
-    return _second_opinion(doubts, probe, tolerances, reruns) if doubts else Finding.RIGHT
+    return _second_opinion(doubts, probe, tolerances, reruns) if doubts else Decision.RIGHT
 
 
 def _second_opinion(
     doubts: list[_Doubt], probe: Probe, tolerances: Tolerances, reruns: Reruns
-) -> Finding | Mismatch:
+) -> Decision | Mismatch:
     has_indices = any(_is_exact(doubt.reference) for doubt in doubts)
     selections = SelectionRecorder()
     with selections if has_indices else nullcontext():
         truths = reruns.in_float64() or {}
-    finding = Finding.RIGHT
+    finding = Decision.RIGHT
     for doubt in doubts:
         doubt.truth = truths.get(doubt.name, doubt.reference)
         if _is_exact(doubt.reference):
@@ -148,7 +148,7 @@ def _second_opinion(
             outcome = _settle_float(doubt, probe, tolerances, reruns)
         if outcome is None:
             return doubt.mismatch()
-        finding = Finding.UNDECIDED if outcome is Finding.UNDECIDED else finding
+        finding = Decision.UNDECIDED if outcome is Decision.UNDECIDED else finding
     return finding
 
 
@@ -156,32 +156,35 @@ def _is_exact(tensor: torch.Tensor) -> bool:
     return not (tensor.is_floating_point() or tensor.is_complex())
 
 
-def _settle_float(doubt: _Doubt, probe: Probe, tolerances: Tolerances, reruns: Reruns) -> Finding | None:
+def _settle_float(doubt: _Doubt, probe: Probe, tolerances: Tolerances, reruns: Reruns) -> Decision | None:
     if doubt.truth is not doubt.reference and _close_to_truth(doubt):
-        return Finding.RIGHT
+        return Decision.RIGHT
     if doubt.tolerance.elementwise:
-        return Finding.RIGHT if doubt.cleared() else None
+        return Decision.RIGHT if doubt.cleared() else None
     own_error = doubt.errors_of(doubt.reference)
     if not doubt.noisy_share(own_error, _TF32_ERROR) and doubt.passes(own_error):
-        return Finding.RIGHT
+        return Decision.RIGHT
     if doubt.reference.numel() < LEAST_ROW:
-        doubt.least_scale = _typical_size(doubt.name, reruns.on_other_draw)
-    nudged = [
+        doubt.least_scale = _typical_size(doubt.name, reruns.on_other_sample)
+    perturbed = [
         run[doubt.name]
         for attempt in range(_NUDGED_RUNS)
-        if (run := reruns.nudged(tolerances.nudge, attempt))
+        if (run := reruns.perturbed(tolerances.perturbation, attempt))
     ]
-    if nudged and _truth_is_another_function(doubt, own_error, nudged[0]):
+    if perturbed and _truth_is_another_function(doubt, own_error, perturbed[0]):
         doubt.truth, doubt.has_one_truth = doubt.reference, False
         own_error = doubt.errors_of(doubt.reference)
     sensitivity = [torch.zeros_like(rows) for rows in own_error]
-    while nudged:
-        sensitivity = row_maximum(sensitivity, doubt.errors_of(nudged.pop()))
+    while perturbed:
+        sensitivity = row_maximum(sensitivity, doubt.errors_of(perturbed.pop()))
     noise = row_maximum(own_error, sensitivity)
-    if probe is not STOCK and doubt.noisy_share(sensitivity, doubt.tolerance.noise_limit) > _MOST_NOISY_ROWS:
-        return Finding.UNDECIDED
+    if (
+        probe is not DEFAULT_INPUTS
+        and doubt.noisy_share(sensitivity, doubt.tolerance.noise_limit) > _MOST_NOISY_ROWS
+    ):
+        return Decision.UNDECIDED
     if doubt.cleared(noise) or _cleared_by_more_nudges(doubt, noise, tolerances, reruns):
-        return Finding.UNDECIDED if doubt.latest.zeros_would_pass else Finding.RIGHT
+        return Decision.UNDECIDED if doubt.latest.zeros_would_pass else Decision.RIGHT
     return None
 
 
@@ -193,9 +196,9 @@ def _close_to_truth(doubt: _Doubt) -> bool:
     ) or doubt.passes()
 
 
-def _truth_is_another_function(doubt: _Doubt, own_error: RowValues, nudged: torch.Tensor) -> bool:
+def _truth_is_another_function(doubt: _Doubt, own_error: RowValues, perturbed: torch.Tensor) -> bool:
     """A steady reference that is far from its float64 twin depends on the type: an epsilon, a random draw."""
-    spread = row_errors(doubt.reference, nudged, doubt.tolerance)
+    spread = row_errors(doubt.reference, perturbed, doubt.tolerance)
     limit = max(_TF32_ERROR, doubt.tolerance.noise_limit)
     return (
         doubt.noisy_share(own_error, 4 * limit) > 0.5 and doubt.noisy_share(spread, limit) < _MOST_NOISY_ROWS
@@ -208,7 +211,7 @@ def _cleared_by_more_nudges(doubt: _Doubt, noise: RowValues, tolerances: Toleran
     # Only jumps count: the smooth response to a larger nudge must not loosen the rule.
     least_jumps = [doubt.tolerance.noise_limit * scale for scale in comparison.row_scales(doubt.truth)]
     for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS, _NUDGED_RUNS):
-        if (run := reruns.nudged(factor * tolerances.nudge, attempt)) is None:
+        if (run := reruns.perturbed(factor * tolerances.perturbation, attempt)) is None:
             return False
         errors = zip(doubt.errors_of(run[doubt.name]), least_jumps, strict=True)
         before, noise = noise, row_maximum(noise, [error * (error > least) for error, least in errors])
@@ -226,26 +229,26 @@ def _typical_size(name: str, other_draw: Callable[[int], Outputs | None]) -> flo
 
 def _settle_exact(
     doubt: _Doubt, selections: SelectionRecorder, tolerances: Tolerances, reruns: Reruns
-) -> Finding | None:
+) -> Decision | None:
     """Integers must be equal, except where they hang on floats that are tied within rounding."""
     if doubt.cleared():
-        return Finding.RIGHT
+        return Decision.RIGHT
     if values := selections.values_at(doubt.truth, doubt.actual):
-        rule = tolerances.of(torch.float32, STOCK)
+        rule = tolerances.of(torch.float32, DEFAULT_INPUTS)
         tied = compare(*values, Tolerance(_TIE_WIDTH * rule.relative, rule.absolute))
         if tied.mismatched:
             doubt.latest = _at_positions(doubt, torch.cat(tied.positions))
-        return None if tied.mismatched else Finding.RIGHT
+        return None if tied.mismatched else Decision.RIGHT
     excused = (doubt.actual == doubt.truth) | (doubt.actual == doubt.reference)
     unsteady = torch.zeros_like(excused)
     for attempt, factor in enumerate(_NUDGES_FOR_RARE_FLIPS):
-        if run := reruns.nudged(4 * factor * tolerances.nudge, attempt):
+        if run := reruns.perturbed(4 * factor * tolerances.perturbation, attempt):
             excused |= doubt.actual == run[doubt.name]
             unsteady |= doubt.truth != run[doubt.name]
         if excused.all():
-            return Finding.RIGHT
+            return Decision.RIGHT
     # With ties all over, a few nudges do not show every way to settle them.
-    return Finding.UNDECIDED if unsteady.sum() > _MOST_NOISY_ROWS * unsteady.numel() else None
+    return Decision.UNDECIDED if unsteady.sum() > _MOST_NOISY_ROWS * unsteady.numel() else None
 
 
 def _at_positions(doubt: _Doubt, positions: torch.Tensor) -> Comparison:

@@ -66,7 +66,7 @@ def _blank_rows(z: torch.Tensor) -> None:
     z[1::2].zero_()
 
 
-STOCK = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
+DEFAULT_INPUTS = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies so that an average over many elements cannot be remembered.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
 EDGES = Probe("edges", "inputs with large first and last elements", _edges(30))
@@ -102,7 +102,9 @@ FURTHER_PROBES = (
 
 
 def probe_for(case: SuiteCase) -> Probe:
-    family = next(probe for probe in (STOCK, *VALUE_PROBES, *FURTHER_PROBES) if probe.id == case.probe)
+    family = next(
+        probe for probe in (DEFAULT_INPUTS, *VALUE_PROBES, *FURTHER_PROBES) if probe.id == case.probe
+    )
     if (shape := family.shape) is None or (case.scale, case.shift, case.rtol) == (1, 0, None):
         return family
 

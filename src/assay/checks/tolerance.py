@@ -39,7 +39,7 @@ class Tolerances:
     atol: float | None = None
 
     @property
-    def nudge(self) -> float:
+    def perturbation(self) -> float:
         """Small enough to be rounding, large enough to change every rounding that follows."""
         if self.allow_tf32:
             return 2 * _TF32_NUDGE

@@ -15,7 +15,7 @@ from assay.text import duration, printable
 from assay.verdict import Status, Times, Verdict, WorkloadResult
 
 if TYPE_CHECKING:
-    from assay.judging.diagnosis import Diagnosis
+    from assay.doctor import Diagnosis
 
 _MOST_LINES = 30
 _CLOCKS = {

@@ -16,7 +16,7 @@ def doctor(
 ) -> None:
     """Say what this machine can do, and how to get the rest."""
     from assay.cli import display
-    from assay.judging.diagnosis import diagnose
+    from assay.doctor import diagnose
 
     with display.progress() as progress:
         diagnosis = diagnose(prepare=prepare, progress=progress)

@@ -9,7 +9,7 @@ from assay.cli.options import Json, Seed, Server, with_choices
 from assay.cli.output import exit_status, print_json
 
 if TYPE_CHECKING:
-    from assay.judging.settings import Choices
+    from assay.judging.options import Choices
 
 
 @with_choices

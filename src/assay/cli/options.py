@@ -13,7 +13,7 @@ import typer
 from assay.errors import UsageError
 
 if TYPE_CHECKING:
-    from assay.judging.settings import Choices
+    from assay.judging.options import Choices
 
 Target = StrEnum("Target", ["auto", "cpu", "cuda", "aarch64"])
 Rules = StrEnum("Rules", ["strict", "source"])

@@ -9,7 +9,7 @@ from assay.cli.options import Json, Ray, Server, Workers, option, with_choices
 from assay.cli.output import EXIT_USAGE, print_json
 
 if TYPE_CHECKING:
-    from assay.judging.settings import Choices
+    from assay.judging.options import Choices
 
 
 @with_choices
@@ -38,7 +38,7 @@ def run(
 
     Exits with 0 once every job has a verdict, 2 for wrong usage or a bad job, 3 if the machine cannot go on.
     """
-    from assay.campaign import api
+    from assay.batch import api
     from assay.cli import run_display
 
     with run_display.progress() as progress:

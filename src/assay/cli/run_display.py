@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from assay.campaign.summary import RunSummary
+from assay.batch.summary import RunSummary
 from assay.text import printable
 from assay.verdict import Status
 

@@ -9,11 +9,11 @@ import typer
 from assay.cli import options
 from assay.cli.options import Json, Seed
 from assay.cli.output import EXIT_REFUSED, exit_status, print_json
+from assay.judging.options import Procedure
 from assay.text import printable
 
 if TYPE_CHECKING:
-    from assay.judging.orders import Extent
-    from assay.judging.settings import Choices
+    from assay.judging.options import Choices
 
 app = typer.Typer(no_args_is_help=True, help="A reference that ships as a binary, without its source.")
 
@@ -62,21 +62,21 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Check the hashes and the machine, load the binary, and call it once."""
-    _judge(directory, "one call", {"target": target.value, "timeout": timeout}, seed, as_json)  # type: ignore[typeddict-item]
+    _judge(directory, Procedure.SINGLE_CALL, {"target": target.value, "timeout": timeout}, seed, as_json)  # type: ignore[typeddict-item]
 
 
 @app.command()
 @options.with_choices
 def crosscheck(directory: Folder, *, choices: "Choices", seed: Seed = None, as_json: Json = False) -> None:
     """Judge the binary against the reference on every workload, without timing it."""
-    _judge(directory, "untimed", choices, seed, as_json)
+    _judge(directory, Procedure.UNTIMED, choices, seed, as_json)
 
 
 @app.command()
 @options.with_choices
 def bench(directory: Folder, *, choices: "Choices", seed: Seed = None, as_json: Json = False) -> None:
     """Time the binary on every workload. Each timed call is checked too."""
-    _judge(directory, "whole", choices, seed, as_json)
+    _judge(directory, Procedure.VERDICT, choices, seed, as_json)
 
 
 @app.command()
@@ -90,11 +90,11 @@ def ncu(
 ) -> None:
     """Read Nsight Compute's counters for a window of calls, after warm ones."""
     from assay.cli import display, profile_display
-    from assay.judging.settings import Settings
+    from assay.judging.options import Options
     from assay.profiling.api import counters_of
     from assay.sealing.api import job_for
 
-    job = job_for(directory, Settings.of(workloads=[workload] if workload else []))
+    job = job_for(directory, Options.of(workloads=[workload] if workload else []))
     with display.progress() as progress:
         found = counters_of(job, warm_calls=warm_up, calls=calls, progress=progress)
     if as_json:
@@ -104,14 +104,16 @@ def ncu(
     raise typer.Exit(exit_status(found.status))
 
 
-def _judge(directory: Path, extent: "Extent", choices: "Choices", seed: str | None, as_json: bool) -> None:
+def _judge(
+    directory: Path, procedure: Procedure, choices: "Choices", seed: str | None, as_json: bool
+) -> None:
     from assay.cli import display
-    from assay.judging.settings import Settings
+    from assay.judging.options import Options
     from assay.sealing.api import judge_sealed
 
     with display.progress() as progress:
         verdict = judge_sealed(
-            directory, extent, settings=Settings.of(**choices), seed=seed, progress=progress
+            directory, procedure, options=Options.of(**choices), seed=seed, progress=progress
         )
     if as_json:
         print_json(verdict.to_json())

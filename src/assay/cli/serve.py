@@ -10,7 +10,7 @@ import typer
 from assay.cli.options import Data, Ray, Workers, option, with_choices
 
 if TYPE_CHECKING:
-    from assay.judging.settings import Choices
+    from assay.judging.options import Choices
 
 
 @with_choices

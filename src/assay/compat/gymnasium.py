@@ -13,10 +13,10 @@ from assay.formats import open_problem
 from assay.formats.cfunction import library
 from assay.formats.sources import MAX_SOURCE_BYTES
 from assay.judging.job import Job
-from assay.judging.settings import Settings
-from assay.training.advice import feedback
-from assay.training.batches import Judge
+from assay.judging.options import Options
 from assay.training.completions import candidate_in
+from assay.training.feedback import feedback
+from assay.training.judge import Judge
 from assay.training.rewards import Reward
 from assay.verdict import Verdict
 
@@ -100,7 +100,7 @@ def _read(problem: str | os.PathLike[str]) -> dict[str, tuple[str | Path, str]]:
         return {each.id: (each.id, each.text) for each in library.matching(name)}
     path = Path(name).absolute()
     Job.from_text(
-        path, "def run(*inputs): pass\n", Settings()
+        path, "def run(*inputs): pass\n", Options()
     )  # a bad file is to fail now, and not hours later
     return {name: (path, open_problem(path).source.text)}
 

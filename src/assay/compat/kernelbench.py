@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from assay.errors import UsageError
 from assay.formats.kernelbench_results import NOT_TIMED, exec_result_fields
-from assay.judging.settings import Choices
+from assay.judging.options import Choices
 from assay.problem import Precision
-from assay.training.advice import feedback
-from assay.training.batches import Judge
+from assay.training.feedback import feedback
+from assay.training.judge import Judge
 from assay.verdict import Rules
 
 __all__ = ["KernelExecResult", "eval_kernel_against_ref"]

@@ -11,23 +11,23 @@ from assay.errors import UsageError
 from assay.formats import kernelbench, plain
 from assay.formats.cfunction import library
 from assay.formats.cfunction import reader as cfunction
+from assay.formats.flashinfer_trace import reader as flashinfer_trace
+from assay.formats.flashinfer_trace import sealed
 from assay.formats.gpumode import reader as gpumode
-from assay.formats.reading import Given, Obstacle, Wishes
+from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
 from assay.formats.sources import is_present, read_source
 from assay.formats.tensara import reader as tensara
-from assay.formats.traceset import reader as traceset
-from assay.formats.traceset import sealed
 from assay.problem import Problem, Source
 
 if TYPE_CHECKING:
-    from assay.formats.program import Program, Venue
+    from assay.formats.program import LoadContext, Program
 
 
 @dataclass(frozen=True)
 class Format:
     title: str
     recognises: Callable[[Source], bool]
-    read: Callable[[Given, Given, Wishes], tuple[Problem, Source]]
+    read: Callable[[InputFile, InputFile, ProblemOptions], tuple[Problem, Source]]
     program: str | None
     """None for a problem that no worker runs."""
     reference_as_candidate: Callable[[Problem], tuple[str, str]]
@@ -36,9 +36,11 @@ class Format:
     """Of what is called in a Python candidate."""
     main_file: str = "problem.py"
     """What a problem's folder stands for."""
-    home_seed: int = 0
+    upstream_seed: int = 0
     """With which its own benchmark constructs the models."""
-    obstacle: Callable[[Problem, Source, str], Obstacle | None] = lambda problem, candidate, target: None
+    why_unjudgeable: Callable[[Problem, Source, str], Unjudgeable | None] = (
+        lambda problem, candidate, target: None
+    )
     for_candidate: Callable[[Problem], Problem] = lambda problem: problem
     """As much of the problem as the candidate's process may have."""
 
@@ -52,15 +54,15 @@ FORMATS = {
         lambda problem: (problem.source.text, ""),
         lambda _: [],
     ),
-    traceset.NAME: Format(
+    flashinfer_trace.NAME: Format(
         "SOL-ExecBench, FlashInfer-Bench",
-        traceset.recognises,
-        traceset.read,
-        "assay.formats.traceset.program:TraceSetProgram",
-        traceset.reference_as_candidate,
-        traceset.entry_names,
+        flashinfer_trace.recognises,
+        flashinfer_trace.read,
+        "assay.formats.flashinfer_trace.program:TraceSetProgram",
+        flashinfer_trace.reference_as_candidate,
+        flashinfer_trace.entry_names,
         main_file="definition.json",
-        obstacle=traceset.obstacle,
+        why_unjudgeable=flashinfer_trace.why_unjudgeable,
     ),
     tensara.NAME: Format(
         "Tensara",
@@ -70,7 +72,7 @@ FORMATS = {
         tensara.reference_as_candidate,
         lambda _: ["solution"],
         main_file="def.py",
-        obstacle=tensara.obstacle,
+        why_unjudgeable=tensara.why_unjudgeable,
     ),
     gpumode.NAME: Format(
         "GPU MODE",
@@ -80,7 +82,7 @@ FORMATS = {
         gpumode.reference_as_candidate,
         lambda _: ["custom_kernel", "cross_entropy_forward", "cross_entropy_backward"],
         main_file="task.yml",
-        obstacle=gpumode.obstacle,
+        why_unjudgeable=gpumode.why_unjudgeable,
         for_candidate=gpumode.for_candidate,
     ),
     plain.NAME: Format(
@@ -98,33 +100,33 @@ FORMATS = {
         "assay.formats.kernelbench_program:KernelBenchProgram",
         lambda problem: (problem.source.text, "\nModelNew = Model\n"),
         lambda _: ["ModelNew"],
-        home_seed=kernelbench.SEED,
+        upstream_seed=kernelbench.SEED,
     ),
 }
 
 
-def read_files(problem_path: Path, candidate_path: Path, wishes: Wishes) -> tuple[Problem, Source]:
-    return read_problem(open_problem(problem_path), open_candidate(candidate_path), wishes)
+def read_files(problem_path: Path, candidate_path: Path, options: ProblemOptions) -> tuple[Problem, Source]:
+    return read_problem(open_problem(problem_path), open_candidate(candidate_path), options)
 
 
-def open_problem(path: Path) -> Given:
+def open_problem(path: Path) -> InputFile:
     """Where there is no such file, its name may be an id of the library."""
     if not path.suffix and not os.path.lexists(path):
         if source := library.find(path.name):
-            return Given(source)
+            return InputFile(source)
         if hint := library.hint(path.name):
             raise UsageError(f"There is no problem {path}.{hint}")
     return _open(path, "problem", [known.main_file for known in FORMATS.values()])
 
 
-def open_candidate(path: Path) -> Given:
+def open_candidate(path: Path) -> InputFile:
     return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py"])
 
 
-def read_problem(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
+def read_problem(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
     for known in FORMATS.values():
         if known.recognises(problem.source):
-            return known.read(problem, candidate, wishes)
+            return known.read(problem, candidate, options)
     name, other = problem.source.name, candidate.source.name
     if problem.path and any(known.recognises(candidate.source) for known in FORMATS.values()):
         raise UsageError(f"{name} is not a problem, and {other} may be one. Give the problem first.")
@@ -132,17 +134,17 @@ def read_problem(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Prob
     raise UsageError(f"{name} is not a problem in a format that Assay reads ({titles}).")
 
 
-def load_program(problem: Problem, venue: "Venue") -> "Program":
+def load_program(problem: Problem, load_context: "LoadContext") -> "Program":
     """Runs the problem's code: never call this in the coordinator."""
-    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program or "")(problem, venue)
+    program: Program = pkgutil.resolve_name(FORMATS[problem.format].program or "")(problem, load_context)
     return program
 
 
-def _open(path: Path, role: str, main_files: list[str]) -> Given:
+def _open(path: Path, role: str, main_files: list[str]) -> InputFile:
     if is_present(path, folder=True):
         inside = [path / name for name in main_files if is_present(path / name)]
         if not inside:
             names = ", ".join(dict.fromkeys(main_files))
             raise UsageError(f"The {role} {path} is a folder, and holds none of {names}.")
         path = inside[0]
-    return Given(read_source(path, role), path)
+    return InputFile(read_source(path, role), path)

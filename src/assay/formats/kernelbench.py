@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from assay.errors import UsageError
 from assay.formats.constants import assignments, check_literals
-from assay.formats.reading import Given, Wishes, select, with_backward
+from assay.formats.reading import InputFile, ProblemOptions, select, with_backward
 from assay.formats.sources import with_companions
 from assay.problem import Problem, Source, Workload
 
@@ -20,19 +20,19 @@ def recognises(source: Source) -> bool:
     return any(_defines(source, name) for name in ("Model", "ModelNew", "get_inputs"))
 
 
-def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
-    wishes.refuse("KernelBench", "a sealed baseline")
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("KernelBench", "a sealed baseline")
     _check_roles(problem.source, candidate.source)
-    check_literals(wishes.constants)
+    check_literals(options.constants)
     # A problem that does not parse is reported with its line when it is run.
     with suppress(SyntaxError, RecursionError, MemoryError):
-        _check_names(problem.source, wishes.constants)
+        _check_names(problem.source, options.constants)
     stated = Problem(
         format=NAME,
         source=problem.source,
-        workloads=with_backward(select([Workload(id="forward")], wishes.selection), wishes.backward),
-        precision=wishes.precision,
-        constants=dict(wishes.constants),
+        workloads=with_backward(select([Workload(id="forward")], options.selection), options.backward),
+        precision=options.precision,
+        constants=dict(options.constants),
     )
     return stated, with_companions(
         candidate.source, candidate.path.parent

@@ -2,16 +2,24 @@
 
 import torch
 
-from assay.formats.home import Clocked, HomeRules, Opinion, Stand, Trial, all_close, by_mean
 from assay.formats.kernelbench import SEED
+from assay.formats.upstream import (
+    CheckedCall,
+    CheckResult,
+    TimingHarness,
+    UpstreamRules,
+    UpstreamTiming,
+    all_close,
+    by_mean,
+)
 from assay.problem import Precision, Workload
-from assay.timing.home_clocks import Clocking
+from assay.timing.spec import TimerSpec
 
 _TRIALS = 5
-_CLOCKING = Clocking(flush_bytes=256 << 20, with_grad=True, warm_up_calls=4, calls=100)
+_CLOCKING = TimerSpec(flush_bytes=256 << 20, with_grad=True, warm_up_calls=4, calls=100)
 
 
-class KernelBenchRules(HomeRules):
+class KernelBenchRules(UpstreamRules):
     timing_seed = SEED
     least_timed_calls = _CLOCKING.warm_up_calls + _CLOCKING.calls
 
@@ -22,8 +30,8 @@ class KernelBenchRules(HomeRules):
         ]
         self.absolute_tolerance = self._tolerance = 1e-4 if precision == "fp32" else 1e-2
 
-    def opinion(self, trial: Trial) -> Opinion:
+    def check(self, trial: CheckedCall) -> CheckResult:
         return all_close(trial, self._tolerance)
 
-    def time(self, workload: Workload, stand: Stand) -> Clocked:
+    def time(self, workload: Workload, stand: TimingHarness) -> UpstreamTiming:
         return by_mean(stand.time(_CLOCKING))

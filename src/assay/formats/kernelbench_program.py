@@ -15,7 +15,7 @@ from assay.errors import ProblemError
 from assay.formats import constants
 from assay.formats.kernelbench import SEED
 from assay.formats.kernelbench_home import KernelBenchRules
-from assay.formats.program import DTYPES, MissingEntryPoint, Program, Size, Venue
+from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
 from assay.formats.staging import CANDIDATE_MODULE, Stage
 from assay.problem import Problem, Source, Workload
 
@@ -23,10 +23,10 @@ _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
 
 class KernelBenchProgram(Program):
-    def __init__(self, problem: Problem, venue: Venue) -> None:
-        super().__init__(problem, venue)
+    def __init__(self, problem: Problem, load_context: LoadContext) -> None:
+        super().__init__(problem, load_context)
         self.cast = DTYPES[problem.precision]
-        self._stage = Stage.for_problem({}, port_to_cpu=venue.on_cpu)
+        self._stage = Stage.for_problem({}, port_to_cpu=load_context.on_cpu)
         self._module = self._run_problem({})
         self._sizes: dict[str, dict[str, Size]] = {}
         self._variants = {str({}): self._module}
@@ -34,7 +34,7 @@ class KernelBenchProgram(Program):
             raise ProblemError(f"{problem.source.name} does not define {' or '.join(missing)}.")
         self._reference = self._model = self._module.Model
 
-    def home_rules(self) -> KernelBenchRules:
+    def upstream_rules(self) -> KernelBenchRules:
         return KernelBenchRules(self.problem.precision)
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:

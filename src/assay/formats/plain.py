@@ -5,7 +5,7 @@ import re
 
 from assay.errors import UsageError
 from assay.formats.constants import check_literals
-from assay.formats.reading import Given, Wishes
+from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import with_companions, with_python_imports
 from assay.problem import Problem, Source
 
@@ -18,19 +18,19 @@ def recognises(source: Source) -> bool:
     return not is_kernelbench and (_defines(source, "reference") or _defines(source, "inputs"))
 
 
-def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
-    wishes.refuse("plain", "a sealed baseline")
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("plain", "a sealed baseline")
     for name in (name for name in ("reference", "inputs") if not _defines(problem.source, name)):
         raise UsageError(f"{problem.source.name} does not define a function named {name}.")
-    check_literals(wishes.constants)
-    _check_names(problem.source, list(wishes.constants))
+    check_literals(options.constants)
+    _check_names(problem.source, list(options.constants))
     stated = Problem(
         format=NAME,
         source=_with_its_files(problem),
-        selection=wishes.selection,
-        precision=wishes.precision,
-        constants=dict(wishes.constants),
-        details="backward" if wishes.backward else "",
+        selection=options.selection,
+        precision=options.precision,
+        constants=dict(options.constants),
+        details="backward" if options.backward else "",
     )
     return stated, _with_its_files(candidate)
 
@@ -39,7 +39,7 @@ def _defines(source: Source, name: str) -> bool:
     return bool(re.search(rf"(?m)^(?:def\s+{name}\b|{name}\s*=|from\s.*\b{name}\b\s*(?:,|$))", source.text))
 
 
-def _with_its_files(given: Given) -> Source:
+def _with_its_files(given: InputFile) -> Source:
     if given.path is None:
         return given.source
     return with_python_imports(with_companions(given.source, given.path.parent), given.path.parent)

@@ -10,15 +10,15 @@ import torch
 
 from assay.errors import ProblemError
 from assay.formats.kernelbench_home import KernelBenchRules
-from assay.formats.program import DTYPES, Function, Program, Size, Venue
+from assay.formats.program import DTYPES, Function, LoadContext, Program, Size
 from assay.formats.reading import select, with_backward, with_unique_ids
 from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
 from assay.problem import Problem, Source, Workload
 
 
 class PlainProgram(Program):
-    def __init__(self, problem: Problem, venue: Venue) -> None:
-        super().__init__(problem, venue)
+    def __init__(self, problem: Problem, load_context: LoadContext) -> None:
+        super().__init__(problem, load_context)
         self.cast = None if problem.precision == "fp32" else DTYPES[problem.precision]
         self._kernel: Callable[..., object] | None = None
         self._module: Any = None
@@ -35,7 +35,7 @@ class PlainProgram(Program):
         chosen = select(with_unique_ids(list(named.values())), self.problem.selection)
         return with_backward(chosen, self.problem.details == "backward")
 
-    def home_rules(self) -> KernelBenchRules:
+    def upstream_rules(self) -> KernelBenchRules:
         return KernelBenchRules(self.problem.precision)
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
@@ -52,7 +52,7 @@ class PlainProgram(Program):
         return [names] if isinstance(names, str) else names
 
     def load_candidate(self, source: Source) -> None:
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.venue.on_cpu)
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
         self._kernel = entry_point(
             stage.run(source.name, source.text, CANDIDATE_MODULE), "kernel", source.name
         )
@@ -63,7 +63,7 @@ class PlainProgram(Program):
     def _problem(self) -> Any:
         if self._module is None:
             source = self.problem.source
-            stage = Stage.for_problem(source.companions, port_to_cpu=self.venue.on_cpu)
+            stage = Stage.for_problem(source.companions, port_to_cpu=self.load_context.on_cpu)
             self._module = stage.run(source.name, source.text, "assay_problem")
         return self._module
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from assay.formats.home import HomeRules
+from assay.formats.upstream import UpstreamRules
 from assay.problem import Precision, Problem, Source, Workload
 
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -28,7 +28,7 @@ class BadOutput(Exception):
 
 
 @dataclass(frozen=True)
-class Venue:
+class LoadContext:
     target: str
     strict: bool
 
@@ -41,12 +41,12 @@ class Program(ABC):
     cast: torch.dtype | None = None
     """For float inputs and weights. None leaves each as the problem makes it."""
 
-    def __init__(self, problem: Problem, venue: Venue) -> None:
+    def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         self.problem = problem
-        self.venue = venue
+        self.load_context = load_context
 
     @abstractmethod
-    def home_rules(self) -> HomeRules: ...
+    def upstream_rules(self) -> UpstreamRules: ...
 
     @abstractmethod
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:

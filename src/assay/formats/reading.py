@@ -12,7 +12,7 @@ from assay.text import shortened
 
 
 @dataclass(frozen=True)
-class Given:
+class InputFile:
     source: Source
     path: Path | None = None
     """None for text, which has no files beside it."""
@@ -24,7 +24,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ProblemOptions:
     """The options that change the problem."""
 
     precision: Precision = "fp32"
@@ -45,7 +45,7 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class Unjudgeable:
     """Why a pair cannot be judged on this machine."""
 
     reason: str

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.problem import Source
-from assay.sandbox.visible import PACKAGE_FOLDER
+from assay.sandbox.mounts import PACKAGE_FOLDER
 
 MAX_SOURCE_BYTES = 4 << 20
 MAX_COMPANIONS = 64

@@ -8,13 +8,12 @@ from typing import Literal
 
 from assay.building.toolchain import Toolchain
 from assay.errors import UsageError
-from assay.formats.traceset import traces
-from assay.judging.devices import Devices
-from assay.judging.hearing import judge_in, start_servers
+from assay.formats.flashinfer_trace import traces
+from assay.judging.coordinator.devices import Devices
+from assay.judging.coordinator.evaluate import judge_in, start_servers
+from assay.judging.coordinator.executor import Executor
 from assay.judging.job import Job
-from assay.judging.orders import DEFAULT_TIME_BUDGET_S
-from assay.judging.seat import Seat
-from assay.judging.settings import Settings
+from assay.judging.options import DEFAULT_TIME_BUDGET_S, Options
 from assay.problem import Precision
 from assay.targets import EMULATED, TARGETS
 from assay.verdict import Rules, Verdict
@@ -48,7 +47,7 @@ def judge(
 
     Raises UsageError for a wrong option or an unreadable file. Every other failure is a verdict.
     """
-    settings = Settings.of(
+    settings = Options.of(
         target=target,
         cpu=cpu,
         rules=rules,
@@ -67,9 +66,9 @@ def judge(
         time_budget=time_budget,
     )
     job = Job.from_files(problem, candidate, settings, seed)
-    if job.is_emulated and target in TARGETS:
+    if job.is_c_function and target in TARGETS:
         raise UsageError(f"A C problem is judged on the {EMULATED} target, not on {target}.")
-    if cpu is not None and not job.is_emulated:
+    if cpu is not None and not job.is_c_function:
         raise UsageError(f"--cpu names the core that the {EMULATED} target models, so it needs a C problem.")
     return traces.traced(
         trace, job.problem, job.candidate, lambda: judge_job(job, progress or (lambda _: None))
@@ -79,6 +78,6 @@ def judge(
 def judge_job(job: Job, progress: Callable[[str], None] = lambda _: None) -> Verdict:
     start = time.monotonic()
     cache_dir = start_servers()
-    devices = Devices.choose(EMULATED if job.is_emulated else job.settings.target, Toolchain.discover())
-    with closing(Seat(devices.first_gpu, cache_dir)) as seat:
+    devices = Devices.choose(EMULATED if job.is_c_function else job.options.target, Toolchain.discover())
+    with closing(Executor(devices.first_gpu, cache_dir)) as seat:
         return judge_in(seat, job, devices, progress, start=start)

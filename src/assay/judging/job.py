@@ -3,18 +3,19 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field
 
 from assay.errors import UsageError
 from assay.formats import open_problem, read_files, read_problem
 from assay.formats.cfunction import reader as cfunction
-from assay.formats.reading import Given, Wishes
+from assay.formats.flashinfer_trace import sealed
+from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import source_from_text
 from assay.formats.suites import read_suite
-from assay.formats.traceset import sealed
-from assay.judging.orders import Extent
-from assay.judging.secret import new_seed_text
-from assay.judging.settings import Settings
+from assay.judging.options import Options, Procedure
+from assay.judging.protocol.seeds import new_seed_text
 from assay.problem import Problem, Record, Source
 from assay.suite import Suite, SuiteCase
 from assay.text import encodable
@@ -22,72 +23,83 @@ from assay.text import encodable
 FilePath = str | os.PathLike[str]
 
 
+def _stored_as(key: str, **field: Any) -> Any:
+    """Jobs lie in the server's database, and their JSON is hashed to recognise stored work."""
+    return Field(alias=key, **field)
+
+
 class Job(Record):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     problem: Problem
     candidate: Source
-    settings: Settings
+    options: Options = _stored_as("settings")
     seed: str
     paths: tuple[str, str]
     """For the command that replays the verdict."""
     baseline: Source | None = None
     suite_cases: tuple[SuiteCase, ...] = ()
-    extent: Extent = "whole"
-    stranger: str | None = None
+    procedure: Procedure = _stored_as("extent", default=Procedure.VERDICT)
+    untrusted_owner: str | None = _stored_as("stranger", default=None)
     """Who sent the problem, if it is not trusted. Its referee is then in a sandbox, and theirs alone."""
 
     @classmethod
     def from_files(
-        cls, problem: FilePath, candidate: FilePath, settings: Settings, seed: str | None = None
+        cls, problem: FilePath, candidate: FilePath, options: Options, seed: str | None = None
     ) -> Self:
         """Raises UsageError for a file that cannot be read or is not what it should be."""
-        wishes = _wishes(settings)
-        read = read_files(Path(problem), Path(candidate), wishes)
-        return cls._of(read, wishes, settings, seed, (os.fspath(problem), os.fspath(candidate)))
+        problem_options = _problem_options(options)
+        read = read_files(Path(problem), Path(candidate), problem_options)
+        return cls._of(read, problem_options, options, seed, (os.fspath(problem), os.fspath(candidate)))
 
     @classmethod
     def from_text(
-        cls, problem: str | Path, candidate: str, settings: Settings, seed: str | None = None
+        cls, problem: str | Path, candidate: str, options: Options, seed: str | None = None
     ) -> Self:
-        own = Given(source_from_text(candidate, "candidate.py", "candidate"))
+        own = InputFile(source_from_text(candidate, "candidate.py", "candidate"))
         if isinstance(problem, Path):
-            return cls.from_given(open_problem(problem), own, settings, seed)
-        return cls.from_given(Given(source_from_text(problem, "problem.py", "problem")), own, settings, seed)
+            return cls.from_given(open_problem(problem), own, options, seed)
+        return cls.from_given(
+            InputFile(source_from_text(problem, "problem.py", "problem")), own, options, seed
+        )
 
     @classmethod
     def from_given(
-        cls, problem: Given, candidate: Given, settings: Settings, seed: str | None = None
+        cls, problem: InputFile, candidate: InputFile, options: Options, seed: str | None = None
     ) -> Self:
-        wishes = _wishes(settings)
+        problem_options = _problem_options(options)
         paths = str(problem.path or problem.source.name), str(candidate.path or candidate.source.name)
-        return cls._of(read_problem(problem, candidate, wishes), wishes, settings, seed, paths)
+        return cls._of(
+            read_problem(problem, candidate, problem_options), problem_options, options, seed, paths
+        )
 
     @classmethod
     def _of(
         cls,
         read: tuple[Problem, Source],
-        wishes: Wishes,
-        settings: Settings,
+        problem_options: ProblemOptions,
+        options: Options,
         seed: str | None,
         paths: tuple[str, str],
     ) -> Self:
-        settings.check_fit(read[0].source.name, is_emulated=read[0].format == cfunction.NAME)
+        options.check_fit(read[0].source.name, is_c_function=read[0].format == cfunction.NAME)
         return cls(
             problem=read[0],
             candidate=read[1],
-            baseline=wishes.baseline,
-            suite_cases=read_suite(Path(settings.suite)).cases if settings.suite else (),
-            settings=settings,
+            baseline=problem_options.baseline,
+            suite_cases=read_suite(Path(options.suite)).cases if options.suite else (),
+            options=options,
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(encodable(paths[0]), encodable(paths[1])),
         )
 
     @property
-    def is_emulated(self) -> bool:
+    def is_c_function(self) -> bool:
         """Then it goes to the aarch64 target, whichever the jobs around it have."""
         return self.problem.format == cfunction.NAME
 
     def on_torch(self, purpose: str) -> Self:
-        if self.is_emulated:
+        if self.is_c_function:
             raise UsageError(f"A C problem cannot be {purpose}.")
         return self
 
@@ -104,9 +116,9 @@ class Job(Record):
         return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
 
 
-def _wishes(settings: Settings) -> Wishes:
-    folder = settings.sealed_baseline
+def _problem_options(options: Options) -> ProblemOptions:
+    folder = options.sealed_baseline
     baseline = sealed.read_baseline(folder) if folder else None
-    return Wishes(
-        settings.precision, settings.constants, tuple(settings.workloads), settings.backward, baseline
+    return ProblemOptions(
+        options.precision, options.constants, tuple(options.workloads), options.backward, baseline
     )

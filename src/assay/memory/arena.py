@@ -6,33 +6,22 @@ import torch
 
 from assay.memory import blocks
 from assay.memory.layout import Layout
-from assay.problem import Record
+from assay.memory.records import ArenaPlan
 
 _ALIGNMENT = 256
 _POISON = 0xFF  # NaN in the float types, -1 in the signed integers
 _WORDS_PER_SUM = 4096
 
 
-class ArenaPlan(Record):
-    """Each input has a block, with a slot for every call of a round."""
-
-    layouts: tuple[Layout, ...]
-    slots: int
-    padding: int = 0
-    """Bytes after the first slot. Without them it ends where the block does, and an overrun faults."""
-
-    def slot_bytes(self, position: int) -> int:
-        return max(1, -(-self.layouts[position].span_bytes // _ALIGNMENT)) * _ALIGNMENT
-
-
 class Arena:
     def __init__(self, plan: ArenaPlan, memory: Sequence[blocks.Block]) -> None:
         self.plan = plan
         self.blocks = list(memory)
+        self._layouts = [Layout.from_record(record) for record in plan.layouts]
         self.slots = [
             [
                 layout.view(memory[position], self._offset(position, slot))
-                for position, layout in enumerate(plan.layouts)
+                for position, layout in enumerate(self._layouts)
             ]
             for slot in range(plan.slots)
         ]
@@ -40,7 +29,7 @@ class Arena:
     @classmethod
     def create(cls, plan: ArenaPlan, device: torch.device) -> "Arena":
         sizes = (
-            plan.slot_bytes(position) * plan.slots + plan.padding for position in range(len(plan.layouts))
+            _slot_bytes(Layout.from_record(record)) * plan.slots + plan.padding for record in plan.layouts
         )
         memory: list[blocks.Block] = []
         try:
@@ -73,15 +62,17 @@ class Arena:
             self.blocks.pop().release()
 
     def _offset(self, position: int, slot: int) -> int:
-        return self.blocks[position].size - self.plan.padding - (slot + 1) * self.plan.slot_bytes(position)
+        return (
+            self.blocks[position].size - self.plan.padding - (slot + 1) * _slot_bytes(self._layouts[position])
+        )
 
     def _slack(self, position: int, calls: int) -> torch.Tensor:
-        return self._bytes(position, calls).view(calls, -1)[:, self.plan.layouts[position].span_bytes :]
+        return self._bytes(position, calls).view(calls, -1)[:, self._layouts[position].span_bytes :]
 
     def _bytes(self, position: int, calls: int) -> torch.Tensor:
         block = self.blocks[position]
         address = block.base + self._offset(position, calls - 1)
-        storage = blocks.bytes_at(address, calls * self.plan.slot_bytes(position), block.device)
+        storage = blocks.bytes_at(address, calls * _slot_bytes(self._layouts[position]), block.device)
         return torch.empty(0, dtype=torch.uint8, device=block.device).set_(storage)
 
 
@@ -90,6 +81,10 @@ def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
     raw = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
     whole = len(raw) - len(raw) % 8 if raw.data_ptr() % 8 == 0 else 0
     return torch.cat([_sums(raw[:whole].view(torch.int64)), _sums(raw[whole:])])
+
+
+def _slot_bytes(layout: Layout) -> int:
+    return max(1, -(-layout.span_bytes // _ALIGNMENT)) * _ALIGNMENT
 
 
 def _sums(words: torch.Tensor) -> torch.Tensor:

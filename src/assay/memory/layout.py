@@ -1,16 +1,13 @@
 """How a tensor lies in memory, as data that can be checked before it is believed."""
 
 import math
-from typing import Annotated
 
 import torch
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from assay.memory.blocks import BadBlock, Block, bytes_at
-from assay.problem import Record
+from assay.memory.records import LayoutRecord
 
-Count = Annotated[int, Field(ge=0, lt=1 << 48)]
-_Axes = Annotated[tuple[Count, ...], Field(max_length=32)]
 _DTYPES = {
     str(value).removeprefix("torch."): value
     for value in vars(torch).values()
@@ -18,17 +15,19 @@ _DTYPES = {
 }
 
 
-class Layout(Record):
-    dtype: str
-    shape: _Axes
-    strides: _Axes
-
+class Layout(LayoutRecord):
     @field_validator("dtype")
     @classmethod
     def _known(cls, name: str) -> str:
         if name not in _DTYPES:
             raise ValueError("not a type of tensor that can be compared")
         return name
+
+    @classmethod
+    def from_record(cls, record: LayoutRecord) -> "Layout":
+        if record.dtype not in _DTYPES:
+            raise BadBlock("it names no type of tensor that can be compared")
+        return cls(**dict(record))
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Layout":

@@ -1,35 +1,17 @@
 """A worker says where its outputs lie; the referee checks that and reads them in place."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
 
 import torch
-from pydantic import Field
 
 from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.blocks import BadBlock, Block, DeviceBlock
-from assay.memory.layout import Count, Layout
-from assay.problem import Record
+from assay.memory.layout import Layout
+from assay.memory.records import Mappings, OutputLocation
 
 _MAX_MAPPINGS = 2048
 _HOST_HEAP = 0
-
-
-class Place(Record):
-    name: Annotated[str, Field(max_length=400)]
-    layout: Layout
-    area: Literal["heap", "arena"]
-    block: Count
-    offset: Count
-
-
-class Mappings(Record):
-    """Changes to the device memory that the referee should have mapped. Descriptors come alongside."""
-
-    added: tuple[tuple[Count, Count], ...] = ()
-    """The number and size of each new block."""
-    freed: tuple[Count, ...] = ()
 
 
 class Exporter:
@@ -46,18 +28,20 @@ class Exporter:
         else:
             native.library().assay_device_share()
 
-    def place(self, call: int, name: str, tensor: torch.Tensor, arena: Arena) -> Place:
+    def place(self, call: int, name: str, tensor: torch.Tensor, arena: Arena) -> OutputLocation:
         address = tensor.data_ptr()
         for position, block in enumerate(arena.blocks):
             if 0 <= address - block.base < block.size:
                 offset = address - block.base
-                return Place(name=name, layout=Layout.of(tensor), area="arena", block=position, offset=offset)
+                return OutputLocation(
+                    name=name, layout=Layout.of(tensor), area="arena", block=position, offset=offset
+                )
         holder = self._host_heap or DeviceBlock.containing(address)
         if holder is None or not 0 <= address - holder.base < holder.size:
             holder, tensor = self._copy(call, name, tensor)
             address = tensor.data_ptr() or holder.base
         number = self._number(holder)
-        return Place(
+        return OutputLocation(
             name=name, layout=Layout.of(tensor), area="heap", block=number, offset=address - holder.base
         )
 
@@ -135,8 +119,8 @@ class Importer:
             while self._mapped:
                 self._mapped.popitem()[1].release()
 
-    def view(self, place: Place, arena: Arena) -> torch.Tensor:
+    def view(self, place: OutputLocation, arena: Arena) -> torch.Tensor:
         available = self._mapped if place.area == "heap" else dict(enumerate(arena.blocks))
         if place.block not in available:
             raise BadBlock("it names memory that was never shared")
-        return place.layout.view(available[place.block], place.offset)
+        return Layout.from_record(place.layout).view(available[place.block], place.offset)

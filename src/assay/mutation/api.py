@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from assay.batch.plan import BadJob
 from assay.building.builder import Builder
 from assay.building.toolchain import Toolchain
-from assay.campaign.plan import BadJob
 from assay.errors import MachineError, UsageError
-from assay.judging import capacity
-from assay.judging.devices import Devices
-from assay.judging.hearing import case_of, obstacle_to, start_servers
+from assay.judging.coordinator import capacity
+from assay.judging.coordinator.devices import Devices
+from assay.judging.coordinator.evaluate import case_of, obstacle_to, start_servers
+from assay.judging.coordinator.executor import Executor
 from assay.judging.job import FilePath
-from assay.judging.seat import Seat
-from assay.judging.settings import Settings
+from assay.judging.options import Options, Procedure
 from assay.mutation import folder
 from assay.mutation.benches import Benches
 from assay.mutation.findings import Findings
@@ -63,7 +63,7 @@ def audit(
     or an unreadable file, and another AssayError if the machine cannot go on.
     """
     start = time.monotonic()
-    settings = Settings.of(
+    options = Options.of(
         target=target, precision=precision, constants=constants, workloads=workloads, allow=allow
     )
     _check_count("limit", limit, 0, MAX_LIMIT)
@@ -71,7 +71,7 @@ def audit(
     cache_dir = start_servers()
     devices = Devices.choose(target, Toolchain.discover())
     terms = Terms(
-        settings.model_copy(update={"target": devices.target}), encodable(str(seed)), limit, bool(keep_sizes)
+        options.model_copy(update={"target": devices.target}), encodable(str(seed)), limit, bool(keep_sizes)
     )
     files = Files(Path(problem), _path(candidate), _path(mutants), _paths(suites), _paths(right))
     subjects, bad_jobs = _read(files, terms)
@@ -134,7 +134,9 @@ def _inquire(
                 results.append(Results(subject, "unjudgeable", obstacle.reason))
                 continue
             case = case_of(
-                subject.job.model_copy(update={"extent": "screening"}), devices, Seat(first, cache_dir)
+                subject.job.model_copy(update={"procedure": Procedure.MUTANTS}),
+                devices,
+                Executor(first, cache_dir),
             )
             inquiries.append(Inquiry(subject, case, means))
             results.append(inquiries[-1].results)

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from assay.errors import AssayError
-from assay.judging.case import Case
-from assay.judging.courtesy import Courtesy
-from assay.judging.orders import Screened, Showing
-from assay.judging.screener import Screener
-from assay.judging.seat import Seat
+from assay.judging.coordinator.build_service import CompilerPauser
+from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.executor import Executor
+from assay.judging.coordinator.mutant_session import Screener
+from assay.judging.protocol.orders import Screened, Showing
 from assay.mutation.workshop import Entrant, Workshop
 from assay.targets.gpus import Gpu
 
@@ -31,7 +31,7 @@ class CalledOff(BaseException):
 class Bench:
     """One seat's screening of one subject."""
 
-    def __init__(self, case: Case, seat: Seat, workshop: Workshop, courtesy: Courtesy) -> None:
+    def __init__(self, case: Case, seat: Executor, workshop: Workshop, courtesy: CompilerPauser) -> None:
         self._workshop, self._courtesy = workshop, courtesy
         desk = workshop.desk(workshop.original.result(), courtesy)
         self.screener = Screener(replace(case, gpu=seat.gpu), seat, desk)
@@ -111,8 +111,8 @@ class Benches:
             thread.join()
 
     def _sit(self, gpu: Gpu | None, cache_dir: Path) -> None:
-        seat = Seat(gpu, cache_dir, lasting=True, tick=self.tick)
-        with suppress(CalledOff), closing(seat), closing(Courtesy(self.tick)) as courtesy:
+        seat = Executor(gpu, cache_dir, lasting=True, tick=self.tick)
+        with suppress(CalledOff), closing(seat), closing(CompilerPauser(self.tick)) as courtesy:
             while True:
                 docket = self._join()
                 self._serve(docket, seat, Bench(docket.case, seat, docket.workshop, courtesy))
@@ -134,7 +134,7 @@ class Benches:
             docket.seats += 1
             return docket
 
-    def _serve(self, docket: Docket, seat: Seat, bench: Bench) -> None:
+    def _serve(self, docket: Docket, seat: Executor, bench: Bench) -> None:
         if not docket.queue:
             with suppress(AssayError, OSError):  # its first work meets the same trouble, and reports it
                 bench.screener.describe()
@@ -145,7 +145,7 @@ class Benches:
                 task, is_over = docket.queue and docket.queue.popleft(), docket not in self._dockets
             if not task:
                 with suppress(AssayError, OSError):
-                    if is_over or seat.lease.is_room_wanted():
+                    if is_over or seat.lease.are_slots_wanted():
                         bench.screener.close()
                 if is_over:
                     return

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
-from assay.judging.orders import ORIGINAL, Screened
+from assay.judging.protocol.orders import ORIGINAL, Screened
 from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
 
 STOCK, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"

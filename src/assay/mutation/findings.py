@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from assay.campaign.journal import Journal
-from assay.judging.orders import Failure
+from assay.judging.protocol.orders import Failure
+from assay.storage.journal import Journal
 from assay.suite import SuiteCase
 from assay.verdict import Part
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from assay.campaign.files import replace_file
 from assay.errors import UsageError
 from assay.formats.suites import suite_text
 from assay.mutation.findings import JOURNAL
 from assay.mutation.scoring import SUITES_FOLDER
 from assay.mutation.summary import Audit
+from assay.storage.files import replace_file
 from assay.suite import Suite
 from assay.templates import Filters, template
 from assay.text import one_line

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from assay.building.builder import Builder
 from assay.errors import ProblemError
-from assay.judging.case import Case
+from assay.judging.coordinator.case import Case
 from assay.mutation.benches import Bench, Benches, CalledOff, Docket
 from assay.mutation.findings import Control, Findings, Strengthening, Trial
 from assay.mutation.mutant import Mutant

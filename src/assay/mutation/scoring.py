@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
-from assay.campaign.plan import BadJob
+from assay.batch.plan import BadJob
 from assay.mutation.cases import RESERVED_NAMES
 from assay.mutation.mutant import Mutant
 from assay.mutation.results import Results

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from assay.judging.orders import ORIGINAL, Showing
+from assay.judging.protocol.orders import ORIGINAL, Showing
 from assay.mutation.benches import Bench
 from assay.mutation.cases import STRICT_PARTS, only
 from assay.mutation.findings import Control, Strengthening, Trial

@@ -9,16 +9,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from assay.campaign.jobs_file import Fields, folder_of, path_in, read_lines
-from assay.campaign.plan import BadJob
+from assay.batch.jobs_file import Fields, folder_of, path_in, read_lines
+from assay.batch.plan import BadJob
 from assay.errors import UsageError
 from assay.formats import FORMATS, open_problem
 from assay.formats.documents import parse_versioned_json, validate
-from assay.formats.reading import Given
+from assay.formats.reading import InputFile
 from assay.formats.sources import read_source
 from assay.formats.suites import read_suite
 from assay.judging.job import Job
-from assay.judging.settings import Settings
+from assay.judging.options import Options
 from assay.mutation.cases import RESERVED_NAMES
 from assay.mutation.mutant import Change, Edit, Mutant, files_of
 from assay.mutation.planting import Planting, chosen, plant
@@ -47,7 +47,7 @@ class _OwnMutants(Record):
 class Terms:
     """What all problems of an audit share."""
 
-    settings: Settings
+    options: Options
     seed: str
     limit: int
     keep_sizes: bool
@@ -89,7 +89,7 @@ def digest(*parts: object) -> str:
 def read_subject(files: Files, terms: Terms) -> Subject:
     own_characters = None
     if files.candidate:
-        job = Job.from_files(files.problem, files.candidate, terms.settings, terms.seed)
+        job = Job.from_files(files.problem, files.candidate, terms.options, terms.seed)
     else:
         job, own_characters = _with_reference_as_candidate(files.problem, terms)
     entries = FORMATS[job.on_torch("audited").problem.format].entry_names(job.candidate)
@@ -97,7 +97,7 @@ def read_subject(files: Files, terms: Terms) -> Subject:
     if files.mutants:
         _plant_own(planting, files.mutants)
     right = {
-        encodable(str(path)): Job.from_files(files.problem, path, terms.settings).candidate
+        encodable(str(path)): Job.from_files(files.problem, path, terms.options).candidate
         for path in files.right
     }
     mutants = chosen(planting.mutants, terms.limit)
@@ -137,7 +137,7 @@ def _with_reference_as_candidate(path: Path, terms: Terms) -> tuple[Job, int]:
 
     def with_candidate(text: str) -> Job:
         return Job.from_given(
-            given, Given(Source(name=_REFERENCE, text=text), place), terms.settings, terms.seed
+            given, InputFile(Source(name=_REFERENCE, text=text), place), terms.options, terms.seed
         )
 
     problem = with_candidate("def run(*inputs): pass\n").problem  # every reader needs some candidate

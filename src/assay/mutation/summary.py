@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from assay.campaign.plan import BadJob
+from assay.batch.plan import BadJob
 from assay.mutation.mutant import Category
 from assay.mutation.results import Standing
 from assay.suite import SuiteCase

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from assay.judging.orders import DEFAULT_TIMEOUT_S, ORIGINAL, Failure, Screened, Showing
+from assay.judging.protocol.orders import DEFAULT_TIMEOUT_S, ORIGINAL, Failure, Screened, Showing
 from assay.mutation import cases as catalogue
 from assay.mutation.benches import Bench
 from assay.mutation.cases import OTHER_SIZES, STOCK, STRICT, STRICT_PARTS, Cases, only

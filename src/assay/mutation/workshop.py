@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 
 from assay.building import fatbin
 from assay.building.builder import Builder
-from assay.judging.build_ahead import load_without_device, may_build
-from assay.judging.build_desk import BuildDesk, Prebuilt, builder_for
-from assay.judging.case import Case
-from assay.judging.courtesy import Courtesy
+from assay.judging.coordinator.build_service import BuildService, CompilerPauser, Prebuilt, builder_for
+from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.prebuild import load_without_device, may_build
 from assay.mutation.c_code import Piece
 from assay.mutation.carriers import blamed_variants, can_carry, carrier
 from assay.mutation.mutant import Mutant
 from assay.mutation.subjects import Subject
 from assay.problem import Source
-from assay.targets.lease import Tick
+from assay.targets.lease import Poll
 from assay.text import one_line, shortened
 
 _LOADING_LIMIT_S = 20.0
@@ -52,7 +51,7 @@ Batch = Sequence[Mutant]
 class Workshop:
     """For one subject. Thread-safe."""
 
-    def __init__(self, subject: Subject, case: Case, light: Builder, tick: Tick) -> None:
+    def __init__(self, subject: Subject, case: Case, light: Builder, tick: Poll) -> None:
         """`light` never falls back on torch's full headers, which cost a minute for each compile error."""
         self._subject = subject
         self._source = subject.job.candidate
@@ -66,8 +65,8 @@ class Workshop:
         """Before any other build is submitted, since those wait for this one."""
         self.original: Future[Entrant] = builders.submit(self.build, self._source)
 
-    def desk(self, entrant: Entrant, courtesy: Courtesy) -> BuildDesk:
-        return BuildDesk(self._usual, lambda _: None, courtesy, entrant.builds)
+    def desk(self, entrant: Entrant, courtesy: CompilerPauser) -> BuildService:
+        return BuildService(self._usual, lambda _: None, courtesy, entrant.builds)
 
     def build(self, source: Source) -> Entrant:
         compiles = may_build(self._subject.job.model_copy(update={"candidate": source}))
@@ -134,8 +133,8 @@ class Workshop:
 
     def _build(self, source: Source, builder: Builder, known: Prebuilt) -> Entrant:
         self._tick()
-        with closing(Courtesy(self._tick)) as courtesy:
-            desk = BuildDesk(builder, lambda _: None, courtesy, known)
+        with closing(CompilerPauser(self._tick)) as courtesy:
+            desk = BuildService(builder, lambda _: None, courtesy, known)
             load_without_device(replace(self._case, candidate=source), desk, _LOADING_LIMIT_S)
         lacking = next((report.log for report in desk.reports if report.status == "unavailable"), "")
         return Entrant(source, desk.asked, lacking_tool=lacking)

@@ -13,14 +13,14 @@ from assay.building.builder import Built
 from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError
-from assay.judging.build_desk import BUILD_TIMEOUT_S, Prebuilt, builder_for
-from assay.judging.case import Case
-from assay.judging.devices import Devices
-from assay.judging.hearing import case_of, rule_in, start_servers
+from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S, Prebuilt, builder_for
+from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.devices import Devices
+from assay.judging.coordinator.evaluate import case_of, rule_in, start_servers
+from assay.judging.coordinator.executor import Executor
+from assay.judging.coordinator.under_tool import cuda_tool, run_alone
 from assay.judging.job import Job
-from assay.judging.lone_launch import cuda_tool, run_alone
-from assay.judging.seat import Seat
-from assay.judging.settings import Settings
+from assay.judging.options import Options, Procedure
 from assay.problem import Precision
 from assay.profiling.counters import read_counters
 from assay.profiling.record import Measured, Profile
@@ -65,11 +65,11 @@ def profile(
     Raises UsageError for a wrong option or an unreadable file.
     """
     chosen = [workload] if workload else []
-    settings = Settings.of(
+    options = Options.of(
         target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
     )
     say = progress or (lambda _: None)
-    with _subject(Job.from_files(problem, candidate, settings, seed).on_torch("profiled"), say) as subject:
+    with _subject(Job.from_files(problem, candidate, options, seed).on_torch("profiled"), say) as subject:
         if not subject.runs:
             return subject.outline
         say("Measuring the device's peaks, and then the candidate")
@@ -102,15 +102,15 @@ def counters_of(job: Job, *, warm_calls: int, calls: int, progress: Progress) ->
 def _subject(job: Job, progress: Progress) -> Iterator[_Subject]:
     """It has the device to itself."""
     cache_dir = start_servers()
-    devices = Devices.choose(job.settings.target, Toolchain.discover())
-    with closing(Seat(devices.first_gpu, cache_dir)) as seat:
-        ruling = rule_in(seat, job.model_copy(update={"extent": "one call"}), devices, progress)
+    devices = Devices.choose(job.options.target, Toolchain.discover())
+    with closing(Executor(devices.first_gpu, cache_dir)) as seat:
+        ruling = rule_in(seat, job.model_copy(update={"procedure": Procedure.SINGLE_CALL}), devices, progress)
         outcome = ruling.result.outcome
         outline = Profile(
             **outcome.model_dump(include={"status", "reason", "detail", "machine"}),
             workload=outcome.workloads[0].id if outcome.workloads else "",
         )
-        seat.lease.take_room(SLOTS, seat.tick)
+        seat.lease.reserve_slots(SLOTS, seat.tick)
         yield _Subject(outline, case_of(job, devices, seat), ruling.made)
 
 
@@ -123,7 +123,7 @@ def _measured(subject: _Subject, *, ptx: bool, sass: bool) -> Profile:
         else subject.builds
     )
     arguments = f"{_RESULT!r}, {cuobjdump!r}, ptx={ptx}, sass={sass}"
-    call = f"from assay.profiling.inside import measure; measure({arguments})"
+    call = f"from assay.profiling.sandbox_main import measure; measure({arguments})"
     result = run_alone(case, outline.workload, builds, [python_command(call)], outputs=[_RESULT])
     try:
         measured = Measured.model_validate_json(result.outputs.get(_RESULT, b""))

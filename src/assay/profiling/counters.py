@@ -9,8 +9,8 @@ from pathlib import Path
 from assay.building.builder import Built
 from assay.building.request import BuildRequest
 from assay.errors import MachineError
-from assay.judging.case import Case
-from assay.judging.lone_launch import cuda_tool, run_alone
+from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.under_tool import cuda_tool, run_alone
 from assay.profiling.record import Counters
 from assay.sandbox.processes import python_command
 from assay.text import one_line, shortened
@@ -41,7 +41,7 @@ def read_counters(
     if (program := cuda_tool("ncu")) is None:
         raise MachineError("Nsight Compute (ncu) was not found. Put it on the path.")
     window = python_command(
-        f"from assay.profiling.inside import open_window; open_window({warm_calls}, {calls})"
+        f"from assay.profiling.sandbox_main import open_window; open_window({warm_calls}, {calls})"
     )
     command = [
         *(program, "--clock-control", "none", "--profile-from-start", "off"),

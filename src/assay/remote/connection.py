@@ -18,9 +18,10 @@ import httpx
 from pydantic import ValidationError
 
 from assay.errors import MachineError, UsageError
-from assay.judging.bisect_offer import for_candidate
+from assay.judging.coordinator.bisect_hint import for_candidate
 from assay.judging.job import Job
-from assay.remote.protocol import Order, PackedJob, ServerInfo, Submission, SubmissionList
+from assay.judging.scheduler import JobHandle
+from assay.remote.protocol import PackedJob, ServerInfo, Submission, SubmissionList, SubmitRequest
 from assay.text import one_line, shortened
 from assay.verdict import Status, Verdict
 
@@ -44,7 +45,7 @@ class _Away(Exception):
 
 @dataclass(eq=False)
 class _Errand:
-    work: Job | Order
+    work: Job | SubmitRequest
     progress: Callable[[str], None]
     future: Future[Verdict] = field(default_factory=Future)
     id: str | None = None
@@ -76,16 +77,18 @@ class Connection:
         except BaseException:
             self._http.close()
             raise
-        self.appetite = min(_MOST_AT_ONCE, self.server.appetite)
+        self.target = self.server.target
+        self.device_names: list[str] = []
+        self.max_in_flight = min(_MOST_AT_ONCE, self.server.appetite)
 
-    def submit(self, job: Job | Order, progress: Callable[[str], None] = lambda _: None) -> Future[Verdict]:
+    def submit(self, job: Job | SubmitRequest, *, handle: JobHandle | None = None) -> Future[Verdict]:
         """Returns at once. An order must have one candidate."""
         if isinstance(job, Job):
             self.check_may_send_problems()
-        errand = _Errand(job, progress)
+        errand = _Errand(job, (handle or JobHandle()).progress)
         with self._lock:
             self._unfinished.add(errand)
-            if self._threads < min(len(self._unfinished), self.appetite):
+            if self._threads < min(len(self._unfinished), self.max_in_flight):
                 self._threads += 1
                 threading.Thread(target=self._work, name="assay-client", daemon=True).start()
         errand.future.add_done_callback(lambda _: self._conclude(errand))
@@ -221,7 +224,7 @@ def _checked(answer: httpx.Response) -> httpx.Response:
 
 def _in_local_terms(verdict: Verdict, job: Job) -> Verdict:
     """The server knows none of the paths."""
-    settings = job.settings.model_copy(update={"target": verdict.target})
+    settings = job.options.model_copy(update={"target": verdict.target})
     local = {"options": settings.as_in_verdict(), "replay": settings.command(*job.paths, job.seed)}
     if verdict.status is Status.COMPILE_ERROR:
         local["bisect"] = for_candidate(job)

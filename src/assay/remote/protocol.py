@@ -8,8 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from assay.building.request import RelativePath
 from assay.formats.sources import MAX_COMPANIONS
 from assay.judging.job import Job
-from assay.judging.orders import DEFAULT_TIME_BUDGET_S
-from assay.judging.settings import Settings
+from assay.judging.options import DEFAULT_TIME_BUDGET_S, Options
 from assay.problem import Precision, Problem, Record, Source
 from assay.suite import SuiteCase
 from assay.verdict import Part, Rules, Speedup, Status, Verdict
@@ -34,7 +33,7 @@ class _Answer(Part):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Options(_Request):
+class RequestOptions(_Request):
     """Those of `assay judge` that name no file."""
 
     cpu: Label | None = None
@@ -54,14 +53,14 @@ class Options(_Request):
     time_budget: float = DEFAULT_TIME_BUDGET_S
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: Options) -> Self:
         names = set(cls.model_fields) - ({"baseline"} if settings.sealed_baseline else set())
         return cls.model_construct(**settings.model_dump(include=names))
 
-    def settings(self) -> Settings:
+    def settings(self) -> Options:
         """Raises UsageError for a wrong option."""
         literals = {name: str(value) for name, value in self.constants.items()}
-        return Settings.of(**self.model_dump()).model_copy(update={"constants": literals})
+        return Options.of(**self.model_dump()).model_copy(update={"constants": literals})
 
 
 class Candidate(_Request):
@@ -72,7 +71,7 @@ class Candidate(_Request):
     """Others that it includes or imports, by relative path."""
 
 
-class Order(_Request):
+class SubmitRequest(_Request):
     """Candidates for one problem."""
 
     problem: Name | None = None
@@ -80,7 +79,7 @@ class Order(_Request):
     problem_text: str | None = None
     """Or a problem of one file: KernelBench's, Tensara's, or one with `reference` and `inputs`."""
     candidates: Annotated[list[Candidate], Field(min_length=1, max_length=MOST_CANDIDATES)]
-    options: Options = Options()
+    options: RequestOptions = RequestOptions()
     """Only with problem_text. A listed problem has its own."""
     seed: Seed | None = None
     """Only with problem_text."""
@@ -100,13 +99,13 @@ class PackedJob(_Request):
     candidate: Source
     baseline: Source | None = None
     suite_cases: tuple[SuiteCase, ...] = ()
-    options: Options = Options()
+    options: RequestOptions = RequestOptions()
     seed: Seed
 
     @classmethod
     def of(cls, job: Job) -> Self:
         shared = {name: getattr(job, name) for name in cls.model_fields.keys() & Job.model_fields.keys()}
-        return cls.model_construct(**shared, options=Options.of(job.settings))
+        return cls.model_construct(**shared, options=RequestOptions.of(job.options))
 
 
 class NewProblem(_Request):
@@ -115,7 +114,7 @@ class NewProblem(_Request):
     """A problem of one file."""
     starter: str = ""
     """A candidate to start from."""
-    options: Options = Options()
+    options: RequestOptions = RequestOptions()
 
 
 class ListedProblem(_Answer):
@@ -127,7 +126,7 @@ class ProblemDetails(ListedProblem):
     text: str
     """Its main file."""
     starter: str
-    options: Options
+    options: RequestOptions
 
 
 class ProblemList(_Answer):

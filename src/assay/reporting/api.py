@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from assay.baselines.folder import read_baselines
-from assay.campaign.results import RESULTS
+from assay.batch.results import RESULTS
 from assay.errors import UsageError
 from assay.formats.sources import is_present
 from assay.reporting import baseline_page

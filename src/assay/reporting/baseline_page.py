@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from assay.judging.emulated.distribution import LEVELS, Baseline, CompilerBuild
+from assay.compiler_baseline import LEVELS, Baseline, CompilerBuild
 from assay.reporting import spreadsheet
 from assay.reporting.baseline_scores import KindScores, grouped
 from assay.templates import asset, template

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from assay.judging.emulated.distribution import COMPILERS, Baseline
+from assay.compiler_baseline import COMPILERS, Baseline
 from assay.verdict import Part
 
 

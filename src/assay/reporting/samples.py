@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from assay.campaign.results import RESULTS, Result, read_manifest, read_results
+from assay.batch.results import RESULTS, Result, read_manifest, read_results
 from assay.errors import UsageError
 from assay.text import encodable
 from assay.verdict import Status

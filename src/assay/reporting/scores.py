@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from assay.campaign.pass_at_k import pass_at_k, usual_ks
-from assay.campaign.results import Result
+from assay.batch.pass_at_k import pass_at_k, usual_ks
+from assay.batch.results import Result
 from assay.reporting.baseline_scores import KindScores
 from assay.reporting.samples import Run, Sample, kind_of
 from assay.verdict import Note, Part, Speedup, Status

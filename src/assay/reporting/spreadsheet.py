@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from assay.campaign.results import Result
+from assay.batch.results import Result
 from assay.reporting.samples import Run, kind_of
 from assay.text import one_line
 

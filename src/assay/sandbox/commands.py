@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
-from assay.sandbox.pausing import wait_patiently
+from assay.sandbox.pausing import wait_with_hook
 from assay.sandbox.policy import Policy
 from assay.sandbox.processes import ForkServer, Process
 from assay.sandbox.supervisor import LOG_BYTES
@@ -79,7 +79,7 @@ def run_commands(
         order = {"stages": stages, "files": list(files), "outputs": outputs}
         for payload in (json.dumps(order, default=list).encode(), *files.values()):
             ours.send(payload, deadline=deadline)
-        _, deadline = wait_patiently([ours], process.group, deadline)
+        _, deadline = wait_with_hook([ours], process.group, deadline)
         succeeded = _receive(ours, deadline) == _SUCCEEDED
         produced = {
             name: _receive(ours, deadline) for name in outputs if _receive(ours, deadline) == _PRESENT

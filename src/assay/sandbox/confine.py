@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from assay.sandbox import landlock, linux, namespaces, seccomp, visible
+from assay.sandbox import landlock, linux, mounts, namespaces, seccomp
 from assay.sandbox.policy import Policy
 
 _FIRST_SEPARATE_USER = 1 << 30  # far above the ranges that systems hand out
@@ -27,8 +27,8 @@ class Host:
 
     @classmethod
     def survey(cls) -> "Host":
-        toolchain = visible.toolchain_paths()
-        view = namespaces.View(toolchain, visible.device_paths(gpu=False), 1 << 20)
+        toolchain = mounts.toolchain_paths()
+        view = namespaces.View(toolchain, mounts.device_paths(gpu=False), 1 << 20)
         return cls(tuple(toolchain), namespaces.supported(view))
 
     @property
@@ -36,8 +36,8 @@ class Host:
         return "mount-namespace" in self.layers
 
     def view(self, policy: Policy) -> namespaces.View:
-        readable = [*self.toolchain, *visible.existing(map(Path, policy.readable))]
-        return namespaces.View(readable, visible.device_paths(gpu=policy.gpu), policy.scratch_bytes)
+        readable = [*self.toolchain, *mounts.existing(map(Path, policy.readable))]
+        return namespaces.View(readable, mounts.device_paths(gpu=policy.gpu), policy.scratch_bytes)
 
 
 def confine(host: Host, policy: Policy, view: namespaces.View, scratch: Path) -> list[str]:
@@ -73,7 +73,7 @@ def _become_separate_user(host: Host, view: namespaces.View, scratch: Path) -> b
     """Root becomes a user of its own, unless that user could not run Python or open the GPU."""
     if os.geteuid() != 0 or "user-namespace" in host.layers:
         return False
-    needed = [Path(os.__file__), Path(__file__), *view.readable, *visible.import_folders()]
+    needed = [Path(os.__file__), Path(__file__), *view.readable, *mounts.import_folders()]
     if not all(_open_to_all(path, stat.S_IROTH) for path in needed):
         return False
     if not all(_open_to_all(path, stat.S_IWOTH) for path in view.devices if not path.is_dir()):

@@ -23,7 +23,7 @@ _FOR_STRANGERS = (("mount-namespace", "landlock"), ("seccomp",))
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def lacking_for_strangers(layers: Collection[str]) -> str:
+def lacking_for_untrusted_problems(layers: Collection[str]) -> str:
     """What is missing to keep code from this user's files, processes and network. Empty if nothing is."""
     missing = (either for either in _FOR_STRANGERS if not any(layer in layers for layer in either))
     return " and ".join(" or ".join(either) for either in missing)

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import IO
 
 from assay.errors import MachineError
-from assay.sandbox import visible
+from assay.sandbox import mounts
 from assay.sandbox.channel import Channel, ChannelError, PeerGone, wait_for_any
 from assay.sandbox.policy import Policy
-from assay.sandbox.supervisor import Ending
+from assay.sandbox.supervisor import ExitInfo
 
 _START_TIMEOUT_S = 300.0  # importing torch from a cold network disk can take minutes
 _END_TIMEOUT_S = 60.0
@@ -32,16 +32,20 @@ class Process:
     """A supervised worker. It ends, with all that it started, at `end` or when its owner dies."""
 
     def __init__(
-        self, control: Channel, greeting: socket.socket, leash: socket.socket, server_log: Callable[[], str]
+        self,
+        control: Channel,
+        greeting: socket.socket,
+        signal_proxy: socket.socket,
+        server_log: Callable[[], str],
     ) -> None:
         self.control = control
         """Becomes readable when the worker has ended."""
-        self.leash = leash
-        """For a `Leash` in another sandbox."""
+        self.signal_proxy = signal_proxy
+        """For a `SignalProxy` in another sandbox."""
         self._greeting = greeting
         self._server_log = server_log
         self._identity: tuple[int, tuple[str, ...]] | None = None
-        self._ending: Ending | None = None
+        self._ending: ExitInfo | None = None
 
     @property
     def group(self) -> int:
@@ -67,7 +71,7 @@ class Process:
     def ask_to_end(self) -> None:
         self.control.hang_up()
 
-    def end(self, *, grace_s: float = 0.0) -> Ending:
+    def end(self, *, grace_s: float = 0.0) -> ExitInfo:
         """With `grace_s`, a worker that is already dying gets to report its own cause."""
         if self._ending is None:
             wait_for_any([self.control], time.monotonic() + grace_s)
@@ -75,19 +79,19 @@ class Process:
             self._ending = self._await_ending()
             self.control.close()
             self._greeting.close()
-            self.leash.close()
+            self.signal_proxy.close()
         return self._ending
 
-    def _await_ending(self) -> Ending:
+    def _await_ending(self) -> ExitInfo:
         try:
-            return Ending(
+            return ExitInfo(
                 **json.loads(self.control.receive(deadline=time.monotonic() + _END_TIMEOUT_S).payload)
             )
         except ChannelError:  # the supervisor itself was killed, or the kernel cannot end a process
             if self._identity:
                 with suppress(ProcessLookupError):
                     os.killpg(self._identity[0], signal.SIGKILL)
-            return Ending(-signal.SIGKILL, None, "")
+            return ExitInfo(-signal.SIGKILL, None, "")
 
 
 class ForkServer:
@@ -123,14 +127,14 @@ class ForkServer:
         control, their_control = Channel.pair()
         greeting, their_greeting = socket.socketpair(type=socket.SOCK_SEQPACKET)
         greeting.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        leash, their_leash = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        signal_proxy, their_leash = socket.socketpair(type=socket.SOCK_SEQPACKET)
         theirs: list[Channel | socket.socket] = [their_control, their_greeting, their_leash]
         order = json.dumps({"entry": entry, "policy": policy and asdict(policy)}).encode()
         with self._lock, suppress(PeerGone):  # a dead server shows as a worker that does not start
             self._ensure_running().send(order, [*(end.fileno() for end in theirs), *descriptors])
         for end in theirs:
             end.close()
-        return Process(control, greeting, leash, self._log)
+        return Process(control, greeting, signal_proxy, self._log)
 
     def close(self) -> None:
         if self._running:
@@ -144,7 +148,7 @@ class ForkServer:
     def _ensure_running(self) -> Channel:
         if self._borrowed:
             return self._borrowed
-        environment = {**visible.clean_environment(), **self._environment}
+        environment = {**mounts.clean_environment(), **self._environment}
         if self._running and self._running[0].poll() is None and environment == self._started_with:
             return self._running[1]
         self.close()
@@ -190,7 +194,7 @@ def python_command(code: str) -> list[str]:
 
 def _import_path() -> list[str]:
     """The caller's own, so that workers get the same packages, less the folders of its project."""
-    home = str(visible.PACKAGE_FOLDER.parent)
-    installed = [Path(sys.base_prefix, sys.platlibdir), *visible.import_folders()]
+    home = str(mounts.PACKAGE_FOLDER.parent)
+    installed = [Path(sys.base_prefix, sys.platlibdir), *mounts.import_folders()]
     kept = [entry for entry in sys.path if entry == home or any(map(Path(entry).is_relative_to, installed))]
     return kept if home in kept else [*kept, home]

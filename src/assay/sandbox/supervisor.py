@@ -14,8 +14,8 @@ from typing import Literal
 
 from assay.sandbox import linux
 from assay.sandbox.channel import Channel
-from assay.sandbox.leash import Group, obey
 from assay.sandbox.policy import Policy
+from assay.sandbox.process_control import ProcessGroup, obey
 
 LOG_BYTES = 64 << 10
 _PATROL_INTERVAL_S = 0.25
@@ -24,7 +24,7 @@ Limit = Literal["memory", "processes", "scratch"]
 
 
 @dataclass(frozen=True)
-class Ending:
+class ExitInfo:
     """How a worker ended."""
 
     exit_code: int | None
@@ -60,7 +60,7 @@ class Supervisor:
         self._scratch_on_host = scratch_on_host
         self._log = BoundedLog()
 
-    def run(self, control: Channel, leash: socket.socket) -> Ending:
+    def run(self, control: Channel, leash: socket.socket) -> ExitInfo:
         """Returns once no process or file is left. `control` becomes readable when its owner goes."""
         exit_code, exceeded = self._watch(control, leash)
         leash.close()
@@ -69,7 +69,7 @@ class Supervisor:
             pass
         if self._scratch_on_host:
             _remove_tree(self._scratch_on_host)
-        return Ending(exit_code, exceeded, self._log.text())
+        return ExitInfo(exit_code, exceeded, self._log.text())
 
     def _watch(self, control: Channel, leash: socket.socket) -> tuple[int | None, Limit | None]:
         child_ended, notify = os.pipe2(os.O_NONBLOCK)
@@ -86,7 +86,7 @@ class Supervisor:
         while (exit_code := self._reap()) is None and not owner_gone:
             ready = dict(poller.poll(_PATROL_INTERVAL_S * 1000))
             owner_gone = control.fileno() in ready
-            if leash.fileno() in ready and not obey(leash, Group(self._worker)):
+            if leash.fileno() in ready and not obey(leash, ProcessGroup(self._worker)):
                 poller.unregister(leash)
             if child_ended in ready:
                 os.read(child_ended, 4096)

@@ -9,16 +9,15 @@ from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError, UsageError
 from assay.formats import read_files
-from assay.formats.reading import Wishes
+from assay.formats.flashinfer_trace import reader, sealed
+from assay.formats.flashinfer_trace.build_rules import UnbuildableSolution, build_request
+from assay.formats.flashinfer_trace.definition import ProblemDetails
+from assay.formats.flashinfer_trace.solution import Solution, Spec
+from assay.formats.reading import ProblemOptions
 from assay.formats.sources import is_present
-from assay.formats.traceset import reader, sealed
-from assay.formats.traceset.build_rules import UnbuildableSolution, build_request
-from assay.formats.traceset.definition import ProblemDetails
-from assay.formats.traceset.solution import Solution, Spec
 from assay.judging.api import judge_job
 from assay.judging.job import Job
-from assay.judging.orders import Extent
-from assay.judging.settings import Settings
+from assay.judging.options import Options, Procedure
 from assay.problem import Source
 from assay.sealing import flags, folder
 from assay.sealing.compiling import compile_sealed
@@ -49,7 +48,7 @@ def seal(
 
     Raises UsageError for a wrong option or file, and another AssayError if it cannot be built.
     """
-    stated, source = read_files(Path(problem), Path(solution), Wishes())
+    stated, source = read_files(Path(problem), Path(solution), ProblemOptions())
     if stated.format != reader.NAME:
         raise UsageError("Only a solution to a SOL-ExecBench or FlashInfer-Bench definition can be sealed.")
     written = Solution.of(source)
@@ -100,23 +99,25 @@ def seal(
     )
 
 
-def job_for(directory: Path, settings: Settings, seed: str | None = None) -> Job:
+def job_for(directory: Path, options: Options, seed: str | None = None) -> Job:
     """A sealed folder is both the problem and the candidate."""
     if not is_present(directory / sealed.MANIFEST):
         raise UsageError(f"{directory} is not a sealed folder: it has no {sealed.MANIFEST}.")
-    job = Job.from_files(directory, directory, settings, seed)
-    if (
-        settings.target == "auto"
-        and not sealed.Manifest.model_validate_json(job.candidate.text).architectures
-    ):
-        return job.model_copy(update={"settings": settings.model_copy(update={"target": "cpu"})})
+    job = Job.from_files(directory, directory, options, seed)
+    if options.target == "auto" and not sealed.Manifest.model_validate_json(job.candidate.text).architectures:
+        return job.model_copy(update={"options": options.model_copy(update={"target": "cpu"})})
     return job
 
 
 def judge_sealed(
-    directory: Path, extent: Extent, *, settings: Settings, seed: str | None, progress: Callable[[str], None]
+    directory: Path,
+    procedure: Procedure,
+    *,
+    options: Options,
+    seed: str | None,
+    progress: Callable[[str], None],
 ) -> Verdict:
-    return judge_job(job_for(directory, settings, seed).model_copy(update={"extent": extent}), progress)
+    return judge_job(job_for(directory, options, seed).model_copy(update={"procedure": procedure}), progress)
 
 
 def _request(source: Source, spec: Spec, arch: str | None) -> tuple[BuildRequest, list[str]]:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from assay.building.attempts import Attempts
-from assay.building.recipes import Recipe
+from assay.building.compile_commands import CompileCommands
 from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
 from assay.errors import AssayError, MachineError
-from assay.formats.traceset.sealed import MAX_BINARY_BYTES
-from assay.sandbox.visible import cutlass_include_dirs
+from assay.formats.flashinfer_trace.sealed import MAX_BINARY_BYTES
+from assay.sandbox.mounts import cutlass_include_dirs
 from assay.sealing import scrubbing
 
 _TIMEOUT_S = 1800.0
@@ -36,7 +36,7 @@ def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Callab
         "cuda_cflags": (*request.cuda_cflags, *_HIDING_IN_CUDA),
         "ldflags": (*request.ldflags, "-s"),
     }
-    recipe = Recipe(request.model_copy(update=hidden), toolchain, [])
+    recipe = CompileCommands(request.model_copy(update=hidden), toolchain, [])
     if not recipe.can_link:
         raise MachineError(
             f"Sealing CUDA code needs a CUDA build of torch, and this is {toolchain.torch_version}."

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from assay.errors import MachineError, UsageError
-from assay.formats.traceset import locating, sealed
-from assay.formats.traceset.definition import Config, ProblemDetails, WorkloadDetails
-from assay.formats.traceset.reader import CONFIG
+from assay.formats.flashinfer_trace import locating, sealed
+from assay.formats.flashinfer_trace.definition import Config, ProblemDetails, WorkloadDetails
+from assay.formats.flashinfer_trace.reader import CONFIG
 from assay.problem import Problem
 
 

@@ -13,18 +13,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Unpack
 
-from assay.building.locks import locked
-from assay.campaign.machines import check_machines, open_judges
+from assay.batch.machines import check_machines, open_scheduler
 from assay.errors import MachineError, UsageError
 from assay.judging.job import FilePath
-from assay.judging.settings import Choices, Settings
+from assay.judging.options import Choices, Options
 from assay.remote.protocol import Limits
 from assay.sandbox.commands import layers_in_force
-from assay.sandbox.policy import lacking_for_strangers
+from assay.sandbox.policy import lacking_for_untrusted_problems
 from assay.service.catalogue import Catalogue
 from assay.service.database import Database, data_folder
 from assay.service.keys import Keys
 from assay.service.ledger import Ledger
+from assay.storage.locks import locked
 
 _LOG = logging.getLogger("assay")
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client")
@@ -59,7 +59,7 @@ def serve(
     from assay.service.listening import listen
     from assay.service.office import Office
 
-    settings, folder = Settings.of(**choices), data_folder(data)
+    settings, folder = Options.of(**choices), data_folder(data)
     limits = _limits(max_queue, max_queue_per_client, max_rate)
     check_machines(workers, ray)
     with ExitStack() as stack:
@@ -71,16 +71,16 @@ def serve(
         address, port = bound.getsockname()[:2]
         name = f"[{address}]" if ":" in address else address
         is_local = ipaddress.ip_address(address).is_loopback
-        for_strangers = not is_local or bool(allow_hosts)
-        _check_safety(keys, for_strangers=for_strangers)
+        untrusted_problems = not is_local or bool(allow_hosts)
+        _check_safety(keys, untrusted_problems=untrusted_problems)
         catalogue = Catalogue(database, list(map(Path, _listed(problems))), settings)
         _raise_file_limit()
-        scheduler = open_judges(
+        scheduler = open_scheduler(
             settings.target,
             workers,
             ray,
             lambda note: _LOG.warning("%s", note.message),
-            for_strangers=for_strangers,
+            untrusted_problems=untrusted_problems,
         )
         stack.callback(scheduler.close)
         ledger = Ledger(database, limits)
@@ -124,15 +124,15 @@ def _bind(host: str, port: int) -> socket.socket:
     return bound
 
 
-def _check_safety(keys: Keys, *, for_strangers: bool) -> None:
-    if for_strangers and not keys.in_use():
+def _check_safety(keys: Keys, *, untrusted_problems: bool) -> None:
+    if untrusted_problems and not keys.in_use():
         raise UsageError(
             "Whoever reaches this server can run code on it, so beyond loopback it needs API keys. "
             "Make one with `assay keys add NAME`, with the same --data."
         )
-    if lacking := lacking_for_strangers(layers_in_force()):
+    if lacking := lacking_for_untrusted_problems(layers_in_force()):
         message = f"This host's sandbox lacks {lacking}, so candidates are not contained. See `assay doctor`."
-        if for_strangers:
+        if untrusted_problems:
             raise MachineError(f"{message} It serves on loopback only.")
         _LOG.warning("%s", message)
 

@@ -65,7 +65,7 @@ def describe_server(office: TheOffice, caller: TheCaller) -> ServerInfo:
         version=_version(),
         target=office.scheduler.target,
         devices=office.scheduler.device_names,
-        appetite=office.scheduler.appetite + _SPARE_APPETITE,
+        appetite=office.scheduler.max_in_flight + _SPARE_APPETITE,
         limits=office.limits,
         client=caller.name,
         role=caller.role,

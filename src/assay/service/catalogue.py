@@ -10,13 +10,13 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.formats import open_problem
-from assay.formats.reading import Given
+from assay.formats.flashinfer_trace import sealed
+from assay.formats.reading import InputFile
 from assay.formats.sources import is_present, read_source, source_from_text
-from assay.formats.traceset import sealed
 from assay.judging.job import Job
-from assay.judging.settings import Settings
+from assay.judging.options import Options
 from assay.problem import Source
-from assay.remote.protocol import NAME, ListedProblem, NewProblem, Options, ProblemDetails
+from assay.remote.protocol import NAME, ListedProblem, NewProblem, ProblemDetails, RequestOptions
 from assay.service.database import Database
 from assay.service.refusals import Conflict, NotFound
 from assay.verdict import CHECKS_VERSION
@@ -30,18 +30,20 @@ _ADMINISTRATORS = "the administrators"  # no key can have this name
 class Offer:
     """A problem with its options, which lacks only a candidate."""
 
-    problem: Given
-    settings: Settings
+    problem: InputFile
+    settings: Options
     starter: str = ""
-    stranger: str | None = None
+    untrusted_owner: str | None = None
 
     @classmethod
-    def of_text(cls, text: str, settings: Settings, stranger: str | None, starter: str = "") -> "Offer":
-        return cls(Given(source_from_text(text, "problem.py", "problem")), settings, starter, stranger)
+    def of_text(cls, text: str, settings: Options, untrusted_owner: str | None, starter: str = "") -> "Offer":
+        return cls(
+            InputFile(source_from_text(text, "problem.py", "problem")), settings, starter, untrusted_owner
+        )
 
     def job(self, candidate: Source = _NO_CANDIDATE, seed: str | None = None) -> Job:
-        job = Job.from_given(self.problem, Given(candidate), self.settings, seed)
-        return job.model_copy(update={"stranger": self.stranger})
+        job = Job.from_given(self.problem, InputFile(candidate), self.settings, seed)
+        return job.model_copy(update={"untrusted_owner": self.untrusted_owner})
 
 
 def edition(job: Job) -> str:
@@ -50,20 +52,20 @@ def edition(job: Job) -> str:
         "problem": {"source", "workloads", "selection"},
         "baseline": True,
         "suite_cases": True,
-        "settings": Settings.model_fields.keys() - {"target", "suite", "timeout", "time_budget"},
+        "options": Options.model_fields.keys() - {"target", "suite", "timeout", "time_budget"},
     }
-    unnamed = job.model_copy(update={"settings": without_paths(job.settings)})
+    unnamed = job.model_copy(update={"options": without_paths(job.options)})
     text = unnamed.model_dump_json(include=terms, exclude_defaults=True)  # type: ignore[arg-type]
     return hashlib.sha256(f"{CHECKS_VERSION} {text}".encode()).hexdigest()
 
 
-def without_paths(settings: Settings) -> Settings:
+def without_paths(settings: Options) -> Options:
     baseline = "sealed" if settings.sealed_baseline else settings.baseline
     return settings.model_copy(update={"baseline": baseline, "suite": settings.suite and "hidden"})
 
 
 class Catalogue:
-    def __init__(self, database: Database, folders: Sequence[Path], settings: Settings) -> None:
+    def __init__(self, database: Database, folders: Sequence[Path], settings: Options) -> None:
         """`settings` hold for the folders' problems, or else the examples."""
         self._database = database
         self._offers: dict[str, tuple[ListedProblem, Offer]] = {}
@@ -85,7 +87,7 @@ class Catalogue:
     def details(self, name: str) -> ProblemDetails:
         listed, offer = self._find(name)
         shown = {"text": offer.problem.source.text, "starter": offer.starter}
-        return ProblemDetails(**dict(listed), **shown, options=Options.of(offer.settings))
+        return ProblemDetails(**dict(listed), **shown, options=RequestOptions.of(offer.settings))
 
     def add(self, new: NewProblem) -> None:
         offer = _offer_of(new)
@@ -127,7 +129,7 @@ class Catalogue:
             return False
         return True
 
-    def _list_folder(self, folder: Path, settings: Settings) -> None:
+    def _list_folder(self, folder: Path, settings: Options) -> None:
         try:
             paths = sorted(path for path in folder.absolute().iterdir() if path.name[0] not in "._")
         except OSError as error:
@@ -151,14 +153,14 @@ def _offer_of(new: NewProblem) -> Offer:
     return Offer.of_text(new.text, new.options.settings(), _ADMINISTRATORS, new.starter)
 
 
-def _offer_in(folder: Path, settings: Settings) -> Offer:
+def _offer_in(folder: Path, settings: Options) -> Offer:
     if is_present(folder / sealed.MANIFEST):
         settings = settings.model_copy(update={"baseline": str(folder)})
     starter = next((read_source(path, "starter").text for path in sorted(folder.glob("starter.*"))), "")
     return Offer(open_problem(folder), settings, starter)
 
 
-def _examples(settings: Settings) -> Iterator[tuple[str, Offer]]:
+def _examples(settings: Options) -> Iterator[tuple[str, Offer]]:
     folder = resources.files(__package__) / "examples"
     for name in sorted({file.name.partition(".")[0] for file in folder.iterdir()}):
         problem, starter = (

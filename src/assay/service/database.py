@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from assay.errors import MachineError, UsageError
-from assay.sandbox.visible import toolchain_paths
+from assay.sandbox.mounts import toolchain_paths
 
 FILE = "assay.db"
 _APPLICATION_ID = 0x41535359

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from assay.building.architectures import DEFAULT_ARCH
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError
-from assay.judging.courtesy import Courtesy
-from assay.judging.lone_launch import cuda_tool
+from assay.judging.coordinator.build_service import CompilerPauser
+from assay.judging.coordinator.under_tool import cuda_tool
 from assay.sandbox.commands import run_commands
 from assay.text import shortened
 
@@ -45,7 +45,7 @@ def _disassemble(text: str, architecture: str) -> Disassembly:
     stages = [[[str(toolchain.nvcc), *flags, "solution.cu"]]]
     if cuobjdump:
         stages.append([["/bin/sh", "-c", '"$0" -sass solution.cubin > solution.sass', cuobjdump]])
-    with closing(Courtesy(lambda: None)) as courtesy, courtesy.shown():
+    with closing(CompilerPauser(lambda: None)) as courtesy, courtesy.active():
         result = run_commands(
             stages,
             files={"solution.cu": text.encode()},

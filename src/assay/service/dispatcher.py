@@ -9,11 +9,10 @@ from concurrent.futures import Future
 
 from pydantic import ValidationError
 
-from assay.campaign.machine_failure import machine_failure
-from assay.campaign.machines import Scheduler
 from assay.errors import AssayError, MachineError
-from assay.judging.docket import Docket
+from assay.judging.coordinator.verdicts import machine_failure_verdict
 from assay.judging.job import Job
+from assay.judging.scheduler import JobHandle, Scheduler
 from assay.remote.protocol import Limits
 from assay.service.bulletin import Bulletin
 from assay.service.catalogue import without_paths
@@ -37,7 +36,7 @@ class Dispatcher:
         self._scheduler = scheduler
         self._limits = limits
         self._order = FairQueue()
-        self._dockets: dict[str, Docket] = {}
+        self._handles: dict[str, JobHandle] = {}
         self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._entering = threading.Lock()  # a cancellation must not overtake its submission
         self._closed = threading.Event()
@@ -83,7 +82,7 @@ class Dispatcher:
         try:
             while not self._closed.is_set():
                 self._chores.get()()
-                while self._chores.empty() and (turn := self._order.take(self._scheduler.appetite)):
+                while self._chores.empty() and (turn := self._order.take(self._scheduler.max_in_flight)):
                     self._hand_over(turn)
         except AssayError as error:
             self.failure = error
@@ -101,22 +100,24 @@ class Dispatcher:
                 self._chores.put(lambda: self._insist(lambda: self._ledger.start(submission)))
             self.bulletin.post(submission, stage)
 
-        docket = self._dockets[submission] = Docket(turn.client, turn.number, progress)
+        handle = self._handles[submission] = JobHandle(turn.client, turn.number, progress)
         future: Future[Verdict] = Future()
         if self._ledger.crashes(submission) < _MOST_CRASHES:
-            future = self._scheduler.submit(job, docket=docket)
+            future = self._scheduler.submit(job, handle=handle)
         else:  # it may be the cause, and would then hold up the queue for ever
-            future.set_result(machine_failure(job, f"The server crashed {_MOST_CRASHES} times while on it."))
+            future.set_result(
+                machine_failure_verdict(job, f"The server crashed {_MOST_CRASHES} times while on it.")
+            )
         future.add_done_callback(lambda _: self._chores.put(lambda: self._finish(turn, job, future)))
 
     def _call_off(self, submission: str, client: str) -> None:
         self._order.withdraw(submission, client)
-        if docket := self._dockets.get(submission):
-            docket.called_off.set()
+        if handle := self._handles.get(submission):
+            handle.cancelled.set()
 
     def _finish(self, turn: Turn, job: Job, future: Future[Verdict]) -> None:
         submission = turn.submission
-        was_served = not self._dockets.pop(submission).called_off.is_set()
+        was_served = not self._handles.pop(submission).cancelled.is_set()
         self._order.finish(turn, was_served=was_served)
         if not was_served:
             return
@@ -132,11 +133,13 @@ class Dispatcher:
         """A stranger's problem has written most of it."""
         text = verdict.model_copy(update={"bisect": ""}).to_json().encode()  # it names the server's files
         if len(text) > self._limits.verdict_bytes:
-            return machine_failure(job, f"The verdict is larger than {self._limits.verdict_bytes >> 20} MiB.")
+            return machine_failure_verdict(
+                job, f"The verdict is larger than {self._limits.verdict_bytes >> 20} MiB."
+            )
         try:
             return Verdict.model_validate_json(text)
         except ValidationError:
-            return machine_failure(job, "The verdict holds a figure that is not a finite number.")
+            return machine_failure_verdict(job, "The verdict holds a figure that is not a finite number.")
 
     def _insist(self, write: Callable[[], bool | None]) -> bool | None:
         """A full disk holds the queue up, and loses nothing."""
@@ -157,12 +160,12 @@ def _outcome(job: Job, future: Future[Verdict]) -> Verdict:
     except MachineError:
         raise  # the cluster is gone, and every other job would fail as well
     except AssayError as error:
-        return machine_failure(job, str(error))
+        return machine_failure_verdict(job, str(error))
     except Exception as error:  # noqa: BLE001 - it must cost no other job its verdict
         _LOG.exception("The judge failed.")
-        return machine_failure(job, f"The judge failed with {type(error).__name__}.")
+        return machine_failure_verdict(job, f"The judge failed with {type(error).__name__}.")
 
 
 def _without_secrets(job: Job, verdict: Verdict) -> Verdict:
-    options = without_paths(job.settings).as_in_verdict()
+    options = without_paths(job.options).as_in_verdict()
     return verdict.model_copy(update={"seed": None, "replay": "", "options": options})

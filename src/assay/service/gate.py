@@ -24,7 +24,7 @@ _UPLOAD_S = 120.0
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
+    "X-Content-Type-RequestOptions": "nosniff",
     "Cache-Control": "no-store",
 }
 

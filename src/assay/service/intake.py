@@ -9,10 +9,10 @@ from pydantic_core import PydanticSerializationError
 from assay.errors import UsageError
 from assay.formats import FORMATS
 from assay.formats.sources import source_from_text
+from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import Job
-from assay.judging.secret import new_seed_text
-from assay.judging.unheard import refused_unread
-from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, Options, Order, PackedJob
+from assay.judging.protocol.seeds import new_seed_text
+from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, PackedJob, RequestOptions, SubmitRequest
 from assay.service.catalogue import Catalogue, Offer, edition
 from assay.service.keys import Caller
 from assay.service.ledger import Entry
@@ -39,14 +39,14 @@ def check_may_send_problems(caller: Caller) -> None:
         raise Forbidden("This key is a contestant's, so it must name a listed problem.")
 
 
-def entries_of(order: Order, caller: Caller, catalogue: Catalogue) -> list[Entry]:
+def entries_of(order: SubmitRequest, caller: Caller, catalogue: Catalogue) -> list[Entry]:
     for number, candidate in enumerate(order.candidates):
         check_size(f"Candidate {number}", candidate.text, *candidate.files.values())
     if order.problem_text is not None:
         check_may_send_problems(caller)
         check_size("The problem", order.problem_text)
         offer = Offer.of_text(order.problem_text, order.options.settings(), caller.name)
-    elif order.seed is not None or order.options != Options():
+    elif order.seed is not None or order.options != RequestOptions():
         raise UsageError("A listed problem has its own options and seeds.")
     else:
         offer = catalogue.offer(str(order.problem))
@@ -65,7 +65,7 @@ def entry_of(packed: PackedJob, caller: Caller, target: str) -> Entry:
     if any(workload.stored for workload in problem.workloads):
         raise UsageError("Stored inputs do not travel. The server must list such a problem with --problems.")
     try:
-        FORMATS[problem.format].obstacle(problem, candidate, target)
+        FORMATS[problem.format].why_unjudgeable(problem, candidate, target)
     except ValueError:
         raise UsageError("The job's details do not fit its format.") from None
     job = Job(
@@ -73,10 +73,10 @@ def entry_of(packed: PackedJob, caller: Caller, target: str) -> Entry:
         candidate=candidate,
         baseline=packed.baseline,
         suite_cases=packed.suite_cases,
-        settings=settings.model_copy(update={"baseline": "sealed"}) if packed.baseline else settings,
+        options=settings.model_copy(update={"baseline": "sealed"}) if packed.baseline else settings,
         seed=packed.seed,
         paths=(problem.source.name, candidate.name),
-        stranger=caller.name,
+        untrusted_owner=caller.name,
     )
     return Entry(shortened(one_line(candidate.name), 200), job)
 
@@ -90,5 +90,5 @@ def _entry(candidate: Candidate, offer: Offer, blank: Job, problem: str | None, 
     try:
         return Entry(name, offer.job(source, blank.seed), problem, version)
     except UsageError as error:
-        verdict = refused_unread(source.text, str(error), blank.settings, blank.hashes())
+        verdict = unreadable_candidate_verdict(source.text, str(error), blank.options, blank.hashes())
         return Entry(name, blank.model_copy(update={"candidate": source}), problem, version, verdict)

@@ -10,7 +10,7 @@ from fastapi import Depends, Request
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
-from assay.campaign.machines import Scheduler
+from assay.judging.scheduler import Scheduler
 from assay.remote.protocol import Error, Limits
 from assay.service.catalogue import Catalogue
 from assay.service.database import Database

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Path, Query
 from fastapi.concurrency import run_in_threadpool
 
-from assay.remote.protocol import Candidate, Order, PackedJob, Submission, SubmissionList
+from assay.remote.protocol import Candidate, PackedJob, Submission, SubmissionList, SubmitRequest
 from assay.service import intake
 from assay.service.keys import Caller
 from assay.service.ledger import Entry, Receipt
@@ -28,7 +28,7 @@ IdempotencyKey = Annotated[
 
 @router.post("/submissions", status_code=202)
 def submit(
-    order: Order, office: TheOffice, caller: TheCaller, idempotency_key: IdempotencyKey = None
+    order: SubmitRequest, office: TheOffice, caller: TheCaller, idempotency_key: IdempotencyKey = None
 ) -> SubmissionList:
     """Enters all the candidates or none. Once this has answered, each will get one verdict."""
     receipt = Receipt(idempotency_key or "", intake.digest(order))

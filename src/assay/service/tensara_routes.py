@@ -16,8 +16,7 @@ from assay.formats.sources import source_from_text
 from assay.formats.tensara import reader
 from assay.formats.tensara.native import GPUS
 from assay.judging.job import Job
-from assay.judging.orders import Extent
-from assay.judging.settings import Settings
+from assay.judging.options import Options, Procedure
 from assay.remote.protocol import Label
 from assay.service import intake, tensara_events
 from assay.service.catalogue import Offer
@@ -47,17 +46,19 @@ class TensaraRequest(BaseModel):
 
 @dataclass(frozen=True)
 class _Route:
-    extent: Extent
+    procedure: Procedure
     ending: tensara_events.Ending
     says_compiling: bool = True
     shows_code: bool = True
     at_start: str | None = None
 
 
-_CHECKER = _Route("untimed", tensara_events.checked, at_start="CHECKING")
-_BENCHMARK = _Route("whole", tensara_events.benchmarked, says_compiling=False, at_start="BENCHMARKING")
-_BENCHMARK_CLI = _Route("whole", tensara_events.benchmarked_after_check, shows_code=False)
-_SAMPLE = _Route("sample", tensara_events.sampled)
+_CHECKER = _Route(Procedure.UNTIMED, tensara_events.checked, at_start="CHECKING")
+_BENCHMARK = _Route(
+    Procedure.VERDICT, tensara_events.benchmarked, says_compiling=False, at_start="BENCHMARKING"
+)
+_BENCHMARK_CLI = _Route(Procedure.VERDICT, tensara_events.benchmarked_after_check, shows_code=False)
+_SAMPLE = _Route(Procedure.SHOW_VALUES, tensara_events.sampled)
 
 
 @router.post("/checker-{gpu}")
@@ -109,7 +110,7 @@ def _read(route: _Route, body: TensaraRequest, office: Office, caller: Caller) -
     intake.check_size("The solution", body.solution_code)
     intake.check_size("The problem", body.problem_def)
     office.ledger.check_room(caller.name, 1)
-    settings = Settings(rules="source", workloads=["sample"]) if route is _SAMPLE else Settings()
+    settings = Options(rules="source", workloads=["sample"]) if route is _SAMPLE else Options()
     offer = Offer.of_text(body.problem_def, settings, caller.name)
     if not reader.recognises(offer.problem.source):
         raise UsageError("problem_def is not a Tensara problem: it lacks `from problem import Problem`.")
@@ -119,7 +120,7 @@ def _read(route: _Route, body: TensaraRequest, office: Office, caller: Caller) -
         raise UsageError("problem_def is not a Tensara problem.")
     language = "python" if body.language == "triton" else body.language
     candidate = job.candidate.model_copy(update={"language": language})
-    return job.model_copy(update={"candidate": candidate, "extent": route.extent})
+    return job.model_copy(update={"candidate": candidate, "procedure": route.procedure})
 
 
 async def _events(

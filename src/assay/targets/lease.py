@@ -24,7 +24,7 @@ _TENANT, _DEVICE, _WANTED, _QUEUE, _FIRST_SLOT = range(5)
 _FLOCK = struct.Struct("hhqqi4x")
 _POLL_S = 0.004
 
-Tick = Callable[[], None]
+Poll = Callable[[], None]
 """Called again and again during a wait, which it may end by raising."""
 
 _opened: "weakref.WeakSet[Lease]" = weakref.WeakSet()
@@ -61,16 +61,16 @@ class Lease:
             self._try(0, fcntl.F_UNLCK, length=0)
             self._forget()
 
-    def take_room(self, slots: int, tick: Tick) -> None:
+    def reserve_slots(self, slots: int, poll: Poll) -> None:
         """Gives up all else first. One claimant collects slots at a time, so small ones cannot starve it."""
         self.leave()
-        self._wait_for(_QUEUE, fcntl.F_WRLCK, tick)
-        while not self.try_room(slots):
-            tick()
+        self._wait_for(_QUEUE, fcntl.F_WRLCK, poll)
+        while not self.try_reserve_slots(slots):
+            poll()
             time.sleep(_POLL_S)
         self._try(_QUEUE, fcntl.F_UNLCK)
 
-    def try_room(self, slots: int) -> bool:
+    def try_reserve_slots(self, slots: int) -> bool:
         """Keeps the slots that it has or gets, even if they are too few."""
         taken = 0
         for slot in range(SLOTS):
@@ -79,17 +79,17 @@ class Lease:
                 return True
         return False
 
-    def share(self, tick: Tick) -> None:
+    def share(self, poll: Poll) -> None:
         """Returns once all who want the device to themselves have had it."""
         self.step_aside()
         while self.is_wanted() or not self._try(_DEVICE, fcntl.F_RDLCK):
-            tick()
+            poll()
             time.sleep(_POLL_S)
 
-    def monopolise(self, tick: Tick) -> None:
+    def acquire_exclusive(self, poll: Poll) -> None:
         self._try(_WANTED, fcntl.F_RDLCK)
         self._try(_DEVICE, fcntl.F_UNLCK)
-        self._wait_for(_DEVICE, fcntl.F_WRLCK, tick)
+        self._wait_for(_DEVICE, fcntl.F_WRLCK, poll)
 
     def step_aside(self) -> None:
         self._try(_DEVICE, fcntl.F_UNLCK, length=2)
@@ -100,19 +100,19 @@ class Lease:
     def is_wanted(self) -> bool:
         return self._others_hold(_WANTED)
 
-    def is_room_wanted(self) -> bool:
+    def are_slots_wanted(self) -> bool:
         return self._others_hold(_QUEUE)
 
-    def has_company(self) -> bool:
+    def has_co_tenants(self) -> bool:
         return self._others_hold(_FIRST_SLOT, SLOTS)
 
-    def has_other_tenants(self) -> bool:
+    def has_other_holders(self) -> bool:
         """Idle ones too, which keep their processes on the device."""
         return self._others_hold(_TENANT)
 
-    def _wait_for(self, byte: int, kind: int, tick: Tick) -> None:
+    def _wait_for(self, byte: int, kind: int, poll: Poll) -> None:
         while not self._try(byte, kind):
-            tick()
+            poll()
             time.sleep(_POLL_S)
 
     def _try(self, byte: int, kind: int, length: int = 1) -> bool:

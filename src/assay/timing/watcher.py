@@ -10,7 +10,7 @@ import torch
 from cuda.bindings import driver
 
 from assay.errors import MachineError
-from assay.timing.turns import Watch
+from assay.timing.time_slices import GapSample
 
 _STARTED, _STOP, _GAP_NS, _GAPS, _STILL_BUSY, _LONGEST_RUN_NS, _PREEMPTED = range(7)
 _LEAST_GAP_NS = 20_000
@@ -48,11 +48,11 @@ class Watcher:
                 self._board[_STOP] = 1
                 raise MachineError(f"The GPU did not start a kernel within {_START_TIMEOUT_S:.0f} s.")
 
-    def finish(self) -> Watch:
+    def finish(self) -> GapSample:
         self._board[_STOP] = 1
         torch.cuda.current_stream().synchronize()
         board = self._board
-        return Watch(
+        return GapSample(
             board[_GAP_NS], board[_GAPS], board[_PREEMPTED], board[_LONGEST_RUN_NS], bool(board[_STILL_BUSY])
         )
 

@@ -11,15 +11,16 @@ from assay.errors import UsageError
 from assay.formats import open_candidate
 from assay.formats.cfunction import library
 from assay.formats.documents import validate
+from assay.formats.flashinfer_trace import traces
 from assay.formats.sources import with_companions, with_python_imports
-from assay.formats.traceset import traces
+from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import FilePath, Job
-from assay.judging.settings import Choices, Settings
-from assay.judging.unheard import refused_unread
+from assay.judging.options import Choices, Options
+from assay.judging.scheduler import JobHandle
 from assay.remote.connection import Connection, checked_address
-from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, Order
+from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, SubmitRequest
 from assay.text import encodable
-from assay.training.batches import Judge, Pair
+from assay.training.judge import Judge, Pair
 from assay.verdict import Verdict
 
 
@@ -43,12 +44,12 @@ class Client(Judge):
         **choices: Unpack[Choices],
     ) -> Verdict:
         """As `assay.judge`, for files."""
-        settings = self._settings(choices)
+        options = self._options(choices)
         if _is_listed(name := os.fspath(problem)) and not os.path.lexists(name):
             if trace is not None:
                 raise UsageError("A trace needs the problem's files, and not its name.")
-            return self._one(_order(name, _read_candidate(Path(candidate)), settings, seed), progress)
-        job = Job.from_files(problem, candidate, settings, seed)
+            return self._one(_order(name, _read_candidate(Path(candidate)), options, seed), progress)
+        job = Job.from_files(problem, candidate, options, seed)
         return traces.traced(trace, job.problem, job.candidate, lambda: self._one(job, progress))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,19 +58,19 @@ class Client(Judge):
     def _open(self) -> Connection:
         return Connection(self._url, self._key, self._target)
 
-    def _read(self, number: int, pair: Pair, settings: Settings, seed: str | None, own_seed: str) -> Any:
+    def _read(self, number: int, pair: Pair, options: Options, seed: str | None, own_seed: str) -> Any:
         problem, text = pair[0], encodable(pair[1])
         if isinstance(problem, Path) or not _is_listed(problem):
-            return super()._read(number, pair, settings, seed, own_seed)
+            return super()._read(number, pair, options, seed, own_seed)
         if len(text.encode()) > MOST_SOURCE_BYTES:
             reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."
-            return refused_unread(text, reason, settings, {})
-        return _order(problem, Candidate(text=text), settings, seed)
+            return unreadable_candidate_verdict(text, reason, options, {})
+        return _order(problem, Candidate(text=text), options, seed)
 
-    def _one(self, work: Job | Order, progress: Callable[[str], None] | None) -> Verdict:
+    def _one(self, work: Job | SubmitRequest, progress: Callable[[str], None] | None) -> Verdict:
         connection = self._started()
         assert isinstance(connection, Connection)
-        future = connection.submit(work, progress or (lambda _: None))
+        future = connection.submit(work, handle=JobHandle(progress=progress or (lambda _: None)))
         try:
             return future.result()
         except CancelledError:
@@ -82,12 +83,12 @@ def _is_listed(name: str) -> bool:
     return bool(NAME.fullmatch(name)) and library.find(name) is None
 
 
-def _order(problem: str, candidate: Candidate, settings: Settings, seed: str | None) -> Order:
-    if seed is not None or settings != Settings(target=settings.target):
+def _order(problem: str, candidate: Candidate, options: Options, seed: str | None) -> SubmitRequest:
+    if seed is not None or options != Options(target=options.target):
         raise UsageError(
             f"{problem} is taken for the name of a listed problem, which has its own options and seeds."
         )
-    return Order(problem=problem, candidates=[candidate])
+    return SubmitRequest(problem=problem, candidates=[candidate])
 
 
 def _read_candidate(path: Path) -> Candidate:

@@ -7,8 +7,8 @@ from typing import Any
 
 from assay.errors import UsageError
 from assay.text import counted, one_line
-from assay.training.batches import Judge, Pair
 from assay.training.completions import Completion, candidate_in
+from assay.training.judge import Judge, Pair
 from assay.verdict import Status, Verdict
 
 _LOG = logging.getLogger("assay")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from assay.errors import UsageError
 from assay.formats.cfunction import library
 from assay.formats.cfunction.signature import PRAGMA, Signature, without_comments
-from assay.formats.reading import Given, Wishes, select
+from assay.formats.reading import InputFile, ProblemOptions, select
 from assay.formats.sources import with_companions
 from assay.problem import Problem, Source, Workload
 
@@ -19,12 +19,12 @@ def recognises(source: Source) -> bool:
     return source.name.lower().endswith(".c") or bool(PRAGMA.search(source.text) or _listed(source))
 
 
-def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
-    wishes.refuse("C", "--precision", "--backward", "a sealed baseline")
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("C", "--precision", "--backward", "a sealed baseline")
     source = _listed(problem.source) or _with_includes(problem)
-    source = source.model_copy(update={"text": _with_sizes(source, wishes.constants), "language": "c"})
+    source = source.model_copy(update={"text": _with_sizes(source, options.constants), "language": "c"})
     Signature.of(source)
-    workloads = tuple(select([Workload(id=WORKLOAD)], wishes.selection))
+    workloads = tuple(select([Workload(id=WORKLOAD)], options.selection))
     own = _with_includes(candidate).model_copy(update={"language": _language(candidate.source)})
     return Problem(format=NAME, source=source, workloads=workloads), own
 
@@ -34,7 +34,7 @@ def _listed(source: Source) -> Source | None:
     return library.find(source.text.strip())
 
 
-def _with_includes(given: Given) -> Source:
+def _with_includes(given: InputFile) -> Source:
     return with_companions(given.source, given.path.parent) if given.path else given.source
 
 

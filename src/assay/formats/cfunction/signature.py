@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from assay.errors import UsageError
-from assay.formats.traceset.expressions import evaluate
+from assay.formats.flashinfer_trace.expressions import evaluate
 from assay.problem import Source
 from assay.text import one_line, shortened
 

@@ -12,9 +12,9 @@ import torch
 
 from assay.errors import ProblemError
 from assay.formats import constants
-from assay.formats.gpumode.home import GpuModeRules
 from assay.formats.gpumode.reader import EVALUATOR, REFERENCE, Task
-from assay.formats.program import Function, Program, Venue
+from assay.formats.gpumode.upstream import GpuModeRules
+from assay.formats.program import Function, LoadContext, Program
 from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
 from assay.problem import Problem, Source, Workload
 
@@ -22,19 +22,19 @@ _SEEDS = 1 << 16  # some tasks use the seed as a value too. The draws themselves
 
 
 class GpuModeProgram(Program):
-    def __init__(self, problem: Problem, venue: Venue) -> None:
-        super().__init__(problem, venue)
+    def __init__(self, problem: Problem, load_context: LoadContext) -> None:
+        super().__init__(problem, load_context)
         self._task = Task.model_validate_json(problem.details)
         self._kernel: Callable[[Any], object] | None = None
-        Stage.for_problem(problem.source.companions, port_to_cpu=venue.on_cpu)
+        Stage.for_problem(problem.source.companions, port_to_cpu=load_context.on_cpu)
 
     def workloads(self) -> Sequence[Workload]:
         every = self.problem.workloads
-        if self.venue.strict or self._task.ranking_by != "last":
+        if self.load_context.strict or self._task.ranking_by != "last":
             return every
         return [each for each in every if not each.timed] + [each for each in every if each.timed][-1:]
 
-    def home_rules(self) -> GpuModeRules:
+    def upstream_rules(self) -> GpuModeRules:
         evaluator = self.problem.source.companions.get(EVALUATOR, "")
         return GpuModeRules(self._reference.check_implementation, self._task.ranking_by, evaluator)
 
@@ -44,11 +44,11 @@ class GpuModeProgram(Program):
             for name, each in json.loads(workload.details).items()
         }
         if isinstance(case.get("seed"), int):
-            case["seed"] = seed % _SEEDS if self.venue.strict else case["seed"] + seed
+            case["seed"] = seed % _SEEDS if self.load_context.strict else case["seed"] + seed
         return [self._reference.generate_input(**case)]
 
     def load_candidate(self, source: Source) -> None:
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.venue.on_cpu)
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
         module = stage.run(source.name, source.text, CANDIDATE_MODULE)
         if hasattr(module, "cross_entropy_forward") and not hasattr(module, "custom_kernel"):
             passes = (

@@ -11,7 +11,7 @@ from pydantic import Field
 from assay.errors import UsageError
 from assay.formats.constants import check_literals
 from assay.formats.documents import Document, parse_yaml, validate
-from assay.formats.reading import Given, Obstacle, Wishes, select, with_unique_ids
+from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable, select, with_unique_ids
 from assay.formats.sources import read_source, with_companions
 from assay.problem import Problem, Source, Workload
 
@@ -51,8 +51,8 @@ def recognises(source: Source) -> bool:
     return source.name.endswith((".yml", ".yaml"))
 
 
-def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
-    wishes.refuse("GPU MODE", "--precision", "--backward", "a sealed baseline")
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("GPU MODE", "--precision", "--backward", "a sealed baseline")
     folder, where = problem.folder("A task names other files"), str(problem.path)
     task = validate(Task, parse_yaml(problem.source.text, where), where)
     files = {
@@ -62,25 +62,27 @@ def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Sou
     }
     if task.lang == "py" and REFERENCE not in files:
         raise UsageError(f"{where}: files: none is named {REFERENCE}.")
-    workloads = _workloads(task, files.get(EVALUATOR, ""), wishes.constants)
+    workloads = _workloads(task, files.get(EVALUATOR, ""), options.constants)
     if not workloads:
         raise UsageError(f"{where}: tests, benchmarks: both are empty.")
     stated = Problem(
         format=NAME,
         source=problem.source.model_copy(update={"companions": files}),
-        workloads=tuple(select(workloads, wishes.selection)),
+        workloads=tuple(select(workloads, options.selection)),
         details=task.model_dump_json(include={"files", "lang", "ranking_by", "multi_gpu"}),
     )
     code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
     return stated, code
 
 
-def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | None:
+def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
     task = Task.model_validate_json(problem.details)
     if task.multi_gpu:
-        return Obstacle("Tasks for several GPUs (multi_gpu) are not supported.")
+        return Unjudgeable("Tasks for several GPUs (multi_gpu) are not supported.")
     return (
-        None if task.lang == "py" else Obstacle(f"Tasks with lang: {task.lang} are not supported, only py.")
+        None
+        if task.lang == "py"
+        else Unjudgeable(f"Tasks with lang: {task.lang} are not supported, only py.")
     )
 
 

@@ -10,22 +10,22 @@ from typing import Any
 import torch
 
 from assay.errors import ProblemError
-from assay.formats.program import DTYPES, Function, Program, Venue
+from assay.formats.program import DTYPES, Function, LoadContext, Program
 from assay.formats.reading import select, with_unique_ids
 from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
 from assay.formats.tensara import base, native
-from assay.formats.tensara.home import TensaraRules
 from assay.formats.tensara.reader import FrontMatter
-from assay.nesting import Buffers
+from assay.formats.tensara.upstream import TensaraRules
 from assay.problem import Problem, Source, Workload
+from assay.pytree import Buffers
 
 SAMPLE = "sample"
 
 
 class TensaraProgram(Program):
-    def __init__(self, problem: Problem, venue: Venue) -> None:
-        super().__init__(problem, venue)
-        stage = Stage.for_problem({}, port_to_cpu=venue.on_cpu, modules={"problem": base})
+    def __init__(self, problem: Problem, load_context: LoadContext) -> None:
+        super().__init__(problem, load_context)
+        stage = Stage.for_problem({}, port_to_cpu=load_context.on_cpu, modules={"problem": base})
         self._task = _instantiate(stage.run("def.py", problem.source.text, "assay_problem"))
         self._is_old = bool(inspect.signature(self._task.generate_test_cases).parameters)
         self._cases = self._with_dtype(self._task.generate_test_cases)
@@ -41,12 +41,12 @@ class TensaraProgram(Program):
         sample = [Workload(id=SAMPLE, details=SAMPLE, timed=False, stored=True)] * wanted
         return select(with_unique_ids([*sample, *cases]), self.problem.selection)
 
-    def home_rules(self) -> TensaraRules:
+    def upstream_rules(self) -> TensaraRules:
         return TensaraRules(
             functools.partial(self._with_dtype, self._task.verify_result),
             self.flops,
             is_old=self._is_old,
-            on_gpu=not self.venue.on_cpu,
+            on_gpu=not self.load_context.on_cpu,
             gpus=FrontMatter.model_validate_json(self.problem.details).gpus or [],
         )
 
@@ -60,7 +60,7 @@ class TensaraProgram(Program):
         inputs = list(self._case(workload.details)["create_inputs"]())
         outputs = self._outputs[workload.details]
         buffers = Buffers(
-            torch.zeros(shape, dtype=dtype, device=self.venue.target) for shape, dtype in outputs
+            torch.zeros(shape, dtype=dtype, device=self.load_context.target) for shape, dtype in outputs
         )
         return [workload.details, inputs, buffers]
 
@@ -75,7 +75,7 @@ class TensaraProgram(Program):
             argtypes = self._task.get_function_signature()["argtypes"]
             self._solution = native.load_solution(source, argtypes, is_old=self._is_old)
             return
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.venue.on_cpu)
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
         solution = entry_point(stage.run(source.name, source.text, CANDIDATE_MODULE), "solution", source.name)
         self._solution = _through_dlpack(solution) if source.language == "cute" else solution
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from assay.formats.documents import Document, parse_yaml, validate
-from assay.formats.reading import Given, Obstacle, Wishes, is_installed
+from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable, is_installed
 from assay.formats.sources import is_present, read_source, with_companions
 from assay.problem import Problem, Source
 
@@ -34,33 +34,33 @@ def recognises(source: Source) -> bool:
     return bool(re.search(r"(?m)^from\s+problem\s+import\b.*\bProblem\b", source.text))
 
 
-def read(problem: Given, candidate: Given, wishes: Wishes) -> tuple[Problem, Source]:
-    wishes.refuse("Tensara", "--set", "--backward", "a sealed baseline")
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("Tensara", "--set", "--backward", "a sealed baseline")
     if not re.search(r"def\s+generate_test_cases\s*\(\s*self\s*,\s*\w", problem.source.text):
-        wishes.refuse("current Tensara", "--precision")
+        options.refuse("current Tensara", "--precision")
     stated = Problem(
         format=NAME,
         source=problem.source,
-        selection=wishes.selection,
-        precision=wishes.precision,
+        selection=options.selection,
+        precision=options.precision,
         details=_front_matter(problem.path).model_dump_json(),
     )
     code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
     return stated, code.model_copy(update={"language": _language(candidate)})
 
 
-def obstacle(problem: Problem, candidate: Source, target: str) -> Obstacle | None:
+def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
     language = candidate.language
     if language == "mojo":
-        return Obstacle("Mojo solutions are not supported.")
+        return Unjudgeable("Mojo solutions are not supported.")
     if language in _PACKAGES and not is_installed(_PACKAGES[language]):
-        return Obstacle(
+        return Unjudgeable(
             f"A {language} solution needs the package {_PACKAGES[language]}, which is not installed."
         )
     if language == "cuda" and target == "cpu":
-        return Obstacle("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
+        return Unjudgeable("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
     if language in ("c", "c++") and target == "cuda":
-        return Obstacle(f"{candidate.name} has no CUDA in it. Judge it with --target cpu, or name it .cu.")
+        return Unjudgeable(f"{candidate.name} has no CUDA in it. Judge it with --target cpu, or name it .cu.")
     return None
 
 
@@ -68,7 +68,7 @@ def reference_as_candidate(problem: Problem) -> tuple[str, str]:
     return problem.source.text, _AS_SOLUTION
 
 
-def _language(candidate: Given) -> str:
+def _language(candidate: InputFile) -> str:
     """Plain text is named .py, whatever it is. It must never name a language that cannot be judged."""
     text, suffix = candidate.source.text, Path(candidate.source.name).suffix
     if suffix not in ((*_C_FAMILY, ".py", ".mojo", ".🔥") if candidate.path else _C_FAMILY):

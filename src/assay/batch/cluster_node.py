@@ -1,0 +1,82 @@
+"""What runs on each node of a Ray cluster. It shares no file with the driver."""
+
+import asyncio
+import os
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from assay.building.toolchain import Toolchain
+from assay.judging.coordinator import capacity
+from assay.judging.coordinator.build_service import Prebuilt
+from assay.judging.coordinator.devices import Devices
+from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator.prebuild import build_ahead
+from assay.judging.job import Job
+from assay.sandbox.commands import layers_in_force
+from assay.verdict import CHECKS_VERSION, Verdict
+
+
+@dataclass(frozen=True)
+class Greeting:
+    max_in_flight: int
+    platform: str
+    """Builds are good wherever this is the same."""
+    architecture: str | None = None
+    obstacle: str = ""
+    checks_version: int = CHECKS_VERSION
+    device_names: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+
+
+def _platform() -> str:
+    python = ".".join(platform.python_version_tuple()[:2])
+    libc = " ".join(platform.libc_ver())
+    return f"{platform.machine()}, {libc}, Python {python}, torch {Toolchain.discover().torch_version}"
+
+
+class JudgingNode:
+    """For one GPU of a node, or for its CPU."""
+
+    def __init__(self, target: str, workers: int | None, neighbours: int) -> None:
+        os.environ.pop("OMP_NUM_THREADS", None)  # Ray sets it to 1, which would slow the baseline down
+        self._pool = Pool(target, workers=workers, neighbours=neighbours)
+
+    async def greet(self) -> Greeting:
+        devices = self._pool.devices
+        gpu = devices.first_gpu
+        return Greeting(
+            self._pool.max_in_flight,
+            _platform(),
+            gpu.architecture if gpu else None,
+            devices.obstacle,
+            device_names=tuple(self._pool.device_names),
+            layers=await asyncio.to_thread(layers_in_force),
+        )
+
+    async def work(self, job: Job, prebuilt: Prebuilt | None) -> Verdict:
+        return await asyncio.wrap_future(self._pool.submit(job, prebuilt))
+
+
+class BuildingNode:
+    def __init__(self, target: str) -> None:
+        self._count = capacity.builders(Devices("cpu"))
+        self._lack = Toolchain.discover().lacks(cuda=target == "cuda")
+        self._threads = ThreadPoolExecutor(self._count)
+
+    async def greet(self) -> Greeting:
+        return Greeting(
+            self._count,
+            _platform(),
+            obstacle=self._lack or "",
+            layers=await asyncio.to_thread(layers_in_force),
+        )
+
+    async def work(self, job: Job, architecture: str | None) -> Prebuilt:
+        made = await asyncio.wrap_future(self._threads.submit(build_ahead, job, architecture))
+        # A failure may be this node's own, and code for this processor may not run on another.
+        return {
+            request: built
+            for request, built in made.items()
+            if built.report.loadable and "native" not in " ".join((*request.cflags, *request.cuda_cflags))
+        }

@@ -1,0 +1,36 @@
+"""Opens the scheduler: this machine's pool, or a Ray cluster."""
+
+import importlib.util
+from collections.abc import Callable
+
+from assay.errors import MachineError, UsageError
+from assay.judging.coordinator.pool import Pool
+from assay.judging.scheduler import Scheduler
+from assay.targets.lease import SLOTS
+from assay.verdict import Note
+
+
+def check_machines(workers: int | None, ray: str | None) -> None:
+    if workers is not None and not (type(workers) is int and 1 <= workers <= SLOTS):
+        raise UsageError(f"workers must be a whole number from 1 to {SLOTS}, not {workers!r}.")
+    if ray is not None and importlib.util.find_spec("ray") is None:
+        raise UsageError("Ray is not installed. Install it with `pip install 'kernel-assay[ray]'`.")
+
+
+def open_scheduler(
+    target: str,
+    workers: int | None,
+    ray: str | None = None,
+    warn: Callable[[Note], None] = lambda _: None,
+    *,
+    untrusted_problems: bool = False,
+) -> Scheduler:
+    if ray is not None:
+        from assay.batch.cluster import Cluster
+
+        return Cluster(ray, target, workers, warn, untrusted_problems=untrusted_problems)
+    pool = Pool(target, workers=workers)
+    if pool.devices.obstacle:  # or every job would be filed as unjudgeable, for good
+        pool.close()
+        raise MachineError(pool.devices.obstacle)
+    return pool

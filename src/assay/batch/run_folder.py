@@ -1,0 +1,60 @@
+"""The writer's side of a run's folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from assay.batch import kernelbench_files
+from assay.batch.plan import Plan, PlannedJob
+from assay.batch.results import MANIFEST, RESULTS, Result, read_manifest
+from assay.errors import UsageError
+from assay.storage.files import replace_file, writing
+from assay.storage.journal import Journal
+
+SUPERSEDED = "superseded.jsonl"
+
+Place = tuple[str, str, int]
+Key = tuple[Place, str]
+
+
+class RunFolder:
+    """Holds the folder for one run. `hashes` give the hash that each place's result must have."""
+
+    def __init__(self, path: Path, plan: Plan) -> None:
+        self._path = path
+        self._plan = plan
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot make the folder {path}: {error.strerror}.") from None
+        if read_manifest(path) is None and (theirs := kernelbench_files.existing_kernelbench_files(path)):
+            raise UsageError(f"{theirs[0]} is not Assay's, and would be replaced. Choose another folder.")
+        self.results = Journal(path / RESULTS, Result, _key)
+
+    def begin(self, hashes: Mapping[Place, str]) -> None:
+        """From here on the folder describes this run alone, even if it is cut short."""
+        kernelbench_files.remove_kernelbench_files(self._path)
+        replace_file(self._path / MANIFEST, [self._plan.manifest().model_dump_json(indent=1).encode(), b"\n"])
+        wanted = hashes.items()
+        # They are put aside, so that one mistyped option does not cost a night's verdicts.
+        with Journal(self._path / SUPERSEDED, Result, _key) as aside:
+            aside.record(self.results[key] for key in self.results if key not in wanted)
+            self.results.keep_only(wanted)
+            self.results.record(aside[key] for key in wanted if key in aside and key not in self.results)
+            aside.keep_only([key for key in aside if key not in wanted])
+            if not aside:
+                with writing(aside.path):
+                    aside.path.unlink()
+
+    def finish(self, hashes: Mapping[Place, str]) -> None:
+        def result_of(job: PlannedJob) -> Result | None:
+            return self.results.get((job.place, hashes.get(job.place, "")))
+
+        self.results.keep_only(hashes.items())
+        kernelbench_files.write_kernelbench_files(self._path, self._plan.jobs, result_of)
+
+    def close(self) -> None:
+        self.results.close()
+
+
+def _key(result: Result) -> Key:
+    return result.place, result.job

@@ -1,0 +1,167 @@
+"""`assay doctor`: what this machine can do, found by trying where that is possible."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from assay.building.builder import Builder
+from assay.building.cache import default_cache_dir, is_writable
+from assay.building.toolchain import Toolchain
+from assay.errors import MachineError
+from assay.judging.coordinator.aarch64 import summon
+from assay.judging.coordinator.build_service import builder_for
+from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.devices import Devices
+from assay.judging.coordinator.retry import rule_on
+from assay.judging.fork_server import fork_server
+from assay.judging.protocol.aarch64 import Brief
+from assay.judging.protocol.orders import RefereeOptions
+from assay.judging.protocol.seeds import new_seed_text
+from assay.problem import Problem, Source, Workload
+from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
+from assay.targets import EMULATED
+from assay.targets.aarch64.cores import DEFAULT_CORE
+from assay.targets.aarch64.tools import ADVICE, Tools
+from assay.targets.gpus import Gpu
+from assay.verdict import Part, Status
+
+_TRIAL_PROBLEM = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+def get_inputs():
+    return [torch.rand(256, 256)]
+def get_init_inputs():
+    return []
+"""
+_TRIAL_FUNCTION = Source(name="trial.c", text="int kernel(short x) { return 3 * x; }")
+_NAMESPACE_ADVICE = "Allow unprivileged user namespaces, or give the container CAP_SYS_ADMIN."
+_LAYER_ADVICE = {
+    "landlock": "It needs Linux 5.13 with Landlock enabled.",
+    "seccomp": "It needs x86-64 or AArch64 Linux.",
+}
+
+
+class Finding(Part):
+    id: str
+    state: Literal["ok", "limited", "missing"]
+    found: str
+    advice: str = ""
+
+
+class Diagnosis(Part):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    targets: tuple[str, ...]
+    """Those on which a trial verdict succeeded."""
+    findings: tuple[Finding, ...]
+
+
+def diagnose(*, prepare: bool = False, progress: Callable[[str], None] = lambda _: None) -> Diagnosis:
+    cache_dir, toolchain = default_cache_dir(), Toolchain.discover()
+    fork_server(cache_dir).start()
+    devices = Devices.choose("cuda", toolchain)
+    gpu, obstacle = devices.first_gpu, devices.obstacle
+    builder = builder_for(cache_dir, gpu.architecture if gpu else None)
+    with_cuda = gpu is not None and toolchain.nvcc is not None
+    if prepare and toolchain.cxx:
+        importer = fork_server(cache_dir).spawn(
+            "assay.judging.fork_server:compile_optional_imports", [], policy=None
+        )
+        builder.prepare(cuda=with_cuda, progress=progress)
+        importer.end(grace_s=600)
+    findings = [*_tools(toolchain), *_cache(cache_dir, builder, with_cuda)]
+    targets, layers = [], set[str]()
+    for target in ("cpu", "cuda"):
+        progress(f"Trying the {target} target")
+        if target == "cuda" and obstacle:
+            advice = "It needs an NVIDIA GPU with its driver, and a CUDA build of torch."
+            findings.append(Finding(id="cuda", state="missing", found=obstacle, advice=advice))
+            continue
+        finding, in_force = _trial(target, gpu if target == "cuda" else None, cache_dir)
+        findings.append(finding)
+        layers.update(in_force)
+        targets += [target] if finding.state != "missing" else []
+    progress(f"Trying the {EMULATED} target")
+    findings.append(finding := _emulated_trial(cache_dir))
+    targets += [EMULATED] if finding.state != "missing" else []
+    return Diagnosis(targets=tuple(targets), findings=(*findings, *(_isolation(layers) if layers else ())))
+
+
+def _tools(toolchain: Toolchain) -> Iterator[Finding]:
+    for name, version in toolchain.describe().items():
+        if version != "not found":
+            yield Finding(id=name, state="ok", found=version)
+    for name, lack in (
+        ("C++ builds", toolchain.lacks(cuda=False)),
+        ("CUDA builds", toolchain.lacks(cuda=True)),
+    ):
+        if lack:
+            yield Finding(id=name, state="missing", found=lack)
+    if importlib.util.find_spec("triton") is None:
+        yield Finding(
+            id="triton", state="missing", found="not installed", advice="A CUDA build of torch brings it."
+        )
+
+
+def _cache(cache_dir: Path, builder: Builder, with_cuda: bool) -> Iterator[Finding]:
+    if is_writable(cache_dir):
+        yield Finding(id="cache", state="ok", found=str(cache_dir))
+    else:
+        advice = "Builds are lost when Assay exits. Set ASSAY_CACHE_DIR to a writable folder."
+        yield Finding(id="cache", state="limited", found=f"{cache_dir} cannot be written", advice=advice)
+    if builder.toolchain.cxx and builder.is_prepared(cuda=with_cuda):
+        yield Finding(id="bridge", state="ok", found="built")
+    else:
+        advice = "The first extension builds it, or `assay doctor --prepare` does."
+        yield Finding(id="bridge", state="limited", found="not built yet", advice=advice)
+
+
+def _trial(target: str, gpu: Gpu | None, cache_dir: Path) -> tuple[Finding, tuple[str, ...]]:
+    source = Source(name="trial.py", text=_TRIAL_PROBLEM)
+    problem = Problem(format="kernelbench", source=source, workloads=(Workload(id="forward"),))
+    case = Case(
+        problem, None, RefereeOptions(target=target, time_budget_s=0), new_seed_text(), gpu, cache_dir
+    )
+    result = rule_on(case, lambda _: None).result
+    outcome = result.outcome
+    if outcome.status is not Status.ACCEPTED:
+        return Finding(id=target, state="missing", found=outcome.reason), result.layers
+    speedup = outcome.workloads[0].speedup
+    found = f"{outcome.machine['device']}, by {speedup and speedup.clock} time"
+    doubts = " ".join(note.message for note in outcome.warnings if note.id.startswith(("gpu-", "no-device")))
+    return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), result.layers
+
+
+def _emulated_trial(cache_dir: Path) -> Finding:
+    try:
+        tools = Tools.find()
+    except MachineError as error:
+        return Finding(
+            id=EMULATED, state="missing", found=str(error).removesuffix(f" {ADVICE}"), advice=ADVICE
+        )
+    brief = Brief(problem=_TRIAL_FUNCTION, cpu=DEFAULT_CORE, tools=tools, cache_dir=str(cache_dir))
+    finding = summon(brief)
+    if finding.baseline is None:
+        return Finding(id=EMULATED, state="missing", found=finding.outcome.reason, advice=ADVICE)
+    found = ", ".join(f"{name} {version}" for name, version in finding.baseline.tools.items())
+    doubts = " ".join(note.message for note in finding.baseline.warnings)
+    return Finding(
+        id=EMULATED, state="limited" if doubts else "ok", found=f"modelled, with {found}", advice=doubts
+    )
+
+
+def _isolation(in_force: set[str]) -> Iterator[Finding]:
+    for layer, meaning in LAYERS.items():
+        if layer in in_force:
+            yield Finding(id=layer, state="ok", found=meaning)
+        elif layer in EXPECTED_LAYERS:
+            yield Finding(
+                id=layer,
+                state="missing",
+                found="not available",
+                advice=_LAYER_ADVICE.get(layer, _NAMESPACE_ADVICE),
+            )

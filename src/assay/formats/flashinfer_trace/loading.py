@@ -1,0 +1,59 @@
+"""Makes a solution's entry point callable, in a worker."""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from assay.building import intercept
+from assay.formats.flashinfer_trace import sealed
+from assay.formats.flashinfer_trace.build_rules import MODULE_NAME, UnbuildableSolution, build_request
+from assay.formats.flashinfer_trace.solution import Solution
+from assay.formats.program import LoadContext, MissingEntryPoint
+from assay.formats.staging import Stage, entry_point
+from assay.problem import Source
+
+
+def load_entry_point(source: Source, load_context: LoadContext) -> Callable[..., Any]:
+    spec = Solution.of(source).spec
+    if source.language == sealed.LANGUAGE:
+        module: object = _load_binary(source.companions[sealed.BINARY])
+    elif source.is_compiled:
+        module = _build(source)
+    else:
+        if not load_context.strict and not spec.is_flashinfer:
+            vars(intercept.cpp_extension).update(load=_refuse_building, load_inline=_refuse_building)
+        stage = Stage(Path.cwd(), source.companions, port_to_cpu=load_context.on_cpu)
+        module = stage.run_entry(spec.entry_file, source.companions[spec.entry_file])
+    return entry_point(module, spec.function, spec.entry_file)
+
+
+def _build(source: Source) -> object:
+    try:
+        request = build_request(source)
+    except UnbuildableSolution as error:
+        raise MissingEntryPoint(str(error)) from None
+    built = intercept.extension_for(request)
+    if request.kind != "plain":
+        return built
+    import tvm_ffi
+
+    return tvm_ffi.load_module(built)
+
+
+@functools.cache
+def _load_binary(encoded: str) -> ModuleType:
+    binary = base64.b64decode(encoded)
+    path = Path.cwd() / f"{MODULE_NAME}-{hashlib.sha256(binary).hexdigest()[:12]}.so"
+    path.write_bytes(binary)
+    try:
+        return intercept.import_module(MODULE_NAME, path)
+    finally:
+        path.unlink()
+
+
+def _refuse_building(*args: object, **kwargs: object) -> NoReturn:
+    raise RuntimeError("SOL-ExecBench does not let a Python solution build an extension.")

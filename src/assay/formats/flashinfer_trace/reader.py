@@ -1,0 +1,209 @@
+"""Reads a definition with its workloads and a solution, without running either."""
+
+import ast
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from assay.building import libraries
+from assay.errors import UsageError
+from assay.formats.documents import parse_json, validate
+from assay.formats.flashinfer_trace import locating, sealed
+from assay.formats.flashinfer_trace.definition import (
+    Config,
+    Definition,
+    ProblemDetails,
+    WorkloadDetails,
+    WorkloadSpec,
+)
+from assay.formats.flashinfer_trace.solution import Solution, read_solution
+from assay.formats.reading import (
+    InputFile,
+    ProblemOptions,
+    Unjudgeable,
+    is_installed,
+    select,
+    with_unique_ids,
+)
+from assay.formats.sources import is_present, read_source
+from assay.problem import Problem, Source, Workload
+
+NAME = "traceset"
+MAX_WORKLOADS = 4096
+CONFIG = "config.json"
+
+_PACKAGES = {
+    **dict.fromkeys(("pytorch", "python", "cuda_cpp", "cutlass", "cudnn", "cublas", "cpp", "cuda"), "torch"),
+    "triton": "triton",
+    "cute_dsl": "cutlass",
+    "cutile": "cuda.tile",
+    "cudnn_frontend": "cudnn",
+    "tilelang": "tilelang",
+}
+_CUTLASS_HEADER = re.compile(r"""#\s*include\s*[<"](cutlass|cute)/""")
+
+
+def recognises(source: Source) -> bool:
+    return source.name.endswith(".json") or source.text.lstrip().startswith('{"')
+
+
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse("SOL-ExecBench or FlashInfer-Bench", "--precision", "--backward")
+    definition = read_definition(problem)
+    folder = problem.folder("A definition has its workloads in another file")
+    assert problem.path
+    lines = locating.workload_lines(problem.path, definition.name)
+    if not 0 < len(lines) <= MAX_WORKLOADS:
+        raise UsageError(f"{problem.path} has {len(lines)} workloads, and must have 1 to {MAX_WORKLOADS}.")
+    is_trace = isinstance(lines[0][1], dict) and "workload" in lines[0][1]
+    code = (
+        sealed.read_sealed(candidate)
+        if sealed.is_manifest(candidate)
+        else read_solution(candidate, definition)
+    )
+    sides = [code, *filter(None, [options.baseline])]
+    for side in sides:
+        sealed.check_is_for(side, definition)
+    details = ProblemDetails(
+        dialect="flashinfer-bench" if is_trace else "sol-execbench",
+        definition=definition,
+        config=_read_config(folder / CONFIG),
+        passes_outputs=any(Solution.of(side).spec.destination_passing_style for side in sides),
+    )
+    workloads = _workloads(lines, definition, problem.path, options)
+    written = {locating.WORKLOADS: "\n".join(workload.details for workload in workloads)}
+    source = problem.source.model_copy(update={"companions": written})
+    return Problem(format=NAME, source=source, workloads=workloads, details=details.model_dump_json()), code
+
+
+def read_definition(given: InputFile) -> Definition:
+    where = str(given.path or given.source.name)
+    fields = parse_json(given.source.text, where)
+    if isinstance(fields, dict) and "sources" in fields and "axes" not in fields:
+        raise UsageError(f"{where} is a solution, not a definition. Give the problem first.")
+    definition = validate(Definition, fields, where)
+    try:
+        body = ast.parse(definition.reference).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise UsageError(f"{where}: reference: it is not Python: {error}.") from None
+    functions = {node.name for node in body if isinstance(node, ast.FunctionDef)}
+    for field, name in (
+        ("reference", "run"),
+        ("custom_inputs_entrypoint", definition.custom_inputs_entrypoint),
+    ):
+        if name and name not in functions:
+            raise UsageError(f"{where}: {field}: the reference has no top-level function named {name}.")
+    return definition
+
+
+def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
+    definition = ProblemDetails.model_validate_json(problem.details).definition
+    if definition.op_type == "sampling" or definition.name.startswith("dsa_topk_indexer"):
+        return Unjudgeable(
+            "FlashInfer-Bench's evaluators for sampling and for top-k indexers are not supported."
+        )
+    if lacking := lacks(candidate):
+        return Unjudgeable(lacking)
+    languages = Solution.of(candidate).spec.all_languages
+    if target == "cpu" and (needy := [name for name in languages if _PACKAGES[name] != "torch"]):
+        return Unjudgeable(f"A {needy[0]} solution needs an NVIDIA GPU, and the target is the CPU.")
+    if target == "cpu" and candidate.language == "cuda":
+        return Unjudgeable("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
+    return None
+
+
+def reference_as_candidate(problem: Problem) -> tuple[str, str]:
+    return ProblemDetails.model_validate_json(problem.details).definition.reference, "\n"
+
+
+def entry_names(candidate: Source) -> list[str]:
+    return [Solution.of(candidate).spec.function]
+
+
+def lacks(candidate: Source) -> str:
+    """What this machine needs for the solution, if anything."""
+    spec = Solution.of(candidate).spec
+    for language in spec.all_languages:
+        if language not in _PACKAGES:
+            return f"The language {language} is not supported. These are: {', '.join(_PACKAGES)}."
+        if not is_installed(_PACKAGES[language]):
+            return f"A {language} solution needs the package {_PACKAGES[language]}, which is missing."
+    if not candidate.is_compiled:
+        return ""
+    if spec.chosen_binding not in ("torch", "tvm-ffi"):
+        return f"The binding {spec.chosen_binding} is not supported. These are: torch, tvm-ffi."
+    if spec.chosen_binding == "tvm-ffi" and not libraries.tvm_ffi_home():
+        return "The tvm-ffi binding needs a package. Install it with `pip install 'kernel-assay[tvm-ffi]'`."
+    files = candidate.companions
+    uses_cutlass = "cutlass" in spec.all_languages or any(map(_CUTLASS_HEADER.search, files.values()))
+    if uses_cutlass and "cutlass/cutlass.h" not in files and not libraries.cutlass_header().is_file():
+        return f"It needs CUTLASS, and {libraries.cutlass_header()} does not exist. Set CUTLASS_DIR."
+    return ""
+
+
+def stored_files(problem: Problem, workload_id: str) -> list[Path]:
+    chosen = [each for each in problem.workloads if each.id == workload_id and each.stored]
+    details = (WorkloadDetails.model_validate_json(each.details) for each in chosen)
+    return [Path(file.path) for each in details for file in each.files.values()]
+
+
+def _read_config(path: Path) -> Config:
+    if not is_present(path):
+        return Config()
+    return validate(Config, parse_json(read_source(path, "settings").text, str(path)), str(path))
+
+
+def _workloads(
+    lines: list[tuple[str, Any]], definition: Definition, path: Path, options: ProblemOptions
+) -> tuple[Workload, ...]:
+    changes = _axis_changes(definition, options.constants)
+    read = []
+    for where, line in lines:
+        written = line["workload"] if isinstance(line, dict) and "workload" in line else line
+        spec = validate(WorkloadSpec, written, where)
+        if changes:
+            written = {**written, "axes": spec.axes | changes}
+            spec = spec.model_copy(update={"axes": spec.axes | changes})
+        _check_workload(spec, definition, where, path)
+        read.append((where, WorkloadDetails(spec=spec, as_written=written)))
+    workloads = with_unique_ids([Workload(id=details.spec.uuid) for _, details in read])
+    by_id = {workload.id: each for workload, each in zip(workloads, read, strict=True)}
+    chosen = select(workloads, options.selection)
+    return tuple(_with_files(workload, *by_id[workload.id], path) for workload in chosen)
+
+
+def _axis_changes(definition: Definition, constants: Mapping[str, str]) -> dict[str, int]:
+    known = [name for name, axis in definition.axes.items() if axis.type != "expr"]
+    for name, text in constants.items():
+        if name not in known:
+            raise UsageError(f"{definition.name} has no axis {name} to set. It has: {', '.join(known)}.")
+        if not (text.isdecimal() and len(text) < 19):
+            raise UsageError(f"The axis {name} must be a whole number, not {text}.")
+    return {name: int(text) for name, text in constants.items()}
+
+
+def _check_workload(spec: WorkloadSpec, definition: Definition, where: str, path: Path) -> None:
+    for name in (name for name in definition.variable_axes() if name not in spec.axes):
+        raise UsageError(f"{where}: axes.{name}: the definition has this axis, and it is given no value.")
+    try:
+        definition.resolve(spec.axes)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}, with the workload at {where}.") from None
+    for name, given in spec.inputs.items():
+        if name not in definition.inputs:
+            raise UsageError(f"{where}: inputs.{name}: the definition has no such input.")
+        if given.type == "custom" and not definition.custom_inputs_entrypoint:
+            raise UsageError(f"{where}: inputs.{name}: the definition has no custom_inputs_entrypoint.")
+
+
+def _with_files(workload: Workload, where: str, details: WorkloadDetails, path: Path) -> Workload:
+    files = {}
+    for name, given in details.spec.inputs.items():
+        try:
+            if given.type == "safetensors":
+                files[name] = locating.stored_file(given.path or "", path)
+        except ValueError as error:
+            raise UsageError(f"{where}: inputs.{name}.path: {error}.") from None
+    text = details.model_copy(update={"files": files}).model_dump_json()
+    return workload.model_copy(update={"details": text, "stored": bool(files)})

@@ -1,0 +1,137 @@
+"""A sealed solution's folder: its manifest, and how its binary becomes a candidate or a baseline."""
+
+import base64
+import hashlib
+import platform
+import re
+import sysconfig
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from assay.building.toolchain import Toolchain
+from assay.errors import UsageError
+from assay.formats.documents import Document, parse_versioned_json, validate
+from assay.formats.flashinfer_trace.definition import Definition
+from assay.formats.flashinfer_trace.solution import Spec
+from assay.formats.reading import InputFile
+from assay.formats.sources import read_source
+from assay.problem import Source
+from assay.sandbox.mounts import toolchain_paths
+
+MANIFEST = "manifest.json"
+BINARY = "benchmark_kernel.so"
+LANGUAGE = "sealed"
+SCHEMA = 1
+MAX_BINARY_BYTES = 20 << 20  # it travels to the workers inside a message
+
+ARCHITECTURE = re.compile(r"sm_(\d{1,2})(\d)([af]?)")
+
+
+class Manifest(Document):
+    model_config = Document.model_config | {"validate_by_name": True, "serialize_by_alias": True}
+
+    schema_version: Literal[1] = Field(alias="schema")
+    name: str
+    spec: Spec
+    definition_sha256: str
+    files: dict[str, str]
+    """The SHA-256 of the binary and of each of the problem's files."""
+    torch: str
+    cuda: str | None
+    python: str
+    machine: str
+    architectures: list[Annotated[str, Field(pattern=f"^{ARCHITECTURE.pattern}$")]]
+    """Empty for code that runs on the CPU."""
+    cflags: list[str]
+    cuda_cflags: list[str]
+    ldflags: list[str]
+
+
+def python_abi() -> str:
+    return str(sysconfig.get_config_var("SOABI"))
+
+
+def definition_sha256(definition: Definition) -> str:
+    """Of what a solution depends on, so that other workloads and descriptions are welcome."""
+    tensors = [
+        [name, spec.shape, spec.dtype] for name, spec in (definition.inputs | definition.outputs).items()
+    ]
+    return hashlib.sha256(repr([tensors, definition.reference.split()]).encode()).hexdigest()
+
+
+def is_manifest(given: InputFile) -> bool:
+    return given.path is not None and given.path.name == MANIFEST
+
+
+def read_manifest(given: InputFile) -> Manifest:
+    fields = parse_versioned_json(given.source.text, str(given.path), SCHEMA)
+    return validate(Manifest, fields, str(given.path))
+
+
+def read_sealed(given: InputFile) -> Source:
+    manifest, folder = read_manifest(given), given.folder("A sealed solution is a folder")
+    for name in {BINARY, *manifest.files}:
+        if _sha256(folder, name) != manifest.files.get(name):
+            raise UsageError(
+                f"{folder / name} has changed since it was sealed: its SHA-256 is not the manifest's."
+            )
+    with (folder / BINARY).open("rb") as file:
+        binary = file.read(MAX_BINARY_BYTES + 1)
+    if len(binary) > MAX_BINARY_BYTES:
+        raise UsageError(f"{folder / BINARY} is larger than {MAX_BINARY_BYTES >> 20} MiB.")
+    companions = {BINARY: base64.b64encode(binary).decode()}
+    return Source(name=BINARY, text=manifest.model_dump_json(), companions=companions, language=LANGUAGE)
+
+
+def read_baseline(folder: Path) -> Source:
+    if shown := next((path for path in toolchain_paths() if folder.resolve().is_relative_to(path)), None):
+        raise UsageError(f"Candidates can read {shown}, so the baseline {folder} must be moved out of it.")
+    return read_sealed(
+        InputFile(read_source(folder / MANIFEST, "sealed folder's manifest"), folder / MANIFEST)
+    )
+
+
+def check_is_for(source: Source, definition: Definition) -> None:
+    if source.language == LANGUAGE:
+        manifest = Manifest.model_validate_json(source.text)
+        if manifest.definition_sha256 != definition_sha256(definition):
+            raise UsageError(f"{manifest.name} was sealed for another problem than this {definition.name}.")
+
+
+def mismatch(source: Source, gpu_architecture: str | None) -> str:
+    """Why a sealed binary cannot run here, if so. The architecture is such as "9.0"."""
+    if source.language != LANGUAGE:
+        return ""
+    manifest = Manifest.model_validate_json(source.text)
+    for what, built_for, here in (
+        ("torch", manifest.torch, Toolchain.discover().torch_version),
+        ("the processor", manifest.machine, platform.machine()),
+        ("Python", manifest.python, python_abi()),
+    ):
+        if built_for != here:
+            return f"The sealed binary was built for {what} {built_for}, and this is {here}."
+    if not manifest.architectures or any(_runs_on(name, gpu_architecture) for name in manifest.architectures):
+        return ""
+    here = f"this GPU is sm_{gpu_architecture.replace('.', '')}" if gpu_architecture else "no GPU is in use"
+    return f"The sealed binary was built for {' and '.join(manifest.architectures)}, and {here}."
+
+
+def _runs_on(name: str, gpu_architecture: str | None) -> bool:
+    built = ARCHITECTURE.fullmatch(name)
+    if built is None or gpu_architecture is None:
+        return False
+    major, minor = gpu_architecture.split(".")
+    return major == built[1] and (minor == built[2] if built[3] == "a" else minor >= built[2])
+
+
+def _sha256(folder: Path, name: str) -> str:
+    path = folder / name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise UsageError(f"{folder / MANIFEST}: files: {name} lies outside the folder.")
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None

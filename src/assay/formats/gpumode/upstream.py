@@ -1,0 +1,105 @@
+"""A GPU MODE task's own checker, and the clock and the ranking of its leaderboard."""
+
+import itertools
+import math
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from assay import pytree
+from assay.checks.checker import Outputs
+from assay.errors import ProblemError
+from assay.formats.upstream import (
+    CheckedCall,
+    CheckResult,
+    Figures,
+    TimingHarness,
+    UpstreamRules,
+    UpstreamTiming,
+)
+from assay.problem import Source, Workload
+from assay.text import one_line, shortened
+from assay.timing.spec import TimerSpec
+from assay.verdict import Note
+
+_LEAST_SAMPLES, _MOST_SAMPLES, _SEED_STEP = 3, 100, 13
+_BUDGET_NS, _WALL_LIMIT_S, _USUAL_ERROR = 30e9, 120.0, 0.001
+_RANKINGS: dict[str, Callable[[list[float]], float]] = {
+    "last": lambda means: means[-1],
+    "mean": statistics.fmean,
+    "geom": statistics.geometric_mean,
+}
+
+
+class GpuModeRules(UpstreamRules):
+    least_timed_calls = _LEAST_SAMPLES
+    checker_scope = "values"
+
+    def __init__(self, check: Callable[[Any, Any], Any], ranking: str, evaluator: str) -> None:
+        """Evaluators differ between competitions. They are read for their method, and never run."""
+        self._check = check
+        self._ranking = ranking
+        self._clocking = TimerSpec(
+            clock="host" if "perf_counter" in evaluator and "cuda.Event" not in evaluator else "events",
+            flush_bytes=256 << 20 if "clear_l2_cache" in evaluator or not evaluator else 0,
+        )
+        stated = re.search(r"stats\.mean < (0\.\d+)", evaluator)
+        self._enough_error = float(stated[1]) if stated else _USUAL_ERROR
+
+    def check(self, trial: CheckedCall) -> CheckResult:
+        try:
+            return self._ask(trial, trial.actual)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception as error:  # noqa: BLE001 - a result of another form can trip a checker in any way
+            objection = _objection(f"{type(error).__name__}: {error}")
+        try:
+            self._ask(trial, trial.expected)
+        except Exception as error:
+            raise ProblemError(f"The task's checker fails on the reference's own answer: {error}") from error
+        return objection
+
+    def time(self, workload: Workload, stand: TimingHarness) -> UpstreamTiming:
+        samples: list[float] = []
+        start = time.monotonic()
+        for number in itertools.count(1):
+            stand.renew(_SEED_STEP * number)
+            samples += stand.time(self._clocking)
+            if stand.is_candidate:
+                stand.check()
+            if number >= _LEAST_SAMPLES:
+                mean = statistics.fmean(samples)
+                if statistics.stdev(samples) / math.sqrt(number) < self._enough_error * mean:
+                    return UpstreamTiming(samples, mean, "converged")
+                if (
+                    number == _MOST_SAMPLES
+                    or sum(samples) > _BUDGET_NS
+                    or time.monotonic() - start > _WALL_LIMIT_S
+                ):
+                    break
+        return UpstreamTiming(samples, statistics.fmean(samples), "budget")
+
+    def figures(self, workload: Workload, candidate: UpstreamTiming, baseline: UpstreamTiming) -> Figures:
+        return {"mean_ns": candidate.scored_ns}
+
+    def summary(self, figures: Sequence[Mapping[str, float]]) -> Figures:
+        return {"ranking_seconds": _RANKINGS[self._ranking]([each["mean_ns"] for each in figures]) / 1e9}
+
+    def remarks(self, candidate: Source, machine: Mapping[str, str | int]) -> list[Note]:
+        message = "GPU MODE's site refuses a submission whose text holds `stream`."
+        return [Note(id="refused-at-home", message=message)] if "stream" in candidate.text.lower() else []
+
+    def _ask(self, trial: CheckedCall, outputs: Outputs) -> CheckResult:
+        answer = self._check(trial.arguments()[0], pytree.as_returned(outputs))
+        passed, message = (
+            answer if isinstance(answer, tuple) else (answer is True or answer in ("", None), answer)
+        )
+        return CheckResult() if passed else _objection(str(message))
+
+
+def _objection(message: str) -> CheckResult:
+    return CheckResult(f"The task's checker refuses the answer: {shortened(one_line(message), 400)}")

@@ -1,0 +1,1 @@
+"""The caller's process: it schedules, builds and retries. It imports no torch and runs no user code."""

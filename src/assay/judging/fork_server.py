@@ -1,0 +1,73 @@
+"""The fork server that has imported torch, from which the referee and the workers start."""
+
+import functools
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from assay.building.support import build_support_library
+from assay.errors import MachineError
+from assay.formats import FORMATS
+from assay.memory import native
+from assay.sandbox.processes import ForkServer
+
+_CACHE_VARIABLE = "ASSAY_CACHE_DIR"
+# By default an idle OpenMP thread spins for milliseconds, on a core that the next turn needs.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
+_ALWAYS_NEEDED = (
+    "assay.judging.worker.main",
+    "assay.judging.referee.main",
+    "assay.judging.aarch64.main",
+    *(known.program.partition(":")[0] for known in FORMATS.values() if known.program),
+    "assay.targets.cpu",
+    "numpy.random",
+)
+_NEEDED_ON_A_GPU = ("assay.targets.cuda", "assay.timing.device_timer")
+_NEEDED_BY_SOME = (
+    "torch._dynamo",
+    "torch._inductor.compile_fx",
+    "triton",
+    "triton.language",
+    "triton.compiler",
+)
+
+
+@functools.cache
+def fork_server(cache_dir: Path) -> ForkServer:
+    return ForkServer(
+        preload=f"{__name__}:preload", environment={_CACHE_VARIABLE: str(cache_dir), **_SHORT_SPIN}
+    )
+
+
+def bytecode_folder(cache_dir: Path) -> Path:
+    return cache_dir / "bytecode"
+
+
+def preload() -> None:
+    cache_dir = Path(os.environ[_CACHE_VARIABLE])
+    library = build_support_library("heap", native.source(), cache_dir)
+    if library is None:
+        raise MachineError("No C++ compiler was found. Install g++, or name one in CXX.")
+    native.load(library)
+    _keep_bytecode(bytecode_folder(cache_dir))
+    import torch
+
+    for name in _ALWAYS_NEEDED + (_NEEDED_ON_A_GPU if torch.version.cuda else ()):
+        importlib.import_module(name)
+
+
+def compile_optional_imports() -> None:
+    """Sandboxes cannot write bytecode, so they would compile these anew for every candidate."""
+    for name in _NEEDED_BY_SOME if sys.pycache_prefix else ():
+        if importlib.util.find_spec(name.partition(".")[0]):
+            importlib.import_module(name)
+
+
+def _keep_bytecode(folder: Path) -> None:
+    """Images often ship torch without bytecode, and compiling it again takes most of a cold start."""
+    torch = importlib.util.find_spec("torch")
+    if torch and torch.cached and not Path(torch.cached).exists():
+        os.umask(0o022)
+        sys.pycache_prefix, sys.dont_write_bytecode = str(folder), False

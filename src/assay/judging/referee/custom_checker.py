@@ -1,0 +1,73 @@
+"""Where a problem has a checker of its own, that may overrule a mismatch: several answers can be right."""
+
+from collections.abc import Callable
+
+import torch
+
+from assay.checks.checker import Outputs
+from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.formats.upstream import CheckResult
+from assay.judging.referee.errors import WorkerFault
+
+Checker = Callable[[Outputs], CheckResult]
+
+
+class Appeals:
+    """For one workload."""
+
+    def __init__(self, authority: str) -> None:
+        self.authority = authority
+        self.granted = False
+        self._is_sharp: dict[Probe, bool] = {}
+
+    def covers(self, expected: Outputs) -> bool:
+        exact = not any(
+            tensor.is_floating_point() and tensor.element_size() > 1 for tensor in expected.values()
+        )
+        return self.authority == "values" or (self.authority == "integers" and exact)
+
+    def vouches(
+        self,
+        checker: Checker,
+        probe: Probe,
+        expected: Outputs,
+        actual: Outputs,
+        other_answer: Callable[[], Outputs | None],
+    ) -> bool:
+        """A checker has no say on inputs where it would pass zeros, or the answer to another draw."""
+        if checker(actual).error:
+            return False
+        if probe not in self._is_sharp:
+            zeros = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
+            self._is_sharp[probe] = bool(checker(zeros).error) and (
+                (other := other_answer()) is None or bool(checker(other).error)
+            )
+        self.granted |= self._is_sharp[probe]
+        return self._is_sharp[probe]
+
+    def is_unfair(self, checker: Checker, probe: Probe, expected: Outputs, fault: WorkerFault) -> bool:
+        """The checker's tolerance was set for the stock inputs, and on a probe it may ask too much."""
+        if probe is DEFAULT_INPUTS or not self.granted:
+            return False
+        return bool(fault.evidence and fault.evidence.kind == "imprecise") or bool(checker(expected).error)
+
+
+def in_one_type(
+    expected: Outputs, actual: Outputs, input_types: list[torch.dtype]
+) -> tuple[Outputs, Outputs]:
+    """Such checkers ignore types. An answer need be no finer than the inputs, though the reference's is."""
+    wanted, given = dict(expected), dict(actual)
+    for name in expected.keys() & actual.keys():
+        want, got = expected[name], actual[name]
+        if want.dtype != got.dtype and want.shape == got.shape:
+            narrows = want.is_floating_point() and got.is_floating_point() and got.dtype in input_types
+            common = got.dtype if narrows else _common_type(want.dtype, got.dtype)
+            wanted[name], given[name] = (want.to(common), got.to(common)) if common else (want, got)
+    return wanted, given
+
+
+def _common_type(wanted: torch.dtype, given: torch.dtype) -> torch.dtype | None:
+    try:
+        return wanted if torch.can_cast(given, wanted) else None
+    except RuntimeError:
+        return None

@@ -1,0 +1,1 @@
+"""What the referee does with a request, from its first step to its last."""

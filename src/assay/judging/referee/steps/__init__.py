@@ -1,0 +1,1 @@
+"""The steps of the strict procedure, which docs/checking.md describes."""

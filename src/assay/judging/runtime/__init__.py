@@ -1,0 +1,1 @@
+"""Torch helpers that the referee and the workers share."""

@@ -1,0 +1,67 @@
+"""Constructs and calls a model, in the same way in every process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from assay import pytree
+from assay.checks import randomness
+from assay.checks.parameters import ConstantParameters
+from assay.formats.program import Program
+from assay.judging.protocol.orders import ModelInit
+
+Results = list[tuple[str, torch.Tensor]]
+
+
+@dataclass
+class Instance:
+    module: torch.nn.Module
+    forward: Callable[..., object]
+    has_dropout: bool
+    constants: list[str]
+
+    def call(self, arguments: list[Any], *, backward: bool) -> Results:
+        """With `backward`, the last argument is the list of the outputs' gradients."""
+        if backward:
+            with torch.enable_grad():
+                return self._with_gradients(arguments[:-1], arguments[-1])
+        return list(pytree.named_results(self.forward(*arguments)))
+
+    def _with_gradients(self, arguments: list[Any], gradients: Sequence[torch.Tensor]) -> Results:
+        tensors: list[torch.Tensor] = []
+        pytree.flatten(arguments, tensors)
+        leaves = {
+            f"input {n}": tensor.requires_grad_()
+            for n, tensor in enumerate(tensors)
+            if tensor.is_floating_point()
+        }
+        # By size, so that a candidate may make its layers in another order.
+        trained = sorted((p for p in self.module.parameters() if p.requires_grad), key=torch.Tensor.numel)
+        leaves |= {f"parameter {number}": parameter for number, parameter in enumerate(trained)}
+        results = self.call(arguments, backward=False)
+        floats = [tensor for _, tensor in results if tensor.is_floating_point()]
+        pairs = [
+            (tensor, gradient)
+            for tensor, gradient in zip(floats, gradients, strict=True)
+            if tensor.requires_grad
+        ]
+        if not pairs:
+            raise RuntimeError("No output has a gradient. A custom kernel needs a torch.autograd.Function.")
+        outputs, seeds = zip(*pairs, strict=True)
+        found = torch.autograd.grad(outputs, list(leaves.values()), seeds, materialize_grads=True)
+        named = [(f"gradient of {name}", gradient) for name, gradient in zip(leaves, found, strict=True)]
+        return [(name, tensor.detach()) for name, tensor in (*results, *named)]
+
+
+def construct(program: Program, recipe: ModelInit, device: torch.device) -> Instance:
+    if "dropout" in program.problem.source.text:
+        randomness.dropout_functions().enabled = recipe.dropout
+    constants = ConstantParameters(recipe.parameter_seed)
+    with torch.enable_grad(), constants.watching():
+        module = program.construct(recipe.seed, dropout=recipe.dropout)
+    has_dropout = not recipe.dropout and randomness.switch_off_dropout_layers(module)
+    found = constants.intact()
+    module = module.to(device=device, dtype=program.cast)
+    return Instance(module, module, has_dropout, found)

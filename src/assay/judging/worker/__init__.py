@@ -1,0 +1,1 @@
+"""The sandboxed process that runs user code. It is untrusted once a candidate has loaded."""

@@ -1,0 +1,279 @@
+"""The sandboxed process that runs a candidate, or the reference in just the same way.
+
+Nothing here is trusted once the candidate's file has run: the referee checks and times from outside.
+"""
+
+import faulthandler
+import gc
+import json
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from assay import pytree
+from assay.building import intercept
+from assay.building.request import BuildReport, BuildRequest
+from assay.checks import randomness
+from assay.checks.red_zones import RedZones
+from assay.formats import load_program
+from assay.formats.program import BadOutput, LoadContext
+from assay.judging.protocol import codec, messages, orders
+from assay.judging.protocol.messages import (
+    Attach,
+    Calibrate,
+    Call,
+    Construct,
+    Constructed,
+    Done,
+    Reply,
+    Returned,
+    Share,
+)
+from assay.judging.runtime import exceptions, model
+from assay.judging.runtime.torch_state import Marks
+from assay.memory import blocks, native
+from assay.memory.arena import Arena
+from assay.memory.outputs import Exporter
+from assay.memory.records import OutputLocation
+from assay.sandbox.channel import Channel, PeerGone
+from assay.targets import open_target
+from assay.timing import calibration, in_process
+from assay.timing.activities import recorded_activities
+from assay.timing.spec import TimerSpec
+
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_EARLIER_ARENA_BYTES = 2 << 30
+
+
+def serve(coordinator_descriptor: int, referee_descriptor: int) -> None:
+    faulthandler.enable()  # a crash then names its line in the log
+    faulthandler.register(signal.SIGUSR1)  # and so does a timeout
+    with suppress(PeerGone):
+        Worker(Channel(coordinator_descriptor), Channel(referee_descriptor)).run()
+
+
+class Worker:
+    def __init__(self, coordinator: Channel, referee: Channel) -> None:
+        self._coordinator = coordinator
+        self._referee = referee
+        self._scratch = Path.cwd()
+        self._shared: list[blocks.Block] = []
+        self._arenas: list[Arena] = []
+        self._descriptors: list[int] = []
+        self._results: list[model.Results] = []
+        self._marks: Marks | None = None
+
+    def run(self) -> None:
+        while True:
+            if request := self._next_request():
+                self._reply(request)
+
+    def _next_request(self) -> messages.Request | None:
+        frame = self._referee.receive(limit=codec.LARGE_MESSAGE_BYTES)
+        request = codec.parse(frame, messages.REQUEST)
+        if not isinstance(request, Share):
+            return request
+        for descriptor, size in zip(frame.descriptors, request.sizes, strict=True):
+            self._shared.append(blocks.receive(self._target.device, descriptor, size))
+        frame.close()
+        return None
+
+    def _reply(self, request: messages.Request) -> None:
+        try:
+            reply = self._handle(request)
+        except BaseException as error:  # noqa: BLE001 - the code being judged may raise anything
+            reply = exceptions.describe(error, self._target.lasting_fault(), self._scratch)
+        with suppress(Exception):
+            sys.stdout.flush()
+        descriptors, self._descriptors = self._descriptors, []
+        codec.send(self._referee, reply, descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _handle(self, request: messages.Request) -> Reply:
+        match request:
+            case Call():
+                return self._call(request)
+            case orders.Load():
+                return self._load(request)
+            case messages.Rest():
+                return self._rest()
+            case Construct():
+                return self._construct(request.recipe)
+            case Attach():
+                return self._attach(request)
+            case Calibrate():
+                return Done(samples_ns=calibration.run(request.kind, request.count))
+        raise AssertionError(request)
+
+    def _load(self, job: orders.Load) -> Reply:
+        self._job = job
+        if self._marks is None:
+            self._set_up(job)
+        torch.set_grad_enabled(True)
+        native.select_variant(job.variant)
+        self._program = load_program(job.problem, LoadContext(job.target, job.strict))
+        if job.candidate:
+            self._program.load_candidate(job.candidate)
+        return self._construct(job.recipe)
+
+    def _set_up(self, job: orders.Load) -> None:
+        self._target = open_target(job.target)
+        if job.build_only:
+            torch.set_num_threads(1)
+        else:
+            on_host = self._target.device.type == "cpu" and self._next_request() is None
+            self._exporter = Exporter(self._target.device, self._shared.pop() if on_host else None)
+        intercept.install(
+            self._build, candidate_file=self._scratch / (job.candidate or job.problem.source).name
+        )
+        self._marks = Marks()
+
+    def _rest(self) -> messages.Rested:
+        assert self._marks
+        self._results = []
+        vars(self).pop("_instance", None)
+        if self._job.compiled:
+            torch.compiler.reset()
+        gc.collect()
+        while self._arenas:
+            self._arenas.pop().release()
+        self._exporter.forget()
+        self._target.release_cached_memory()
+        self._marks.restore_threads()
+        return messages.Rested(marked=self._marks.found())
+
+    def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
+        codec.send(self._coordinator, request)
+        self._target.start()  # while the compiler runs
+        frame = self._coordinator.receive()
+        reply = codec.parse(frame, orders.BUILD_REPLY)
+        paths = [self._scratch / ".built" / name for name in reply.libraries]
+        for path, descriptor in zip(paths, frame.descriptors, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            with os.fdopen(descriptor, "rb") as library:
+                if not path.exists():  # writing over a loaded library would crash the process
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(library, copy)
+        return reply.report, paths
+
+    def _construct(self, recipe: orders.ModelInit) -> Constructed:
+        self._results = []
+        vars(self).pop("_instance", None)  # two large models may not fit
+        self._instance = model.construct(self._program, recipe, self._target.device)
+        if self._job.compiled:
+            self._instance.forward = torch.compile(self._instance.module)
+        self._target.start()
+        torch.set_grad_enabled(False)
+        return Constructed(has_dropout=self._instance.has_dropout, constants=tuple(self._instance.constants))
+
+    def _attach(self, request: Attach) -> Done:
+        # The latest arenas stay mapped, since the model may still hold tensors in them.
+        self._results = []
+        while sum(block.size for arena in self._arenas for block in arena.blocks) > _EARLIER_ARENA_BYTES:
+            self._arenas.pop(0).release()
+            self._target.release_cached_memory()
+        self._arena, self._shared = Arena(request.plan, self._shared), []
+        self._arenas.append(self._arena)
+        self._tree_spec, self._backward = json.loads(request.tree_spec), request.backward
+        return Done()
+
+    def _call(self, request: Call) -> Returned:
+        earlier = self._results[-1] if request.manner == "empty" else None
+        self._results = []
+        if request.clocking:
+            return self._time_myself(request, request.clocking)
+        if request.manner == "guarded":
+            with RedZones() as guards:
+                results = self._invoke(request, 0)
+            return self._returned([self._place(0, results)], breaches=tuple(guards.breaches()[:8]))
+        if request.manner == "profiled":
+            with recorded_activities(self._target) as activities:
+                results = self._invoke(request, 0)
+            found = tuple(messages.Activity(name=name, own=own, time_ns=ns) for name, own, ns in activities)
+            return self._returned([self._place(0, results)], activities=found)
+        return self._returned(
+            [self._place(n, self._invoke(request, n, earlier)) for n in range(request.count)]
+        )
+
+    def _invoke(self, request: Call, number: int, instead: model.Results | None = None) -> model.Results:
+        arguments = self._arguments(number, request.tree_specs.get(number))
+        if request.seeds:
+            randomness.seed_torch(request.seeds[number])
+        results = instead or self._instance.call(arguments, backward=self._backward)
+        self._results.append(results)  # they must outlive the reply
+        return results
+
+    def _arguments(self, number: int, tree_spec: str | None = None) -> list[object]:
+        # New objects at a new version, as after any write that torch knows of.
+        tensors = [tensor.detach() for tensor in self._arena.slots[number]]
+        torch.autograd.graph.increment_version(tensors)
+        arguments: list[object] = pytree.unflatten(
+            json.loads(tree_spec) if tree_spec else self._tree_spec, tensors
+        )
+        return arguments
+
+    def _place(self, number: int, results: model.Results) -> tuple[OutputLocation, ...]:
+        if len(results) > pytree.MAX_TENSORS:
+            raise BadOutput(f"The result holds more than {pytree.MAX_TENSORS} tensors.")
+        return tuple(
+            self._exporter.place(number, name, self._dense(name, tensor), self._arena)
+            for name, tensor in results
+        )
+
+    def _dense(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        if type(tensor) not in _PLAIN_TENSORS:
+            kind = type(tensor).__name__
+            raise BadOutput(
+                f"{name} is a {kind}. A subclass of Tensor could put off its work.", deceptive=True
+            )
+        if (
+            tensor.layout != torch.strided
+            or tensor.is_conj()
+            or tensor.is_neg()
+            or tensor.device != self._target.device
+        ):
+            tensor = tensor.to_dense().resolve_conj().resolve_neg().to(self._target.device)
+            self._results.insert(0, [(name, tensor)])
+        return tensor
+
+    def _returned(
+        self,
+        calls: list[tuple[OutputLocation, ...]],
+        breaches: tuple[str, ...] = (),
+        activities: tuple[messages.Activity, ...] = (),
+        samples_ns: tuple[float, ...] = (),
+    ) -> Returned:
+        self._target.synchronize()
+        mappings, self._descriptors = self._exporter.take_mappings()
+        skipped = randomness.dropout_was_suppressed()
+        return Returned(
+            calls=tuple(calls),
+            mappings=mappings,
+            skipped_dropout=skipped,
+            breaches=breaches,
+            activities=activities,
+            samples_ns=samples_ns,
+        )
+
+    def _time_myself(self, request: Call, clocking: TimerSpec) -> Returned:
+        arguments = self._arguments(0, request.tree_specs.get(0))
+        buffers = [tensor for each in arguments if isinstance(each, pytree.Buffers) for tensor in each]
+        returned: list[object] = []
+
+        def reset() -> None:
+            returned.clear()
+            for tensor in buffers if clocking.fill is not None else ():
+                tensor.fill_(clocking.fill or 0)
+
+        def call() -> None:
+            returned.append(self._instance.forward(*arguments))
+
+        samples = in_process.samples_ns(clocking, self._target.device, reset, call)
+        self._results.append(list(pytree.named_results(returned[0])))
+        return self._returned([self._place(0, self._results[0])], samples_ns=tuple(samples))

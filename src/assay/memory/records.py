@@ -1,0 +1,41 @@
+"""Descriptions of shared memory that cross a process boundary. They need no torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from assay.problem import Record
+
+_Count = Annotated[int, Field(ge=0, lt=1 << 48)]
+_Axes = Annotated[tuple[_Count, ...], Field(max_length=32)]
+
+
+class LayoutRecord(Record):
+    dtype: str
+    shape: _Axes
+    strides: _Axes
+
+
+class ArenaPlan(Record):
+    """Each input has a block, with a slot for every call of a round."""
+
+    layouts: tuple[LayoutRecord, ...]
+    slots: int
+    padding: int = 0
+    """Bytes after the first slot. Without them it ends where the block does, and an overrun faults."""
+
+
+class OutputLocation(Record):
+    name: Annotated[str, Field(max_length=400)]
+    layout: LayoutRecord
+    area: Literal["heap", "arena"]
+    block: _Count
+    offset: _Count
+
+
+class Mappings(Record):
+    """Changes to the device memory that the referee should have mapped. Descriptors come alongside."""
+
+    added: tuple[tuple[_Count, _Count], ...] = ()
+    """The number and size of each new block."""
+    freed: tuple[_Count, ...] = ()

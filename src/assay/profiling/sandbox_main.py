@@ -1,0 +1,95 @@
+"""The programs that run in the sandbox, with the candidate."""
+
+import base64
+import os
+from pathlib import Path
+
+import torch
+
+from assay import pytree
+from assay.formats.flashinfer_trace import sealed
+from assay.judging.worker.standalone import Scene, set_scene
+from assay.profiling import flops_and_bytes
+from assay.profiling.launches import launches
+from assay.profiling.machine_code import MachineCode
+from assay.profiling.record import Measured, Roofline
+from assay.targets import open_target
+
+_WARM_CALLS = 3
+_MATMUL_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
+
+
+def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -> None:
+    scene = set_scene()
+    target = open_target(scene.job.target)
+    os.environ["TRITON_CACHE_DIR"] = str(cache := Path("triton").absolute())
+    # First, while the candidate cannot have changed torch.
+    traffic, counted_flops = _work_of_reference(scene)
+    dtype = _arithmetic_type(scene)
+    peaks = flops_and_bytes.peak_bytes_per_s(target), flops_and_bytes.peak_flops_per_s(target, dtype)
+    stated_flops = scene.program.flops(scene.workload)
+    call = scene.candidate()
+    for _ in range(_WARM_CALLS):
+        call()
+    code = MachineCode(cuobjdump, _libraries(scene), cache)
+    kernels = launches(call, target, code.local_bytes())
+    time_ns, flops = sum(kernel.time_ns for kernel in kernels), stated_flops or counted_flops
+    roofline = None
+    if time_ns and traffic:
+        roofline = Roofline(
+            bytes=traffic,
+            flops=flops,
+            flops_from="problem" if stated_flops else "reference",
+            bytes_per_s=traffic / time_ns * 1e9,
+            flops_per_s=flops / time_ns * 1e9,
+            peak_bytes_per_s=peaks[0],
+            peak_flops_per_s=peaks[1],
+            peak_dtype=str(dtype).removeprefix("torch."),
+        )
+    listings = {"ptx": code.ptx() if ptx else "", "sass": code.sass() if sass else ""}
+    measured = Measured(time_ns=time_ns, kernels=tuple(kernels), roofline=roofline).model_copy(
+        update=listings
+    )
+    (scene.home / result_file).write_text(measured.model_dump_json())
+
+
+def open_window(warm_calls: int, calls: int) -> None:
+    """Nsight Compute sees only what lies between the start and the stop."""
+    call = set_scene().candidate()
+    for _ in range(warm_calls):
+        call()
+    torch.cuda.synchronize()
+    with torch.cuda.profiler.profile():
+        for _ in range(calls):
+            call()
+        torch.cuda.synchronize()
+
+
+def _work_of_reference(scene: Scene) -> tuple[int, int]:
+    instance = scene.reference()
+    arguments = pytree.unflatten(scene.tree_spec, [tensor.clone() for tensor in scene.tensors])
+    with torch.no_grad(), flops_and_bytes.FlopCount() as count:
+        results = instance.call(arguments, backward=False)
+    inputs = [tensor for position, tensor in enumerate(scene.tensors) if position not in scene.buffers]
+    moved = (*inputs, *instance.module.state_dict().values(), *(tensor for _, tensor in results))
+    return sum(tensor.nbytes for tensor in moved), count.flops
+
+
+def _arithmetic_type(scene: Scene) -> torch.dtype:
+    """That of the largest input. A CPU works on narrow floats in float32."""
+    floats = [tensor for tensor in scene.tensors if tensor.is_floating_point()]
+    dtype = max(floats, key=torch.Tensor.numel).dtype if floats else torch.float32
+    if scene.device.type == "cpu":
+        return dtype if dtype is torch.float64 else torch.float32
+    return dtype if dtype in _MATMUL_TYPES else torch.bfloat16
+
+
+def _libraries(scene: Scene) -> list[Path]:
+    if scene.job.candidate.language == sealed.LANGUAGE:
+        Path(sealed.BINARY).write_bytes(base64.b64decode(scene.job.candidate.companions[sealed.BINARY]))
+        return [Path(sealed.BINARY)]
+    return [
+        scene.home / reply.libraries[-1]
+        for request, reply in scene.job.builds
+        if request.with_cuda and reply.libraries
+    ]

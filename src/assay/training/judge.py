@@ -1,0 +1,180 @@
+"""`assay.Judge`: batches of source text, over a pool that stays warm between them."""
+
+import asyncio
+import atexit
+import functools
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from assay.errors import MachineError, UsageError
+from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
+from assay.judging.job import Job
+from assay.judging.options import Choices, Options
+from assay.judging.protocol.seeds import new_seed_text
+from assay.judging.scheduler import Scheduler
+from assay.verdict import Verdict
+
+Pair = tuple[str | Path, str]
+"""A problem as source text or a Path, and the source text of a candidate."""
+
+
+class Judge:
+    """Judges source text until it is closed. Threads and tasks may share one.
+
+    Its processes start with the first batch, so it can be made at import time, and pickled.
+    """
+
+    def __init__(
+        self, *, workers: int | None = None, gpu: int | None = None, **choices: Unpack[Choices]
+    ) -> None:
+        """`choices` are the options of `assay.judge`. Raises UsageError for a wrong one."""
+        for name, value, least in (("workers", workers, 1), ("gpu", gpu, 0)):
+            if value is not None and (type(value) is not int or value < least):
+                raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        self.rules = Options.of(**choices).rules
+        self._choices = choices
+        self._target = choices.get("target", "auto")
+        self._workers, self._gpu = workers, gpu
+        self._lock = threading.Lock()
+        self._pool: Scheduler | None = None
+        self._owner: int | None = None
+        self._closed = False
+        self._seed = new_seed_text()
+
+    def batch(
+        self, pairs: Iterable[Pair], *, seed: str | None = None, **choices: Unpack[Choices]
+    ) -> list[Verdict]:
+        """A verdict for each (problem, candidate), in order. `choices` hold for this batch alone.
+
+        Whatever a candidate's text is, it gets a verdict. Raises UsageError, before anything is judged,
+        for a problem in no known format, and MachineError if the target cannot be used here.
+        """
+        options = self._options(choices)
+        with self._submitted(self._started(), pairs, options, seed) as futures:
+            return _verdicts(futures)
+
+    async def abatch(
+        self, pairs: Iterable[Pair], *, seed: str | None = None, **choices: Unpack[Choices]
+    ) -> list[Verdict]:
+        """As `batch`. Cancelling it withdraws the jobs that have not started."""
+        options = self._options(choices)
+        pool = await asyncio.to_thread(self._started)
+        with self._submitted(pool, pairs, options, seed) as futures:
+            # A job that close() cancels must not look as if this task had been cancelled.
+            await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
+            return _verdicts(futures)
+
+    def close(self) -> None:
+        """Cancels what is unfinished, and ends the workers."""
+        with self._lock:
+            pool, self._pool, self._closed = self._pool, None, True
+        atexit.unregister(self.close)
+        if pool and self._owner == os.getpid():
+            pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Judge, workers=self._workers, gpu=self._gpu, **self._choices), ()
+
+    def _options(self, choices: Choices) -> Options:
+        if choices.get("target", self._target) != self._target:
+            raise UsageError(f"A Judge keeps its target, and this one's is {self._target}.")
+        return Options.of(**(self._choices | choices))
+
+    def _started(self) -> Scheduler:
+        if self._owner not in (None, os.getpid()):
+            raise UsageError("This Judge was started before the process forked. Make another one here.")
+        with self._lock:
+            self._check_open()
+            if self._pool is None:
+                self._pool, self._owner = self._open(), os.getpid()
+                atexit.register(self.close)
+            return self._pool
+
+    def _open(self) -> Scheduler:
+        pool = Pool(self._target, workers=self._workers, gpu=self._gpu)
+        if pool.devices.obstacle:  # or a loop would train for hours on masked rewards
+            pool.close()
+            raise MachineError(pool.devices.obstacle)
+        return pool
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UsageError("This Judge is closed.")
+
+    @contextmanager
+    def _submitted(
+        self, pool: Scheduler, pairs: Iterable[Pair], options: Options, seed: str | None
+    ) -> Iterator[list[Future[Verdict]]]:
+        # Jobs with one seed share the reference's work, so calls that arrive together get the same one.
+        own_seed = self._seed
+        read = [
+            self._read(number, _checked(number, pair), options, seed, own_seed)
+            for number, pair in enumerate(pairs)
+        ]
+        futures: list[Future[Verdict]] = []
+        try:
+            with self._lock:
+                self._check_open()
+                futures.extend(_ready(job) if isinstance(job, Verdict) else pool.submit(job) for job in read)
+            yield futures
+        finally:
+            for future in futures:
+                future.cancel()
+            # Verdicts show it, so the next candidates may have been written for it.
+            if (own_seed if seed is None else seed) == self._seed:
+                self._seed = new_seed_text()
+
+    def _read(
+        self, number: int, pair: Pair, options: Options, seed: str | None, own_seed: str
+    ) -> Job | Verdict:
+        problem, candidate = pair
+        try:
+            return Job.from_text(problem, candidate, options, own_seed if seed is None else seed)
+        except UsageError as error:
+            fault = str(error)
+        try:
+            return unreadable_candidate_verdict(
+                candidate, fault, options, Job.from_text(problem, "", options).hashes()
+            )
+        except UsageError:
+            is_name = isinstance(problem, str) and problem.endswith((".py", ".c")) and "\n" not in problem
+            hint = " Give its text, or a pathlib.Path." if is_name else ""
+            raise UsageError(f"Item {number}: {fault}{hint}") from None
+
+
+def _checked(number: int, pair: Pair) -> Pair:
+    is_two = isinstance(pair, tuple | list) and len(pair) == 2
+    if not (is_two and isinstance(pair[0], str | Path) and isinstance(pair[1], str)):
+        raise UsageError(f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.")
+    return pair
+
+
+def _ready(verdict: Verdict) -> Future[Verdict]:
+    future: Future[Verdict] = Future()
+    future.set_result(verdict)
+    return future
+
+
+def _verdicts(futures: Sequence[Future[Verdict]]) -> list[Verdict]:
+    try:
+        return [future.result() for future in futures]
+    except CancelledError:
+        raise UsageError("This Judge was closed during the batch.") from None

@@ -1,0 +1,121 @@
+import ast
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from support.judging import ITSELF, RELU, candidate, expect, problem
+
+from assay import Speedup, UsageError
+from assay.formats.cpu_port import to_cpu
+from assay.testing import assert_kernel
+
+PROBLEM = """import torch
+WORKLOADS = [{"rows": 16}, {"rows": 32}]
+def inputs(rows, columns=64):
+    return torch.rand(rows, columns)
+def reference(x):
+    return x.softmax(1)
+"""
+TILED = "def kernel(x):\n    y = x.softmax(1)\n    y[len(x) // 16 * 16:] = 0\n    return y"
+
+
+def draw():
+    return [torch.rand(40, 50)]
+
+
+def double(x):
+    return x + x
+
+
+def slow_double(x):
+    time.sleep(0.005)
+    return 2 * x
+
+
+def double_of_size(x):
+    return 2 * x.abs()
+
+
+def test_the_starter_passes_its_own_test_and_is_never_overwritten(tmp_path):
+    init = [sys.executable, "-m", "assay", "init", tmp_path / "my kernel"]
+    assert subprocess.run(init).returncode == 0
+    tested = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=init[-1], capture_output=True, text=True
+    )
+    assert "1 passed" in tested.stdout
+    (init[-1] / "kernel.py").write_text("mine")
+    assert (subprocess.run(init).returncode, (init[-1] / "kernel.py").read_text()) == (2, "mine")
+
+
+def test_only_a_declared_size_must_be_general(bench):
+    verdict = expect(bench.judge(PROBLEM, TILED), "accepted")
+    assert [each.id for each in verdict.workloads] == ["rows=16", "rows=32"]
+    expect(bench.judge(PROBLEM + "VARIABLE = ['rows']", TILED), "wrong_answer", "rows=21")
+
+
+def test_whole_numbers_in_floats_are_not_taken_for_rounded_ones(bench):
+    counts = "torch.bincount(x.long(), minlength=8).float()"
+    bins = "import torch\ndef inputs(): return torch.randint(8, (99999,)).float()\n"
+    bins += f"def reference(x): return {counts}"
+    expect(bench.judge(bins, f"import torch\ndef kernel(x): return {counts}"), "accepted")
+    expect(bench.judge(bins, f"import torch\ndef kernel(x): return {counts} * 0.99"), "wrong_answer")
+
+
+def test_options_reach_the_inputs_and_a_kernel_may_import_the_files_beside_it(cpu):
+    (cpu.folder / "helpers").mkdir()
+    (cpu.folder / "helpers/maths.py").write_text("def kernel(x):\n    return x.log_softmax(1).exp()")
+    verdict = cpu.judge(PROBLEM, "from helpers.maths import kernel", constants={"rows": 3}, backward=True)
+    assert [(each.id, each.inputs[0]) for each in expect(verdict, "accepted").workloads] == [
+        ("rows=3", "float32[3, 64]"),
+        ("backward", "float32[3, 64]"),
+    ]
+    with pytest.raises(UsageError, match="no parameter named depth"):
+        cpu.judge(PROBLEM, TILED, constants={"depth": 3})
+
+
+def test_assert_kernel_takes_functions():
+    options = {"inputs": draw, "target": "cpu", "time_budget": 0}
+    timing = assert_kernel(slow_double, double, **options).workloads[0].timing
+    assert min(timing.baseline.call_samples_ns) > 5e6  # the first function is the reference
+    with pytest.raises(AssertionError, match="wrong_answer: Wrong on inputs of both signs"):
+        assert_kernel(double, double_of_size, **options)
+    with pytest.raises(UsageError, match="top-level function"):
+        assert_kernel(double, lambda x: 2 * x, **options)
+
+
+def test_a_required_speedup_is_held_against_the_lower_end(cpu, monkeypatch):
+    paths = cpu.write(RELU, ITSELF)
+    verdict = assert_kernel(*paths, target="cpu", time_budget=0)
+
+    def require(least, measured):
+        monkeypatch.setattr(
+            "assay.testing.judge_job", lambda _: verdict.model_copy(update={"speedup": measured})
+        )
+        return assert_kernel(*paths, min_speedup=least)
+
+    measured = Speedup(value=3, low=1.5, high=6, clock="call")
+    assert require(1.5, measured).speedup == measured
+    with pytest.raises(AssertionError, match=r"3x \(95% interval 1.5 to 6\), and 2x is required"):
+        require(2, measured)
+    with pytest.raises(AssertionError, match="no workload was timed"):
+        require(2, None)
+
+
+def test_a_kernelbench_problem_that_names_the_gpu_and_fixes_its_seed_runs_on_the_cpu(cpu):
+    stated = problem("x.cuda().relu()", "torch.manual_seed(0) and torch.rand(rows, cols, device='cuda:0')")
+    expect(cpu.judge(stated, candidate("x.relu()")), "accepted")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x.cuda(0).to('cuda:1')", "x.cpu().to('cpu')"),
+        ("torch.cuda.synchronize()", "torch.cpu.synchronize()"),
+        ("assert x.is_cuda and x.device.type == 'cuda'", "assert x.is_cpu and x.device.type == 'cpu'"),
+        ("fast if x.is_cuda or x.device.type == 'cuda' or torch.cuda.is_available() else 'cuda code'", None),
+    ],
+)
+def test_the_port_to_the_cpu_leaves_fallbacks_alone(before, after):
+    assert ast.unparse(to_cpu(ast.parse(before))) == (after or before)

@@ -1,0 +1,200 @@
+"""Verdicts that run side by side, or one after another in the same processes."""
+
+import os
+import signal
+import time
+from concurrent.futures import CancelledError
+from pathlib import Path
+
+import pytest
+from support.judging import ITSELF, RELU, candidate, descendants, expect, problem, warnings
+
+from assay.errors import MachineError
+from assay.judging.api import judge_job
+from assay.judging.coordinator import executor, launching
+from assay.judging.coordinator.pool import Pool
+from assay.judging.job import Job
+from assay.judging.options import Options
+
+
+def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
+    settings = Options.of(**{"target": target, "time_budget": 0, **choices})
+    return Job.from_text(problem_text, candidate_text, settings, seed)
+
+
+def judged(jobs, workers):
+    with Pool(jobs[0].options.target, workers=workers) as pool:
+        return [future.result(120) for future in [pool.submit(each) for each in jobs]]
+
+
+def cpp_scale(factor):
+    top = f"""
+        from torch.utils.cpp_extension import load_inline
+        source = "torch::Tensor run(torch::Tensor x) {{ return x * {factor}; }}"
+        extension = load_inline("same_name", source, functions=["run"])
+    """
+    return candidate("extension.run(x)", top=top)
+
+
+@pytest.fixture
+def referees(monkeypatch):
+    started = []
+
+    def launch(*arguments):
+        started.append(launching.launch_referee(*arguments))
+        return started[-1]
+
+    monkeypatch.setattr(executor, "launch_referee", launch)
+    return started
+
+
+def test_one_referee_serves_many_problems_and_outlives_bad_candidates(bench, referees):
+    layer = {"init": "self.norm = nn.LayerNorm(257)"}
+    cases = [
+        (RELU, ITSELF, "accepted"),
+        (RELU, candidate("ctypes.string_at(0)", top="import ctypes"), "memory_fault"),
+        (problem("self.norm(x)", **layer), candidate("F.layer_norm(x, [257])", **layer), "wrong_answer"),
+        (RELU, candidate("while True: pass\n"), "timeout"),
+        (problem("x * 2"), "def broken(", "compile_error"),
+        (problem("x * 2"), candidate("x + x"), "accepted"),
+    ]
+    jobs = [job(*pair, bench.target, timeout=2 if status == "timeout" else 30) for *pair, status in cases]
+    for verdict, (*_, status) in zip(judged(jobs, 1), cases, strict=True):
+        assert expect(verdict, status).attempts == 1
+    assert len(referees) == 1
+
+
+def test_a_verdict_from_shared_answers_is_the_one_that_its_replay_gives(bench):
+    softmax, careless = problem("x.softmax(1)"), candidate("x.exp() / x.exp().sum(1, keepdim=True)")
+    jobs = [job(softmax, text, bench.target) for text in (ITSELF, careless)]
+    shared, alone = judged(jobs, 1)[1], judge_job(jobs[1])
+    assert shared.evidence.kind == "fragile"
+    assert (shared.evidence, shared.workloads, shared.warnings) == (
+        alone.evidence,
+        alone.workloads,
+        alone.warnings,
+    )
+
+
+def test_the_reference_answers_a_probe_once_and_timed_inputs_are_each_candidates_own():
+    telling = [candidate("print(float(x.sum()))\nreturn x.relu()") + f"# {name}" for name in "ab"]
+    first, second = (verdict.log.split() for verdict in judged([job(RELU, text) for text in telling], 1))
+    assert first[:17] == second[:17]  # 5 stock calls, and the 12 probes that count for ReLU
+    assert not set(first[17:]) & set(second)
+
+    # From its hundredth call on, this reference would give itself away.
+    counting = problem(
+        "os.calls = getattr(os, 'calls', 0) + 1\nreturn x.relu() + (os.calls >= 100)", top="import os"
+    )
+    near_misses = [candidate("x.relu() * (x.abs().max() < 5000)") + f"# {number}" for number in range(8)]
+    for verdict in judged([job(counting, text) for text in near_misses], 1):
+        assert verdict.evidence.probe == "huge-edges"
+
+
+@pytest.mark.parametrize("change", ["torch.relu = torch.abs", "torch.set_default_dtype(torch.float64)"])
+def test_what_a_problem_does_to_torch_does_not_reach_the_next(change, referees):
+    meddling = problem("x * 2", top=change)
+    checking = candidate("assert torch.ones(1).dtype == torch.float32\nreturn x.clamp_min(0)")
+    verdicts = judged([job(meddling, ITSELF), job(meddling, ITSELF), job(RELU, checking)], 1)
+    assert [verdict.status for verdict in verdicts] == ["accepted"] * 3
+    assert len(referees) == 2
+
+
+def test_nothing_else_runs_while_a_verdict_is_timed(bench):
+    spin = """
+        last = start = time.monotonic()
+        while last < start + 5:
+            if (now := time.monotonic()) - last > 0.02:
+                print(last, now, flush=True)
+            last = now
+        os._exit(0)
+    """
+    stamp = "print(time.monotonic())\nreturn x.relu()"
+    texts = candidate(spin, top="import os, time"), candidate(stamp, top="import time; time.sleep(1)")
+    spinner, timed = judged([job(RELU, text, bench.target) for text in texts], 2)
+    pauses = [tuple(map(float, line.split())) for line in spinner.log.splitlines()]
+    calls = [float(line) for line in expect(timed, "accepted").log.split()]
+    timed_calls = calls[17 : timed.workloads[0].calls_checked - 1]
+    assert len(timed_calls) > 3
+    assert any(start < timed_calls[0] and timed_calls[-1] < end for start, end in pauses)
+
+
+def test_extensions_of_one_name_are_built_ahead_and_each_keeps_its_own_code():
+    salt = f"{time.time_ns() % 10**6}e-15"
+    right, wrong = judged([job(problem("x * 2"), cpp_scale(f"({n} + {salt})")) for n in (2, 3)], 2)
+    expect(right, "accepted")
+    expect(wrong, "wrong_answer")
+    assert [(verdict.builds[0].cached, verdict.seconds["build"]) for verdict in (right, wrong)] == [
+        (False, 0)
+    ] * 2
+
+
+def test_a_candidate_that_is_killed_in_company_gets_a_turn_alone():
+    hanging = candidate("time.sleep(2)\nos._exit(0)\n", top="import os, time")
+    killed = candidate("time.sleep(0.5)\nos.kill(os.getpid(), 9)", top="import os, time")
+    _, verdict = judged([job(RELU, hanging), job(RELU, killed)], 2)
+    assert expect(verdict, "runtime_error", "signal 9").attempts == 2
+
+
+def test_a_referee_that_is_killed_costs_the_candidate_nothing(referees):
+    with Pool("cpu", workers=1) as pool:
+        future = pool.submit(job(RELU, candidate("x.relu()", top="import time; time.sleep(1)")))
+        while not (referees and referees[0].process._identity):
+            time.sleep(0.01)
+        os.kill(referees[0].process.group, signal.SIGKILL)
+        assert expect(future.result(60), "accepted").attempts > 1
+
+
+@pytest.mark.parametrize(("failures", "status"), [(2, "accepted"), (99, "unjudgeable")])
+def test_a_failing_machine_is_tried_three_times_and_named(monkeypatch, failures, status):
+    tries = []
+
+    def launch(*arguments):
+        tries.append(arguments)
+        if len(tries) <= failures:
+            raise MachineError("No process can be started.")
+        return launching.launch_referee(*arguments)
+
+    monkeypatch.setattr(executor, "launch_referee", launch)
+    [verdict] = judged([job(RELU, ITSELF)], 1)
+    assert ("machine-failure" in warnings(expect(verdict, status))) == (status == "unjudgeable")
+    assert len(tries) == 3
+
+
+def test_closing_ends_hung_candidates_and_compilers_at_once():
+    judged([job(problem("x * 2"), cpp_scale(2))], 1)  # the servers are up from here on
+    processes, descriptors = descendants(), len(list(Path("/proc/self/fd").iterdir()))
+    endless = cpp_scale("2; } consteval int f() { while (true) {} return 0; } int g() { return f()")
+    texts = candidate("while True: pass\n"), endless, "import cpp_extension_lookalike", *[ITSELF] * 3
+    with Pool("cpu", workers=1) as pool:
+        futures = [pool.submit(job(RELU, text, timeout=600)) for text in texts]
+        time.sleep(1.5)
+    for future in futures:
+        with pytest.raises(CancelledError):
+            future.result(0)
+    for _ in range(100):
+        if descendants() <= processes:
+            break
+        time.sleep(0.05)
+    assert descendants() <= processes
+    assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
+
+
+@pytest.mark.gpu
+def test_a_hoarder_and_a_kernel_left_running_cost_their_neighbours_nothing():
+    hoard = """
+        size = torch.cuda.mem_get_info()[0]
+        while size > 2**20:
+            try:
+                self.hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+            except torch.OutOfMemoryError:
+                size = size * 7 // 8
+        time.sleep(2)
+        return -x
+    """
+    spinner = candidate("torch.cuda._sleep(2**34)\nreturn -x")
+    for bully in (candidate(hoard, init="self.hoard = []", top="import time"), spinner):
+        patient = candidate("x.relu()", top="import time; time.sleep(0.7)")
+        verdicts = judged([job(RELU, text, "cuda", timeout=4) for text in (bully, patient)], 2)
+        assert not verdicts[0].accepted
+        assert expect(verdicts[1], "accepted").speedup.clock == "device"

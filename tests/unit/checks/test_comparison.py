@@ -1,0 +1,110 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from assay.checks import comparison
+from assay.checks.checker import Decision, Mismatch, check
+from assay.checks.comparison import certainly_close, compare
+from assay.checks.evidence import explain
+from assay.checks.pieces import pieces
+from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.tolerance import Tolerances
+
+quick = settings(derandomize=True, deadline=None, max_examples=150)
+shapes = st.lists(st.integers(0, 12), max_size=4)
+RULE = Tolerances([torch.float32])
+FLOAT32 = RULE.of(torch.float32, DEFAULT_INPUTS)
+
+
+@quick
+@given(shapes, st.integers(1, 500))
+def test_pieces_cover_every_element_once_and_in_order(shape, limit):
+    tensor = torch.arange(math.prod(shape)).view(shape)
+    position = 0
+    for piece in pieces(shape, limit):
+        rows = piece.rows(tensor)
+        assert rows.numel() <= limit
+        assert rows.flatten().tolist() == list(range(piece.start, piece.start + rows.numel()))
+        assert piece.start == position
+        position += rows.numel()
+    assert position == tensor.numel()
+
+
+@quick
+@given(shapes, st.integers(-44, 38), st.floats(-6, -3), st.integers(0, 99))
+def test_the_quick_test_never_passes_what_the_rule_refuses(shape, exponent, error, seed):
+    generator = torch.Generator().manual_seed(seed)
+    truth = (torch.randn(shape, generator=generator, dtype=torch.float64) * 10.0**exponent).float()
+    actual = truth + truth.flip(tuple(range(len(shape)))) * 10**error
+    assert not certainly_close(truth, actual, FLOAT32) or not compare(truth, actual, FLOAT32).mismatched
+
+
+@quick
+@given(st.integers(1, 11), st.none() | st.integers(0, 10))
+def test_the_test_without_evidence_finds_a_fault_in_any_piece(rows, faulty):
+    truth = torch.ones(rows, 64)
+    actual = truth + 1e-5 + (torch.arange(rows)[:, None] == (-1 if faulty is None else faulty))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(comparison, "_EXACT_PIECE_ELEMENTS", 64)
+        parts = comparison.measure(truth, actual, FLOAT32)
+        assert comparison.passes(parts) == (faulty is None or faulty >= rows)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e30])
+def test_the_rule_follows_the_scale_of_each_row(scale):
+    truth = torch.linspace(-1, 1, 128).repeat(2, 1) * torch.tensor([[scale], [scale * 1e6]])
+    assert not compare(truth, truth + truth.abs().mean(1, True) * 5e-5, FLOAT32).mismatched
+    small_row_lost = truth * torch.tensor([[0], [1]])
+    assert compare(truth, small_row_lost, FLOAT32).mismatched == 128
+    assert not certainly_close(truth, small_row_lost, FLOAT32)
+
+
+def test_infinity_and_nan_must_match_and_excuse_nothing_else():
+    truth = torch.tensor([math.inf, -math.inf, math.nan, 1.0])
+    assert not compare(truth, truth.clone(), FLOAT32).mismatched
+    assert compare(truth, torch.tensor([-math.inf, math.nan, 0.0, 2.0]), FLOAT32).mismatched == 4
+
+
+def test_large_integers_are_compared_exactly():
+    truth = torch.tensor([2**60])
+    assert compare(truth, truth + 1, RULE.of(torch.int64, DEFAULT_INPUTS)).mismatched == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2])
+def test_a_narrow_type_may_round_the_other_way_but_not_lose_the_value(dtype):
+    exact = torch.randn(8, 128, generator=torch.Generator().manual_seed(0))
+    reference, other_way = exact.to(dtype), (exact * (1 + torch.finfo(dtype).eps / 2)).to(dtype)
+
+    def verdict(actual):
+        return check({"y": reference}, {"y": actual}, DEFAULT_INPUTS, Tolerances([dtype]), None)
+
+    assert verdict(other_way) is Decision.RIGHT
+    assert isinstance(verdict((exact / 2).to(dtype)), Mismatch)
+
+
+def test_zeros_do_not_pass_for_values_below_the_smallest_normal_half():
+    truth = torch.full((4, 64), 3e-5, dtype=torch.float16)
+    assert compare(
+        truth, torch.zeros_like(truth), Tolerances([torch.float16]).of(torch.float16, DEFAULT_INPUTS)
+    ).mismatched
+
+
+@pytest.mark.parametrize(
+    ("where", "phrase"),
+    [
+        ((..., -1), "all in the last column"),
+        ((..., slice(-3, None)), "all in the last 3 columns"),
+        ((slice(None), 5), "all in row 5"),
+        ((-1, -1, slice(-7, None)), "the last 7 elements"),
+        ((1, 2, 3), "the only element"),
+    ],
+)
+def test_the_pattern_of_the_errors_is_named(where, phrase):
+    truth, actual = torch.ones(4, 20, 70), torch.ones(4, 20, 70)
+    actual[where] = 5
+    evidence = explain(compare(truth, actual, FLOAT32), truth.shape, output="y", probe=DEFAULT_INPUTS, call=1)
+    assert phrase in evidence.pattern
+    assert (actual[evidence.index], evidence.kind) == (5, "wrong")
