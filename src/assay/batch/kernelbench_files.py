@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.batch.pass_at_k import pass_at_k, usual_ks
 from assay.batch.plan import PlannedJob
-from assay.formats.kernelbench_results import NOT_TIMED, exec_result_fields
+from assay.formats.kernelbench.results import NOT_TIMED, exec_result_fields
 from assay.storage.files import replace_file, writing
 from assay.verdict import Verdict
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 
 from assay.errors import UsageError
-from assay.formats.kernelbench_results import NOT_TIMED, exec_result_fields
+from assay.formats.kernelbench.results import NOT_TIMED, exec_result_fields
 from assay.judging.options import Choices
 from assay.problem import Precision
 from assay.training.feedback import feedback

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
-from assay.formats import kernelbench, plain
 from assay.formats.cfunction import library
 from assay.formats.cfunction import reader as cfunction
 from assay.formats.flashinfer_trace import reader as flashinfer_trace
 from assay.formats.flashinfer_trace import sealed
 from assay.formats.gpumode import reader as gpumode
+from assay.formats.kernelbench import reader as kernelbench
+from assay.formats.plain import reader as plain
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
 from assay.formats.sources import is_present, read_source
 from assay.formats.tensara import reader as tensara
@@ -89,7 +90,7 @@ FORMATS = {
         "a Python file with `reference` and `inputs`",
         plain.recognises,
         plain.read,
-        "assay.formats.plain_program:PlainProgram",
+        "assay.formats.plain.program:PlainProgram",
         lambda problem: (problem.source.text, "\nkernel = reference\n"),
         lambda _: ["kernel"],
     ),
@@ -97,7 +98,7 @@ FORMATS = {
         "KernelBench",
         kernelbench.recognises,
         kernelbench.read,
-        "assay.formats.kernelbench_program:KernelBenchProgram",
+        "assay.formats.kernelbench.program:KernelBenchProgram",
         lambda problem: (problem.source.text, "\nModelNew = Model\n"),
         lambda _: ["ModelNew"],
         upstream_seed=kernelbench.SEED,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from assay.errors import ProblemError
-from assay.formats.kernelbench_home import KernelBenchRules
+from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.program import DTYPES, Function, LoadContext, Program, Size
 from assay.formats.reading import select, with_backward, with_unique_ids
 from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point

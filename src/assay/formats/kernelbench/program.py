@@ -13,8 +13,8 @@ import torch
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
 from assay.formats import constants
-from assay.formats.kernelbench import SEED
-from assay.formats.kernelbench_home import KernelBenchRules
+from assay.formats.kernelbench.reader import SEED
+from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
 from assay.formats.staging import CANDIDATE_MODULE, Stage
 from assay.problem import Problem, Source, Workload

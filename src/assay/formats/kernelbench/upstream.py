@@ -2,7 +2,7 @@
 
 import torch
 
-from assay.formats.kernelbench import SEED
+from assay.formats.kernelbench.reader import SEED
 from assay.formats.upstream import (
     CheckedCall,
     CheckResult,

@@ -1,0 +1,1 @@
+"""KernelBench: a problem defines `Model` and `get_inputs`, and a candidate `ModelNew`."""

@@ -1,0 +1,1 @@
+"""For one's own kernel: a problem defines `reference` and `inputs`, and a candidate `kernel`."""
