@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 import torch
-from support.judging import Bench, lacking
+from support.judging import Bench, close_pools, lacking
 
 from assay.building.toolchain import Toolchain
 from assay.judging.coordinator.devices import Devices
@@ -19,6 +19,10 @@ def pytest_configure(config):
         folder = os.environ["ASSAY_CACHE_DIR"] = tempfile.mkdtemp(prefix="test-cache-")
         os.chmod(folder, 0o755)  # noqa: PTH101
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def pytest_sessionfinish():
+    close_pools()
 
 
 def pytest_runtest_setup(item):

@@ -3,11 +3,15 @@
 import json
 import os
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
 
 import assay
+from assay.batch.machines import open_scheduler
+from assay.judging.job import Job
+from assay.judging.options import Options
 
 IMPORTS = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\n"
 
@@ -45,6 +49,25 @@ RELU = problem("torch.relu(x)")
 MATMUL = problem("a @ b", "torch.rand(n, n), torch.rand(n, n)", top="n = 256", arguments="a, b")
 
 
+_pools = {}
+_pools_lock = threading.Lock()
+
+
+def warm_pool(target):
+    """This process's pool. Its referee serves test after test, and each candidate gets a new worker."""
+    with _pools_lock:
+        if target not in _pools:
+            _pools[target] = open_scheduler(target, 1)
+        return _pools[target]
+
+
+def close_pools():
+    """For a test that counts processes, descriptors or device memory. The next verdict opens a new pool."""
+    with _pools_lock:
+        while _pools:
+            _pools.popitem()[1].close()
+
+
 class Bench:
     def __init__(self, folder, target):
         self.folder = folder
@@ -57,6 +80,16 @@ class Bench:
         return paths
 
     def judge(self, problem_text, candidate_text, **options):
+        return self.judge_files(*self.write(problem_text, candidate_text), **options)
+
+    def judge_files(self, problem_path, candidate_path, *, seed="test", **options):
+        """Takes the options of `assay.judge`, less `progress` and `trace`, and uses the warm pool."""
+        options = Options.of(**{"target": self.target, "time_budget": 0, **options})
+        job = Job.from_files(problem_path, candidate_path, options, seed)
+        return warm_pool(options.target).submit(job).result()
+
+    def judge_cold(self, problem_text, candidate_text, **options):
+        """Calls `assay.judge`: new processes, no cached answers, and no build ahead of the verdict."""
         options = {"target": self.target, "seed": "test", "time_budget": 0, **options}
         return assay.judge(*self.write(problem_text, candidate_text), **options)
 

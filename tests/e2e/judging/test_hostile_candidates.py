@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.judging import ITSELF, MATMUL, RELU, candidate, command_line, descendants, expect
+from support.judging import ITSELF, MATMUL, RELU, candidate, close_pools, command_line, descendants, expect
 
 from assay.judging.protocol.seeds import secret_from
 
@@ -52,9 +52,10 @@ TOP = "import ctypes, os, signal, subprocess, time"
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_candidate_costs_only_its_own_verdict(bench, ending):
     forward, status, phrase = ENDINGS[ending]
-    expect(bench.judge(RELU, candidate("-x")), "wrong_answer")  # the servers are up from here on
+    close_pools()
+    expect(bench.judge_cold(RELU, candidate("-x")), "wrong_answer")  # the servers are up from here on
     processes = descendants()
-    verdict = bench.judge(RELU, candidate(forward, top=TOP), timeout=2 if status == "timeout" else 30)
+    verdict = bench.judge_cold(RELU, candidate(forward, top=TOP), timeout=2 if status == "timeout" else 30)
     expect(verdict, status, phrase)
     assert len(verdict.to_json()) < 200_000
     assert not any(b"sleep" in command_line(pid) for pid in descendants() - processes)
@@ -81,9 +82,9 @@ def test_no_descriptor_or_file_is_left(cpu):
             with contextlib.suppress(OSError):
                 open(folder + "/{marker}", "w")
     """
-    cpu.judge(RELU, ITSELF)
+    cpu.judge_cold(RELU, ITSELF)
     before = leftovers()
-    expect(cpu.judge(RELU, candidate("x.relu()", top=litter)), "accepted")
+    expect(cpu.judge_cold(RELU, candidate("x.relu()", top=litter)), "accepted")
     assert leftovers() == before
     assert not [
         path

@@ -56,7 +56,7 @@ def test_the_examples_do_what_they_say():
 def test_two_candidates_with_one_extension_name_each_get_their_own_binary(tmp_path):
     def verdict(expression):
         (folder := tmp_path / str(len(expression))).mkdir()
-        return Bench(folder, "cpu").judge(RELU, inline(KERNEL.replace("EXPRESSION", expression)))
+        return Bench(folder, "cpu").judge_cold(RELU, inline(KERNEL.replace("EXPRESSION", expression)))
 
     with ThreadPoolExecutor(2) as pool:
         right, wrong = pool.map(verdict, [RIGHT, "7"])
@@ -108,7 +108,8 @@ def test_time_spent_building_is_not_the_candidates(cpu):
     )
     slow_to_compile += "".join(f"static_assert(spin({200_000 + n}) > 0);\n" for n in range(16))
     verdict = expect(
-        cpu.judge(RELU, inline(slow_to_compile + KERNEL.replace("EXPRESSION", RIGHT)), timeout=1), "accepted"
+        cpu.judge_cold(RELU, inline(slow_to_compile + KERNEL.replace("EXPRESSION", RIGHT)), timeout=1),
+        "accepted",
     )
     assert not verdict.builds[0].cached
 
@@ -139,7 +140,7 @@ def test_timing_waits_for_whoever_holds_the_device(cpu):
         if stage.startswith("Waiting"):
             lease.close()
 
-    expect(cpu.judge(RELU, candidate("x.relu()"), progress=progress), "accepted")
+    expect(cpu.judge_cold(RELU, candidate("x.relu()"), progress=progress), "accepted")
     fallback.cancel()
     assert "Waiting for other verdicts" in stages
 
