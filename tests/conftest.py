@@ -9,20 +9,31 @@ from support.judging import Bench, close_pools, lacking
 from assay.building.toolchain import Toolchain
 from assay.judging.coordinator.devices import Devices
 from assay.targets.gpus import visible_gpus
+from assay.targets.lease import Lease
 
 HAS_GPU = bool(torch.version.cuda and visible_gpus())
 
 
 def pytest_configure(config):
-    # One cache for the whole run, parallel workers included, so that the bridge is built once.
+    # One cache for the whole run, parallel workers included, so that the one-off builds are made once.
     if "ASSAY_CACHE_DIR" not in os.environ:
         folder = os.environ["ASSAY_CACHE_DIR"] = tempfile.mkdtemp(prefix="test-cache-")
         os.chmod(folder, 0o755)  # noqa: PTH101
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-def pytest_sessionfinish():
-    close_pools()
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Long files go first and unit tests last, so that parallel workers finish together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    gpu_tests, unit_tests = (config.rootpath / "tests" / name for name in ("gpu", "unit"))
+    items.sort(
+        key=lambda item: (
+            not item.path.is_relative_to(gpu_tests),
+            item.path not in slow_files,
+            item.path.is_relative_to(unit_tests),
+        )
+    )
 
 
 def pytest_runtest_setup(item):
@@ -32,6 +43,19 @@ def pytest_runtest_setup(item):
         lacking("nvcc")
     if item.get_closest_marker("aarch64") and Devices.choose("aarch64", Toolchain.discover()).obstacle:
         lacking("the AArch64 tools")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cpu_lease():
+    """A timed verdict pauses all others on its device, so each pytest process counts as a CPU of its own.
+
+    The pauses only buy exact times, which no CPU test needs. A GPU's lease stays shared.
+    """
+    open_lease = Lease.open
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Lease, "open", lambda name: open_lease(f"cpu-{os.getpid()}" if name == "cpu" else name))
+        yield
+        close_pools()
 
 
 @pytest.fixture

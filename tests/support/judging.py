@@ -1,15 +1,21 @@
 """Writes small problems and candidates, and judges them."""
 
+import io
 import json
 import os
+import subprocess
+import sys
 import textwrap
 import threading
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import assay
 from assay.batch.machines import open_scheduler
+from assay.cli import main
 from assay.judging.job import Job
 from assay.judging.options import Options
 
@@ -104,6 +110,19 @@ def write_jobs(folder, pairs):
             (folder / name).write_text(text)
     (folder / "jobs.jsonl").write_text("".join(json.dumps(job) + "\n" for job in jobs))
     return folder / "jobs.jsonl"
+
+
+def run_command(*words):
+    """Runs `assay` in this process, which has a fork server with torch imported already."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", ["assay", *map(str, words)]),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    return subprocess.CompletedProcess(words, ended.value.code or 0, stdout.getvalue(), stderr.getvalue())
 
 
 def lacking(tool):
