@@ -1,0 +1,6 @@
+import torch
+from factor import FACTOR
+
+
+def kernel(x):
+    return torch.abs(x) * FACTOR

@@ -1,0 +1,2 @@
+def solution(x, y):
+    y.copy_(x + x)
