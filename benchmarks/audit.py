@@ -27,7 +27,7 @@ from steps import CORES, HERE, fresh_cache, python, take_steps
 from torch.overrides import TorchFunctionMode
 
 from assay.judging.options import Options
-from assay.mutation.subjects import Files, Subject, Terms, read_subject
+from assay.mutation.targets import Files, Subject, Terms, read_subject
 
 MOST_TENSOR_BYTES = 16 << 20
 LEAST_MUTANTS = 40

@@ -23,13 +23,14 @@ import time
 import types
 from collections import Counter
 from concurrent.futures import as_completed
+from contextlib import closing
 from pathlib import Path
 
 import assay
 from assay.batch.results import read_results
 from assay.formats import FORMATS, load_program
 from assay.formats.program import LoadContext
-from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.problem import Source
@@ -156,7 +157,7 @@ def load(options: argparse.Namespace) -> None:
     problems += sorted((options.repositories / "reference-kernels/problems").rglob("task.yml"))
     problems = [path for path in problems if is_chosen(path.parent, options)]
     counts, settings = Counter(), Options(rules=options.rules, timeout=20)
-    with Pool(workers=options.workers) as pool:
+    with closing(LocalScheduler(workers=options.workers)) as pool:
         verdicts = {pool.submit(as_its_own_candidate(path, settings)): path for path in problems}
         for future in as_completed(verdicts):
             path, verdict = verdicts[future], future.result()

@@ -1,7 +1,8 @@
 """What long work carries with it: where the cache is, whom to tell of progress, and when to stop."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from assay.building.cache import default_cache_dir
@@ -28,3 +29,13 @@ class RunContext:
     @classmethod
     def reporting_to(cls, progress: Progress | None) -> "RunContext":
         return cls(progress or _do_nothing)
+
+    def until(self, cancelled: threading.Event) -> "RunContext":
+        """One that this event cancels too."""
+
+        def check_cancelled() -> None:
+            self.check_cancelled()
+            if cancelled.is_set():
+                raise Cancelled
+
+        return replace(self, check_cancelled=check_cancelled)

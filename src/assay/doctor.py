@@ -1,7 +1,7 @@
 """`assay doctor`: what this machine can do, found by trying where that is possible."""
 
 import importlib.util
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -10,23 +10,22 @@ from pydantic import Field
 from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir, is_writable
 from assay.building.toolchain import Toolchain
+from assay.compiler_baseline import Baseline
+from assay.context import Progress, RunContext
 from assay.errors import MachineError
-from assay.judging.coordinator.aarch64 import summon
+from assay.judging.api import judge_job
+from assay.judging.coordinator.aarch64 import measure_compilers
 from assay.judging.coordinator.build_service import builder_for
-from assay.judging.coordinator.case import Case
 from assay.judging.coordinator.devices import Devices
-from assay.judging.coordinator.retry import rule_on
 from assay.judging.fork_server import fork_server
-from assay.judging.protocol.aarch64 import Brief
-from assay.judging.protocol.orders import RefereeOptions
-from assay.judging.protocol.seeds import new_seed_text
-from assay.problem import Problem, Source, Workload
+from assay.judging.job import Job
+from assay.judging.options import Options, TargetName
+from assay.problem import Source
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
 from assay.targets import EMULATED
 from assay.targets.aarch64.cores import DEFAULT_CORE
 from assay.targets.aarch64.tools import ADVICE, Tools
-from assay.targets.gpus import Gpu
-from assay.verdict import Part, Status
+from assay.verdict import Part
 
 _TRIAL_PROBLEM = """
 import torch
@@ -39,6 +38,7 @@ def get_init_inputs():
     return []
 """
 _TRIAL_FUNCTION = Source(name="trial.c", text="int kernel(short x) { return 3 * x; }")
+_TORCH_TARGETS: tuple[TargetName, ...] = ("cpu", "cuda")
 _NAMESPACE_ADVICE = "Allow unprivileged user namespaces, or give the container CAP_SYS_ADMIN."
 _LAYER_ADVICE = {
     "landlock": "It needs Linux 5.13 with Landlock enabled.",
@@ -60,12 +60,12 @@ class Diagnosis(Part):
     findings: tuple[Finding, ...]
 
 
-def diagnose(*, prepare: bool = False, progress: Callable[[str], None] = lambda _: None) -> Diagnosis:
+def diagnose(*, prepare: bool = False, progress: Progress = lambda _: None) -> Diagnosis:
     cache_dir, toolchain = default_cache_dir(), Toolchain.discover()
     fork_server(cache_dir).start()
     devices = Devices.choose("cuda", toolchain)
     gpu, obstacle = devices.first_gpu, devices.obstacle
-    builder = builder_for(cache_dir, gpu.architecture if gpu else None)
+    builder = builder_for(cache_dir, devices.architecture)
     with_cuda = gpu is not None and toolchain.nvcc is not None
     if prepare and toolchain.cxx:
         importer = fork_server(cache_dir).spawn(
@@ -74,19 +74,19 @@ def diagnose(*, prepare: bool = False, progress: Callable[[str], None] = lambda 
         builder.prepare(cuda=with_cuda, progress=progress)
         importer.end(grace_s=600)
     findings = [*_tools(toolchain), *_cache(cache_dir, builder, with_cuda)]
-    targets, layers = [], set[str]()
-    for target in ("cpu", "cuda"):
+    targets, layers = list[str](), set[str]()
+    for target in _TORCH_TARGETS:
         progress(f"Trying the {target} target")
         if target == "cuda" and obstacle:
             advice = "It needs an NVIDIA GPU with its driver, and a CUDA build of torch."
             findings.append(Finding(id="cuda", state="missing", found=obstacle, advice=advice))
             continue
-        finding, in_force = _trial(target, gpu if target == "cuda" else None, cache_dir)
+        finding, in_force = _trial(target)
         findings.append(finding)
         layers.update(in_force)
         targets += [target] if finding.state != "missing" else []
     progress(f"Trying the {EMULATED} target")
-    findings.append(finding := _emulated_trial(cache_dir))
+    findings.append(finding := _aarch64_trial())
     targets += [EMULATED] if finding.state != "missing" else []
     return Diagnosis(targets=tuple(targets), findings=(*findings, *(_isolation(layers) if layers else ())))
 
@@ -120,35 +120,31 @@ def _cache(cache_dir: Path, builder: Builder, with_cuda: bool) -> Iterator[Findi
         yield Finding(id="bridge", state="limited", found="not built yet", advice=advice)
 
 
-def _trial(target: str, gpu: Gpu | None, cache_dir: Path) -> tuple[Finding, tuple[str, ...]]:
-    source = Source(name="trial.py", text=_TRIAL_PROBLEM)
-    problem = Problem(format="kernelbench", source=source, workloads=(Workload(id="forward"),))
-    case = Case(
-        problem, None, RefereeOptions(target=target, time_budget_s=0), new_seed_text(), gpu, cache_dir
+def _trial(target: TargetName) -> tuple[Finding, list[str]]:
+    """With the layers of isolation that were in force."""
+    verdict = judge_job(
+        Job.from_text(_TRIAL_PROBLEM, "ModelNew = Model", Options(target=target, time_budget=0))
     )
-    result = rule_on(case, lambda _: None).result
-    outcome = result.outcome
-    if outcome.status is not Status.ACCEPTED:
-        return Finding(id=target, state="missing", found=outcome.reason), result.layers
-    speedup = outcome.workloads[0].speedup
-    found = f"{outcome.machine['device']}, by {speedup and speedup.clock} time"
-    doubts = " ".join(note.message for note in outcome.warnings if note.id.startswith(("gpu-", "no-device")))
-    return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), result.layers
+    layers = [layer.id for layer in verdict.isolation]
+    if not verdict.speedup:
+        return Finding(id=target, state="missing", found=verdict.reason), layers
+    found = f"{verdict.machine['device']}, by {verdict.speedup.clock} time"
+    doubts = " ".join(note.message for note in verdict.warnings if note.id.startswith(("gpu-", "no-device")))
+    return Finding(id=target, state="limited" if doubts else "ok", found=found, advice=doubts), layers
 
 
-def _emulated_trial(cache_dir: Path) -> Finding:
+def _aarch64_trial() -> Finding:
     try:
         tools = Tools.find()
     except MachineError as error:
         return Finding(
             id=EMULATED, state="missing", found=str(error).removesuffix(f" {ADVICE}"), advice=ADVICE
         )
-    brief = Brief(problem=_TRIAL_FUNCTION, cpu=DEFAULT_CORE, tools=tools, cache_dir=str(cache_dir))
-    finding = summon(brief)
-    if finding.baseline is None:
-        return Finding(id=EMULATED, state="missing", found=finding.outcome.reason, advice=ADVICE)
-    found = ", ".join(f"{name} {version}" for name, version in finding.baseline.tools.items())
-    doubts = " ".join(note.message for note in finding.baseline.warnings)
+    result = measure_compilers(_TRIAL_FUNCTION, DEFAULT_CORE, tools, RunContext())
+    if not isinstance(result, Baseline):
+        return Finding(id=EMULATED, state="missing", found=result.outcome.reason, advice=ADVICE)
+    found = ", ".join(f"{name} {version}" for name, version in result.tools.items())
+    doubts = " ".join(note.message for note in result.warnings)
     return Finding(
         id=EMULATED, state="limited" if doubts else "ok", found=f"modelled, with {found}", advice=doubts
     )

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Literal
 
@@ -15,12 +15,12 @@ from assay.baselines import folder as files
 from assay.batch.machines import check_machines
 from assay.building.cache import sha256_text
 from assay.compiler_baseline import MODEL_VERSION, Baseline
+from assay.context import RunContext
 from assay.errors import MachineError, UsageError
 from assay.formats.cfunction import library
 from assay.formats.cfunction.library import Variant
-from assay.judging.coordinator.aarch64 import summon
+from assay.judging.coordinator.aarch64 import measure_compilers
 from assay.judging.coordinator.evaluate import start_servers
-from assay.judging.protocol.aarch64 import Brief
 from assay.storage.files import claimed
 from assay.targets import host
 from assay.targets.aarch64.cores import core_named
@@ -68,20 +68,23 @@ def baseline(
         raise UsageError(f"other_bounds must be a whole number from 0 up, not {other_bounds!r}.")
     check_machines(workers, None)
     groups = [[each, *_siblings(each)[:other_bounds]] for each in library.matching(only)]
-    bench = _Bench(Tools.find(), core)
+    tools, cancelled = Tools.find(), threading.Event()
+    identity, context = tools.identity, RunContext().until(cancelled)
     with claimed(folder):
         earlier = [files.kept(folder, group[0].id, core) for group in groups]
         wanted = [
             group
             for group, old in zip(groups, earlier, strict=True)
-            if not old or old.job != bench.job(group)
+            if not old or old.job != _job_hash(group, core, identity)
         ]
         summary = BaselineSummary(
             out=encodable(str(folder)), cpu=core, variants=len(groups), kept=len(groups) - len(wanted)
         )
         with ThreadPoolExecutor(workers or host.cores()) as pool:
             try:
-                for future in as_completed([pool.submit(bench.measure, group) for group in wanted]):
+                for future in as_completed(
+                    [pool.submit(_measure, group, core, tools, context) for group in wanted]
+                ):
                     if isinstance(result := future.result(), Skipped):
                         changes: dict[str, object] = {"skipped": (*summary.skipped, result)}
                     else:
@@ -92,7 +95,7 @@ def baseline(
                     )
                     (progress or (lambda _: None))(summary)
             finally:
-                bench.called_off.set()
+                cancelled.set()
     return summary
 
 
@@ -110,33 +113,23 @@ def _siblings(variant: Variant) -> list[Variant]:
     )
 
 
-class _Bench:
-    def __init__(self, tools: Tools, cpu: str) -> None:
-        self.called_off = threading.Event()
-        self._tools = tools
-        self._cpu = cpu
-        self._identity = tools.identity
+def _job_hash(group: list[Variant], cpu: str, tools: tuple[str, ...]) -> str:
+    return sha256_text(repr((MODEL_VERSION, cpu, tools, [each.text for each in group])))
 
-    def job(self, group: list[Variant]) -> str:
-        return sha256_text(repr((MODEL_VERSION, self._cpu, self._identity, [each.text for each in group])))
 
-    def measure(self, group: list[Variant]) -> Baseline | Skipped:
-        found = []
-        for variant in group:
-            self._tick()
-            brief = Brief(
-                problem=variant.source, cpu=self._cpu, tools=self._tools, cache_dir=str(start_servers())
-            )
-            finding = summon(brief, tick=self._tick)
-            if finding.outcome.machine_failed:  # it would fail for all the others too
-                raise MachineError(f"{finding.outcome.reason} {finding.outcome.detail[-500:]}".strip())
-            if finding.baseline is None:
-                where = "" if variant is group[0] else f"At the bounds {variant.size}: "
-                return Skipped(id=group[0].id, reason=where + finding.outcome.reason)
-            found.append(finding.baseline)
-        builds, own = [build for each in found for build in each.builds], found[0]
-        return Baseline.of(builds, cpu=own.cpu, tools=own.tools, warnings=own.warnings, job=self.job(group))
-
-    def _tick(self) -> None:
-        if self.called_off.is_set():
-            raise CancelledError
+def _measure(group: list[Variant], cpu: str, tools: Tools, context: RunContext) -> Baseline | Skipped:
+    start_servers(context)
+    found = []
+    for variant in group:
+        context.check_cancelled()
+        result = measure_compilers(variant.source, cpu, tools, context)
+        if not isinstance(result, Baseline):
+            outcome = result.outcome
+            if outcome.machine_failed:  # it would fail for all the others too
+                raise MachineError(f"{outcome.reason} {outcome.detail[-500:]}".strip())
+            where = "" if variant is group[0] else f"At the bounds {variant.size}: "
+            return Skipped(id=group[0].id, reason=where + outcome.reason)
+        found.append(result)
+    builds, own = [build for each in found for build in each.builds], found[0]
+    job = _job_hash(group, cpu, tools.identity)
+    return Baseline.of(builds, cpu=own.cpu, tools=own.tools, warnings=own.warnings, job=job)

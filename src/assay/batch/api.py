@@ -47,16 +47,16 @@ def run(
         with ExitStack() as stack:
             folder = stack.enter_context(closing(RunFolder(Path(out), plan)))
             if server is None:
-                judges = stack.enter_context(
+                scheduler = stack.enter_context(
                     closing(open_scheduler(options.target, workers, ray, runner.warn))
                 )
-                runner.judge(folder, judges, judges.target)
+                runner.judge(folder, scheduler)
             else:
                 from assay.remote.connection import Connection
 
                 connection = stack.enter_context(closing(Connection(server, key, options.target)))
                 connection.check_may_send_problems()
-                runner.judge(folder, connection, connection.server.target)
+                runner.judge(folder, connection)
     return runner.summary()
 
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from assay.building.toolchain import Toolchain
-from assay.judging.coordinator import capacity
+from assay.context import RunContext
 from assay.judging.coordinator.build_service import Prebuilt
-from assay.judging.coordinator.devices import Devices
-from assay.judging.coordinator.pool import Pool
-from assay.judging.coordinator.prebuild import build_ahead
+from assay.judging.coordinator.devices import Devices, count_builders
+from assay.judging.coordinator.local_scheduler import LocalScheduler
+from assay.judging.coordinator.prebuild import prebuild
 from assay.judging.job import Job
 from assay.sandbox.commands import layers_in_force
 from assay.verdict import CHECKS_VERSION, Verdict
@@ -38,29 +38,28 @@ def _platform() -> str:
 class JudgingNode:
     """For one GPU of a node, or for its CPU."""
 
-    def __init__(self, target: str, workers: int | None, neighbours: int) -> None:
+    def __init__(self, target: str, workers: int | None, pools: int) -> None:
         os.environ.pop("OMP_NUM_THREADS", None)  # Ray sets it to 1, which would slow the baseline down
-        self._pool = Pool(target, workers=workers, neighbours=neighbours)
+        self._scheduler = LocalScheduler(target, workers=workers, pools=pools)
 
     async def greet(self) -> Greeting:
-        devices = self._pool.devices
-        gpu = devices.first_gpu
+        devices = self._scheduler.devices
         return Greeting(
-            self._pool.max_in_flight,
+            self._scheduler.max_in_flight,
             _platform(),
-            gpu.architecture if gpu else None,
+            devices.architecture,
             devices.obstacle,
-            device_names=tuple(self._pool.device_names),
+            device_names=tuple(self._scheduler.device_names),
             layers=await asyncio.to_thread(layers_in_force),
         )
 
     async def work(self, job: Job, prebuilt: Prebuilt | None) -> Verdict:
-        return await asyncio.wrap_future(self._pool.submit(job, prebuilt))
+        return await asyncio.wrap_future(self._scheduler.submit(job, prebuilt))
 
 
 class BuildingNode:
     def __init__(self, target: str) -> None:
-        self._count = capacity.builders(Devices("cpu"))
+        self._count = count_builders(Devices("cpu"))
         self._lack = Toolchain.discover().lacks(cuda=target == "cuda")
         self._threads = ThreadPoolExecutor(self._count)
 
@@ -73,7 +72,7 @@ class BuildingNode:
         )
 
     async def work(self, job: Job, architecture: str | None) -> Prebuilt:
-        made = await asyncio.wrap_future(self._threads.submit(build_ahead, job, architecture))
+        made = await asyncio.wrap_future(self._threads.submit(prebuild, job, architecture, RunContext()))
         # A failure may be this node's own, and code for this processor may not run on another.
         return {
             request: built

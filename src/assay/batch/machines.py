@@ -1,10 +1,10 @@
-"""Opens the scheduler: this machine's pool, or a Ray cluster."""
+"""Opens the scheduler: this machine's, or a Ray cluster."""
 
 import importlib.util
 from collections.abc import Callable
 
 from assay.errors import MachineError, UsageError
-from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.scheduler import Scheduler
 from assay.targets.lease import SLOTS
 from assay.verdict import Note
@@ -29,8 +29,8 @@ def open_scheduler(
         from assay.batch.cluster import Cluster
 
         return Cluster(ray, target, workers, warn, untrusted_problems=untrusted_problems)
-    pool = Pool(target, workers=workers)
-    if pool.devices.obstacle:  # or every job would be filed as unjudgeable, for good
-        pool.close()
-        raise MachineError(pool.devices.obstacle)
-    return pool
+    scheduler = LocalScheduler(target, workers=workers)
+    if scheduler.devices.obstacle:  # or every job would be filed as unjudgeable, for good
+        scheduler.close()
+        raise MachineError(scheduler.devices.obstacle)
+    return scheduler

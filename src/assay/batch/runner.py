@@ -1,4 +1,4 @@
-"""Feeds a plan's jobs to whatever scheduler them, and records each verdict as it comes."""
+"""Feeds a plan's jobs to a scheduler, and records each verdict as it comes."""
 
 import hashlib
 import json
@@ -62,9 +62,9 @@ class Runner:
         self._bad_jobs.sort(key=lambda bad: (bad.file, bad.line or 0))
         return bool(self._hashes)
 
-    def judge(self, folder: RunFolder, scheduler: Scheduler, target: str) -> None:
+    def judge(self, folder: RunFolder, scheduler: Scheduler) -> None:
         # The verdict on a GPU is not the one on a CPU, though both were asked for as `auto`.
-        self._options = self._options.model_copy(update={"target": target})
+        self._options = self._options.with_target(scheduler.target)
         for number in folder.results.damaged_lines:
             message = f"Line {number} of {folder.results.path} was cut short, and is dropped."
             self.warn(Note(id="damaged-line", message=encodable(message)))

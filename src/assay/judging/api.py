@@ -1,83 +1,45 @@
 """`assay.judge`: one verdict, by processes of its own."""
 
-import os
-import time
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Literal
+from typing import Unpack
 
-from assay.building.toolchain import Toolchain
+from assay.context import Progress, RunContext
 from assay.errors import UsageError
 from assay.formats.flashinfer_trace import traces
 from assay.judging.coordinator.devices import Devices
-from assay.judging.coordinator.evaluate import judge_in, start_servers
+from assay.judging.coordinator.evaluate import reach_verdict, start_servers
 from assay.judging.coordinator.executor import Executor
-from assay.judging.job import Job
-from assay.judging.options import DEFAULT_TIME_BUDGET_S, Options
-from assay.problem import Precision
+from assay.judging.job import FilePath, Job
+from assay.judging.options import Choices, Options
 from assay.targets import EMULATED, TARGETS
-from assay.verdict import Rules, Verdict
+from assay.verdict import Verdict
 
 
 def judge(
-    problem: str | os.PathLike[str],
-    candidate: str | os.PathLike[str],
+    problem: FilePath,
+    candidate: FilePath,
     *,
-    target: Literal["auto", "cpu", "cuda", "aarch64"] = "auto",
-    cpu: str | None = None,
-    rules: Rules = "strict",
-    precision: Precision = "fp32",
-    constants: Mapping[str, object] | None = None,
-    workloads: Sequence[str] = (),
-    baseline: str | os.PathLike[str] = "eager",
-    backward: bool = False,
-    allow: Sequence[Literal["tf32"]] = (),
-    rtol: float | None = None,
-    atol: float | None = None,
-    require_own_kernels: float | None = None,
-    sanitize: bool = False,
-    suite: str | os.PathLike[str] | None = None,
-    timeout: float | None = None,
-    time_budget: float = DEFAULT_TIME_BUDGET_S,
     seed: str | None = None,
-    trace: str | os.PathLike[str] | None = None,
-    progress: Callable[[str], None] | None = None,
+    trace: FilePath | None = None,
+    progress: Progress | None = None,
+    **choices: Unpack[Choices],
 ) -> Verdict:
     """Judge the candidate file against the problem file. docs/judge.md describes each option.
 
     Raises UsageError for a wrong option or an unreadable file. Every other failure is a verdict.
     """
-    settings = Options.of(
-        target=target,
-        cpu=cpu,
-        rules=rules,
-        precision=precision,
-        constants=constants,
-        workloads=workloads,
-        baseline=baseline,
-        backward=backward,
-        allow=allow,
-        rtol=rtol,
-        atol=atol,
-        require_own_kernels=require_own_kernels,
-        sanitize=sanitize,
-        suite=suite,
-        timeout=timeout,
-        time_budget=time_budget,
-    )
-    job = Job.from_files(problem, candidate, settings, seed)
-    if job.is_c_function and target in TARGETS:
-        raise UsageError(f"A C problem is judged on the {EMULATED} target, not on {target}.")
-    if cpu is not None and not job.is_c_function:
+    options = Options.of(**choices)
+    job = Job.from_files(problem, candidate, options, seed)
+    if job.is_c_function and options.target in TARGETS:
+        raise UsageError(f"A C problem is judged on the {EMULATED} target, not on {options.target}.")
+    if options.cpu is not None and not job.is_c_function:
         raise UsageError(f"--cpu names the core that the {EMULATED} target models, so it needs a C problem.")
-    return traces.traced(
-        trace, job.problem, job.candidate, lambda: judge_job(job, progress or (lambda _: None))
-    )
+    return traces.traced(trace, job.problem, job.candidate, lambda: judge_job(job, progress))
 
 
-def judge_job(job: Job, progress: Callable[[str], None] = lambda _: None) -> Verdict:
-    start = time.monotonic()
-    cache_dir = start_servers()
-    devices = Devices.choose(EMULATED if job.is_c_function else job.options.target, Toolchain.discover())
-    with closing(Executor(devices.first_gpu, cache_dir)) as seat:
-        return judge_in(seat, job, devices, progress, start=start)
+def judge_job(job: Job, progress: Progress | None = None) -> Verdict:
+    context = RunContext.reporting_to(progress)
+    start_servers(context)
+    devices = Devices.choose(EMULATED if job.is_c_function else job.options.target)
+    with closing(Executor(devices.first_gpu)) as executor:
+        return reach_verdict(job, executor, devices, context)

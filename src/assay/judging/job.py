@@ -15,7 +15,8 @@ from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import source_from_text
 from assay.formats.suites import read_suite
 from assay.judging.options import Options, Procedure
-from assay.judging.protocol.seeds import new_seed_text
+from assay.judging.protocol.referee import AttemptSpec
+from assay.judging.protocol.seeds import new_seed_text, secret_from
 from assay.problem import Problem, Record, Source
 from assay.suite import Suite, SuiteCase
 from assay.text import encodable
@@ -97,6 +98,19 @@ class Job(Record):
     def is_c_function(self) -> bool:
         """Then it goes to the aarch64 target, whichever the jobs around it have."""
         return self.problem.format == cfunction.NAME
+
+    def spec(self, target: str) -> AttemptSpec:
+        """What the referee gets, once the target has been chosen."""
+        return AttemptSpec(
+            problem=self.problem,
+            candidate=self.candidate,
+            baseline=self.baseline,
+            options=self.options.with_target(target),
+            secret=secret_from(self.seed),
+            procedure=self.procedure,
+            suite_cases=self.suite_cases,
+            untrusted_owner=self.untrusted_owner,
+        )
 
     def on_torch(self, purpose: str) -> Self:
         if self.is_c_function:

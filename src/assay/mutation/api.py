@@ -11,31 +11,29 @@ from typing import Literal
 
 from assay.batch.plan import BadJob
 from assay.building.builder import Builder
-from assay.building.toolchain import Toolchain
+from assay.context import RunContext
 from assay.errors import MachineError, UsageError
-from assay.judging.coordinator import capacity
-from assay.judging.coordinator.devices import Devices
-from assay.judging.coordinator.evaluate import case_of, obstacle_to, start_servers
-from assay.judging.coordinator.executor import Executor
+from assay.judging.coordinator.devices import Devices, count_builders, plan_executors
+from assay.judging.coordinator.evaluate import start_servers, why_unjudgeable
+from assay.judging.coordinator.pool import Pool
 from assay.judging.job import FilePath
-from assay.judging.options import Options, Procedure
+from assay.judging.options import Options
 from assay.mutation import folder
-from assay.mutation.benches import Benches
-from assay.mutation.findings import Findings
-from assay.mutation.inquiry import Inquiry, Means
-from assay.mutation.results import Results
-from assay.mutation.scoring import sum_up
-from assay.mutation.subjects import Files, Subject, Terms, read_subject, read_subjects
+from assay.mutation.audit_run import AuditResources, AuditRun
+from assay.mutation.findings import AuditJournal
+from assay.mutation.results import AuditResults
+from assay.mutation.scoring import summarise
 from assay.mutation.summary import Audit
+from assay.mutation.targets import AuditFiles, AuditOptions, AuditTarget, read_subject, read_subjects
 from assay.problem import Precision
 from assay.targets.lease import SLOTS
 from assay.text import encodable
 
-Progress = Callable[[int, int], None]
+AuditProgress = Callable[[int, int], None]
 
 MAX_LIMIT = 10_000
 _PROGRESS_EVERY_S = 0.5
-_INQUIRIES_A_SEAT = 2  # the second builds meanwhile
+_TARGETS_PER_EXECUTOR = 2  # the second builds meanwhile
 
 
 def audit(
@@ -55,7 +53,7 @@ def audit(
     allow: Sequence[Literal["tf32"]] = (),
     workers: int | None = None,
     seed: str = "audit",
-    progress: Progress | None = None,
+    progress: AuditProgress | None = None,
 ) -> Audit:
     """Try every mutant that has no result in `out` yet. docs/audit.md describes each option.
 
@@ -68,20 +66,18 @@ def audit(
     )
     _check_count("limit", limit, 0, MAX_LIMIT)
     _check_count("workers", 1 if workers is None else workers, 1, SLOTS)
-    cache_dir = start_servers()
-    devices = Devices.choose(target, Toolchain.discover())
-    terms = Terms(
-        options.model_copy(update={"target": devices.target}), encodable(str(seed)), limit, bool(keep_sizes)
-    )
-    files = Files(Path(problem), _path(candidate), _path(mutants), _paths(suites), _paths(right))
+    start_servers(RunContext())
+    devices = Devices.choose(target)
+    terms = AuditOptions(options.with_target(devices.target), encodable(str(seed)), limit, bool(keep_sizes))
+    files = AuditFiles(Path(problem), _path(candidate), _path(mutants), _paths(suites), _paths(right))
     subjects, bad_jobs = _read(files, terms)
     if devices.obstacle:
         raise MachineError(devices.obstacle)
     folder.prepare(Path(out))
-    with closing(Findings(Path(out))) as findings:
-        results = _inquire(subjects, findings, devices, workers, cache_dir, progress or (lambda *_: None))
+    with closing(AuditJournal(Path(out))) as journal:
+        results = _audit_all(subjects, journal, devices, workers, progress or (lambda *_: None))
         seconds = time.monotonic() - start
-        summary = sum_up(
+        summary = summarise(
             results, bad_jobs, out=str(out), target=devices.target, seed=terms.seed, seconds=seconds
         )
         folder.write(Path(out), summary)
@@ -101,7 +97,7 @@ def _paths(given: FilePath | Sequence[FilePath]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
-def _read(files: Files, terms: Terms) -> tuple[list[Subject], list[BadJob]]:
+def _read(files: AuditFiles, terms: AuditOptions) -> tuple[list[AuditTarget], list[BadJob]]:
     if files.problem.suffix.lower() != ".jsonl":
         return [read_subject(files, terms)], []
     if files.candidate or files.mutants or files.right:
@@ -109,38 +105,32 @@ def _read(files: Files, terms: Terms) -> tuple[list[Subject], list[BadJob]]:
     return read_subjects(files.problem, files.suites, terms)
 
 
-def _inquire(
-    subjects: Sequence[Subject],
-    findings: Findings,
+def _audit_all(
+    subjects: Sequence[AuditTarget],
+    journal: AuditJournal,
     devices: Devices,
     workers: int | None,
-    cache_dir: Path,
-    progress: Progress,
-) -> list[Results]:
-    first = devices.first_gpu
-    architecture = first.architecture if first else None
+    progress: AuditProgress,
+) -> list[AuditResults]:
+    context, architecture = RunContext(), devices.architecture
     devices = replace(devices, gpus=tuple(gpu for gpu in devices.gpus if gpu.architecture == architecture))
-    seats, builder_count = capacity.seats(devices, workers, 1), capacity.builders(devices)
+    executors, builder_count = plan_executors(devices, workers), count_builders(devices)
     with (
         ThreadPoolExecutor(builder_count) as builders,
-        ThreadPoolExecutor(_INQUIRIES_A_SEAT * len(seats)) as threads,
-        closing(Benches(seats, cache_dir)) as benches,  # first to close, which calls the others' work off
+        ThreadPoolExecutor(_TARGETS_PER_EXECUTOR * len(executors)) as threads,
+        closing(Pool(executors, context)) as pool,  # first to close, which cancels the others' work
     ):
-        light = Builder(cache_dir, cuda_arch=architecture, only="light")
-        means = Means(findings, benches, builders, max(1, builder_count // max(len(subjects), 1)), light)
-        results, inquiries = [], []
+        shim_only = Builder(context.cache_dir, cuda_arch=architecture, only="light")
+        builders_each = max(1, builder_count // max(len(subjects), 1))
+        resources = AuditResources(journal, devices, pool, builders, builders_each, shim_only)
+        results, runs = [], []
         for subject in subjects:
-            if obstacle := obstacle_to(subject.job, devices, first):
-                results.append(Results(subject, "unjudgeable", obstacle.reason))
-                continue
-            case = case_of(
-                subject.job.model_copy(update={"procedure": Procedure.MUTANTS}),
-                devices,
-                Executor(first, cache_dir),
-            )
-            inquiries.append(Inquiry(subject, case, means))
-            results.append(inquiries[-1].results)
-        running = [threads.submit(inquiry.run) for inquiry in inquiries]
+            if unjudgeable := why_unjudgeable(subject.job, devices, architecture):
+                results.append(AuditResults(subject, "unjudgeable", unjudgeable.reason))
+            else:
+                runs.append(AuditRun(subject, resources))
+                results.append(runs[-1].results)
+        running = [threads.submit(each.run) for each in runs]
         while True:
             done, unfinished = wait(running, _PROGRESS_EVERY_S, FIRST_EXCEPTION)
             for future in done:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
-from assay.judging.protocol.orders import ORIGINAL, Screened
+from assay.judging.protocol.mutants import ORIGINAL, SessionOpened
 from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
 
 STOCK, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"
@@ -19,9 +19,9 @@ _SCALES = (1e-5, 0.03, 0.3, 3, 25, 1e4)
 _SHIFTS = (-30, -3, 1, 3, 300)
 
 
-def value_cases(problem: Screened) -> Cases:
+def value_cases(problem: SessionOpened) -> Cases:
     return {
-        ORIGINAL: SuiteCase(calls=problem.home_calls),
+        ORIGINAL: SuiteCase(calls=problem.upstream_calls),
         STOCK: SuiteCase(calls=_STOCK_CALLS),
         **{probe: SuiteCase(probe=probe) for probe in STRICT_PROBES},
     }
@@ -56,11 +56,11 @@ def search_cases() -> Cases:
     return {str(case): case for case in cases}
 
 
-def size_cases(problem: Screened, usual: SuiteCase) -> Cases:
+def size_cases(problem: SessionOpened, usual: SuiteCase) -> Cases:
     return {str(case): case for group in _size_groups(problem, usual) for case in group}
 
 
-def sizes_of_a_verdict(problem: Screened, usual: SuiteCase, unfair: Collection[str]) -> list[str]:
+def sizes_of_a_verdict(problem: SessionOpened, usual: SuiteCase, unfair: Collection[str]) -> list[str]:
     """Those among the cases that the strict rules would try."""
     groups = [[str(case) for case in group] for group in _size_groups(problem, usual)]
     if not problem.variable_sizes:
@@ -73,7 +73,7 @@ def only(cases: Mapping[str, SuiteCase], names: Collection[str]) -> Cases:
     return {name: case for name, case in cases.items() if name in names}
 
 
-def _size_groups(problem: Screened, usual: SuiteCase) -> Iterator[list[SuiteCase]]:
+def _size_groups(problem: SessionOpened, usual: SuiteCase) -> Iterator[list[SuiteCase]]:
     """All sizes change at once, and then each by itself: some may be tied to each other."""
     sizes = {name: problem.sizes[name] for name in problem.variable_sizes or problem.sizes}
     for change in AWKWARD:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from assay.judging.protocol.orders import Failure
+from assay.judging.protocol.mutants import Failure
 from assay.storage.journal import Journal
 from assay.suite import SuiteCase
 from assay.verdict import Part
@@ -66,7 +66,7 @@ class _Entry(Part):
     finding: Annotated[Control | Trial | Strengthening, Field(discriminator="kind")]
 
 
-class Findings:
+class AuditJournal:
     """Thread-safe. Nothing is ever dropped, so a mistyped option costs no earlier work."""
 
     def __init__(self, folder: Path) -> None:

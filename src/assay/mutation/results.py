@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from assay.mutation.findings import Control, Strengthening, Trial
-from assay.mutation.mutant import Mutant
-from assay.mutation.subjects import Subject
+from assay.mutation.generation.mutant import Mutant
+from assay.mutation.targets import AuditTarget
 
 Standing = Literal["audited", "nothing_to_mutate", "refused", "unjudgeable"]
 
 
 @dataclass
-class Results:
-    subject: Subject
+class AuditResults:
+    subject: AuditTarget
     standing: Standing = "audited"
     reason: str = ""
     control: Control = field(default_factory=Control)

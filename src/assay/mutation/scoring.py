@@ -7,8 +7,8 @@ from typing import get_args
 
 from assay.batch.plan import BadJob
 from assay.mutation.cases import RESERVED_NAMES
-from assay.mutation.mutant import Mutant
-from assay.mutation.results import Results
+from assay.mutation.generation.mutant import Mutant
+from assay.mutation.results import AuditResults
 from assay.mutation.strengthening import is_held_out
 from assay.mutation.summary import (
     Audit,
@@ -25,8 +25,8 @@ from assay.text import encodable
 SUITES_FOLDER = "suites"
 
 
-def sum_up(
-    everything: Sequence[Results],
+def summarise(
+    everything: Sequence[AuditResults],
     bad_jobs: Sequence[BadJob],
     *,
     out: str,
@@ -57,12 +57,12 @@ def sum_up(
     )
 
 
-def _suite_file(results: Results, number: int) -> str:
+def _suite_file(results: AuditResults, number: int) -> str:
     stem = re.sub(r"[^\w-]", "_", results.subject.files.problem.stem, flags=re.ASCII)[:80]
     return f"{SUITES_FOLDER}/{number}-{stem}.json"
 
 
-def _problem(results: Results, suite_file: str) -> ProblemAudit:
+def _problem(results: AuditResults, suite_file: str) -> ProblemAudit:
     subject, control, counted = results.subject, results.control, results.counted
     killable = results.killed(control.cases, counted)
     at_own_sizes = results.killed(results.cases_at_own_sizes, counted)
@@ -96,7 +96,7 @@ def _problem(results: Results, suite_file: str) -> ProblemAudit:
     )
 
 
-def _row(results: Results, mutant: Mutant) -> MutantRow:
+def _row(results: AuditResults, mutant: Mutant) -> MutantRow:
     trial, suites = results.trials[mutant], results.control.suites
     failures = {
         name: [trial.failures[case] for case in cases if case in trial.failures]
@@ -116,7 +116,7 @@ def _row(results: Results, mutant: Mutant) -> MutantRow:
     )
 
 
-def _strengthened(results: Results, killable: Sequence[Mutant], file: str) -> StrengthenedSuite:
+def _strengthened(results: AuditResults, killable: Sequence[Mutant], file: str) -> StrengthenedSuite:
     found, base = results.strengthening, results.control.base or ""
     held_out = list(filter(is_held_out, killable))
 

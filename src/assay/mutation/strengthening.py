@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from assay.judging.protocol.orders import ORIGINAL, Showing
-from assay.mutation.benches import Bench
+from assay.judging.protocol.mutants import ORIGINAL, MutantRequest
+from assay.mutation.builder import BuiltMutant
 from assay.mutation.cases import STRICT_PARTS, only
 from assay.mutation.findings import Control, Strengthening, Trial
-from assay.mutation.mutant import Mutant
-from assay.mutation.subjects import digest
-from assay.mutation.trials import DoesNotLoad, Examination
-from assay.mutation.workshop import Entrant
+from assay.mutation.generation.mutant import Mutant
+from assay.mutation.runner import MutantRunner
+from assay.mutation.targets import digest
+from assay.mutation.trials import CaseRun, DoesNotLoad
 
 UNMUTATED = "the unmutated kernel"
 _HELD_OUT_ONE_IN = 4
@@ -53,13 +53,13 @@ def smallest_cover(kills: Iterable[Collection[str]], cases: Sequence[str]) -> tu
 
 
 def strengthen(
-    bench: Bench, control: Control, trials: Mapping[Mutant, Trial], right: Mapping[str, Entrant]
+    runner: MutantRunner, control: Control, trials: Mapping[Mutant, Trial], right: Mapping[str, BuiltMutant]
 ) -> Strengthening:
     """`right` has the unmutated kernel too."""
     notes = {
-        name: objection for name in right if (objection := _objection(bench, control, name, right[name]))
+        name: objection for name in right if (objection := _objection(runner, control, name, right[name]))
     }
-    trusted = {name: entrant for name, entrant in right.items() if name not in notes}
+    trusted = {name: built for name, built in right.items() if name not in notes}
     barred: dict[str, str] = {}
     cleared: set[str] = set()
     while True:
@@ -69,8 +69,8 @@ def strengthen(
         partial = smallest_cover(seen, allowed)
         if not (unchecked := {*whole, *partial} - cleared):
             break
-        for name, entrant in trusted.items():
-            barred |= dict.fromkeys(_refusing(bench, control, unchecked - barred.keys(), entrant), name)
+        for name, built in trusted.items():
+            barred |= dict.fromkeys(_refusing(runner, control, unchecked - barred.keys(), built), name)
         cleared |= unchecked - barred.keys()
     return Strengthening(
         cases=whole,
@@ -81,24 +81,26 @@ def strengthen(
     )
 
 
-def _objection(bench: Bench, control: Control, name: str, entrant: Entrant) -> str:
+def _objection(runner: MutantRunner, control: Control, name: str, built: BuiltMutant) -> str:
     if name == UNMUTATED:
         return ""
-    if entrant.error_log:
-        return f"It does not build: {entrant.first_error}"
-    exam = Examination(bench, entrant, Showing(explain=True), needs_own_worker=True)
+    if built.error_log:
+        return f"It does not build: {built.first_error}"
+    cases_run = CaseRun(runner, built, MutantRequest(explain=True), needs_own_worker=True)
     try:
-        exam.run(only(control.cases, STRICT_PARTS), 1)
+        cases_run.run(only(control.cases, STRICT_PARTS), 1)
     except DoesNotLoad as error:
         return str(error)
-    return next((f"`{case}` refuses it: {failure.reason}" for case, failure in exam.failures.items()), "")
+    return next(
+        (f"`{case}` refuses it: {failure.reason}" for case, failure in cases_run.failures.items()), ""
+    )
 
 
-def _refusing(bench: Bench, control: Control, names: Collection[str], entrant: Entrant) -> set[str]:
+def _refusing(runner: MutantRunner, control: Control, names: Collection[str], built: BuiltMutant) -> set[str]:
     refusing: set[str] = set()
     for salt in _FRESH_DRAWS:
-        exam = Examination(bench, entrant, Showing(salt=salt), needs_own_worker=not bench.is_on_gpu)
+        cases_run = CaseRun(runner, built, MutantRequest(salt=salt), needs_own_worker=not runner.is_on_gpu)
         cases = only(control.cases, set(names) - refusing)
-        exam.run(cases, len(cases))
-        refusing |= exam.failures.keys()
+        cases_run.run(cases, len(cases))
+        refusing |= cases_run.failures.keys()
     return refusing

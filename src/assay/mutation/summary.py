@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from assay.batch.plan import BadJob
-from assay.mutation.mutant import Category
+from assay.mutation.generation.mutant import Category
 from assay.mutation.results import Standing
 from assay.suite import SuiteCase
 from assay.verdict import Part, Status

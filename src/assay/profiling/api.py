@@ -1,9 +1,8 @@
 """`assay.profile`: one checked call, and then the candidate by itself under the profilers."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import ValidationError
@@ -11,15 +10,14 @@ from pydantic import ValidationError
 from assay.building.architectures import arch_flags
 from assay.building.builder import Built
 from assay.building.request import BuildRequest
-from assay.building.toolchain import Toolchain
+from assay.context import Progress, RunContext
 from assay.errors import MachineError
-from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S, Prebuilt, builder_for
-from assay.judging.coordinator.case import Case
+from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S, builder_for
 from assay.judging.coordinator.devices import Devices
-from assay.judging.coordinator.evaluate import case_of, rule_in, start_servers
+from assay.judging.coordinator.evaluate import evaluate, start_servers
 from assay.judging.coordinator.executor import Executor
-from assay.judging.coordinator.under_tool import cuda_tool, run_alone
-from assay.judging.job import Job
+from assay.judging.coordinator.under_tool import StandaloneRun, cuda_tool
+from assay.judging.job import FilePath, Job
 from assay.judging.options import Options, Procedure
 from assay.problem import Precision
 from assay.profiling.counters import read_counters
@@ -30,24 +28,12 @@ from assay.verdict import Note, Status
 
 WARM_CALLS = 3
 _RESULT = "profile.json"
-
-Progress = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class _Subject:
-    outline: Profile
-    case: Case
-    builds: Prebuilt
-
-    @property
-    def runs(self) -> bool:
-        return self.outline.status in (Status.ACCEPTED, Status.WRONG_ANSWER)
+_RUNS = (Status.ACCEPTED, Status.WRONG_ANSWER)
 
 
 def profile(
-    problem: str | os.PathLike[str],
-    candidate: str | os.PathLike[str],
+    problem: FilePath,
+    candidate: FilePath,
     *,
     target: Literal["auto", "cpu", "cuda"] = "auto",
     precision: Precision = "fp32",
@@ -68,19 +54,16 @@ def profile(
     options = Options.of(
         target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
     )
-    say = progress or (lambda _: None)
-    with _subject(Job.from_files(problem, candidate, options, seed).on_torch("profiled"), say) as subject:
-        if not subject.runs:
-            return subject.outline
-        say("Measuring the device's peaks, and then the candidate")
-        found = _measured(subject, ptx=ptx, sass=sass)
-        if not (counters and found.kernels and subject.case.gpu):
+    job = Job.from_files(problem, candidate, options, seed).on_torch("profiled")
+    with _checked_once(job, progress) as (outline, standalone):
+        if outline.status not in _RUNS:
+            return outline
+        standalone.context.progress("Measuring the device's peaks, and then the candidate")
+        found = _measured(outline, standalone, ptx=ptx, sass=sass)
+        if not (counters and found.kernels and standalone.gpu):
             return found
-        say("Reading counters")
         try:
-            values = read_counters(
-                subject.case, found.workload, subject.builds, warm_calls=WARM_CALLS, calls=1
-            )
+            values = read_counters(standalone, warm_calls=WARM_CALLS, calls=1)
         except MachineError as error:
             return _warned(found, "no-counters", str(error))
         return found.model_copy(update={"counters": values})
@@ -88,43 +71,41 @@ def profile(
 
 def counters_of(job: Job, *, warm_calls: int, calls: int, progress: Progress) -> Profile:
     """Raises MachineError where Nsight Compute gives none."""
-    with _subject(job, progress) as subject:
-        if not subject.runs:
-            return subject.outline
-        progress("Reading counters")
-        values = read_counters(
-            subject.case, subject.outline.workload, subject.builds, warm_calls=warm_calls, calls=calls
-        )
-        return subject.outline.model_copy(update={"counters": values})
+    with _checked_once(job, progress) as (outline, standalone):
+        if outline.status not in _RUNS:
+            return outline
+        values = read_counters(standalone, warm_calls=warm_calls, calls=calls)
+        return outline.model_copy(update={"counters": values})
 
 
 @contextmanager
-def _subject(job: Job, progress: Progress) -> Iterator[_Subject]:
-    """It has the device to itself."""
-    cache_dir = start_servers()
-    devices = Devices.choose(job.options.target, Toolchain.discover())
-    with closing(Executor(devices.first_gpu, cache_dir)) as seat:
-        ruling = rule_in(seat, job.model_copy(update={"procedure": Procedure.SINGLE_CALL}), devices, progress)
-        outcome = ruling.result.outcome
-        outline = Profile(
-            **outcome.model_dump(include={"status", "reason", "detail", "machine"}),
-            workload=outcome.workloads[0].id if outcome.workloads else "",
+def _checked_once(job: Job, progress: Progress | None) -> Iterator[tuple[Profile, StandaloneRun]]:
+    """Gives the result of one checked call, and the means to run more with the device to themselves."""
+    context = RunContext.reporting_to(progress)
+    start_servers(context)
+    devices = Devices.choose(job.options.target)
+    with closing(Executor(devices.first_gpu)) as executor:
+        found = evaluate(
+            job.model_copy(update={"procedure": Procedure.SINGLE_CALL}), executor, devices, context
         )
-        seat.lease.reserve_slots(SLOTS, seat.tick)
-        yield _Subject(outline, case_of(job, devices, seat), ruling.made)
+        outline = Profile(
+            **found.outcome.model_dump(include={"status", "reason", "detail"}),
+            machine=found.observations.machine,
+            workload=next((each.id for each in found.observations.workloads), ""),
+        )
+        executor.lease.reserve_slots(SLOTS, context.check_cancelled)
+        spec = job.spec(devices.target)
+        yield outline, StandaloneRun(spec, outline.workload, found.made, executor.gpu, context)
 
 
-def _measured(subject: _Subject, *, ptx: bool, sass: bool) -> Profile:
-    case, outline = subject.case, subject.outline
-    cuobjdump = cuda_tool("cuobjdump") if case.gpu else None
-    builds = (
-        {request: _with_ptx(case, request) or built for request, built in subject.builds.items()}
-        if ptx
-        else subject.builds
-    )
+def _measured(outline: Profile, standalone: StandaloneRun, *, ptx: bool, sass: bool) -> Profile:
+    cuobjdump = cuda_tool("cuobjdump") if standalone.gpu else None
+    if ptx:
+        builds = {each: _with_ptx(standalone, each) or built for each, built in standalone.builds.items()}
+        standalone = replace(standalone, builds=builds)
     arguments = f"{_RESULT!r}, {cuobjdump!r}, ptx={ptx}, sass={sass}"
     call = f"from assay.profiling.sandbox_main import measure; measure({arguments})"
-    result = run_alone(case, outline.workload, builds, [python_command(call)], outputs=[_RESULT])
+    result = standalone.run([python_command(call)], outputs=[_RESULT])
     try:
         measured = Measured.model_validate_json(result.outputs.get(_RESULT, b""))
     except ValidationError:
@@ -133,22 +114,22 @@ def _measured(subject: _Subject, *, ptx: bool, sass: bool) -> Profile:
             update={"status": status, "reason": "It fails under the profiler.", "detail": result.log}
         )
     found = outline.model_copy(update=dict(measured))
-    if case.gpu and not cuobjdump:
+    if standalone.gpu and not cuobjdump:
         return _warned(found, "no-cuobjdump", "Spills, PTX and SASS need cuobjdump, of the CUDA toolkit.")
     if (ptx and not found.ptx) or (sass and not found.sass):
         return _warned(found, "no-listing", "The candidate has no device code of its own in that form.")
     return found
 
 
-def _with_ptx(case: Case, request: BuildRequest) -> Built | None:
+def _with_ptx(standalone: StandaloneRun, request: BuildRequest) -> Built | None:
     """Some formats build machine code alone."""
-    architecture = case.gpu.architecture if case.gpu else None
+    architecture = standalone.gpu.architecture if standalone.gpu else None
     flags = arch_flags(architecture, request.arch_list, request.cuda_cflags)
     if not (request.with_cuda and len(flags) == 1):
         return None
     both = dict.fromkeys((flags[0], flags[0].replace("code=sm", "code=compute")))
     wider = request.model_copy(update={"cuda_cflags": (*request.cuda_cflags, *both)})
-    return builder_for(case.cache_dir, architecture).build(wider, timeout_s=BUILD_TIMEOUT_S)
+    return builder_for(standalone.context.cache_dir, architecture).build(wider, timeout_s=BUILD_TIMEOUT_S)
 
 
 def _warned(found: Profile, identifier: str, message: str) -> Profile:

@@ -2,15 +2,11 @@
 
 import csv
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from assay.building.builder import Built
-from assay.building.request import BuildRequest
 from assay.errors import MachineError
-from assay.judging.coordinator.case import Case
-from assay.judging.coordinator.under_tool import cuda_tool, run_alone
+from assay.judging.coordinator.under_tool import StandaloneRun, cuda_tool
 from assay.profiling.record import Counters
 from assay.sandbox.processes import python_command
 from assay.text import one_line, shortened
@@ -29,14 +25,13 @@ METRICS = {
 }
 MOST_LAUNCHES = 64
 _LOG = "ncu.csv"
-_USUAL_HOME = Path("/opt/nvidia/nsight-compute")
+_USUAL_FOLDER = Path("/opt/nvidia/nsight-compute")
 
 
-def read_counters(
-    case: Case, workload: str, builds: Mapping[BuildRequest, Built], *, warm_calls: int, calls: int
-) -> tuple[Counters, ...]:
+def read_counters(standalone: StandaloneRun, *, warm_calls: int, calls: int) -> tuple[Counters, ...]:
     """Raises MachineError, with the reason, where they cannot be had."""
-    if case.gpu is None:
+    standalone.context.progress("Reading counters")
+    if standalone.gpu is None:
         raise MachineError("Nsight Compute needs the cuda target.")
     if (program := cuda_tool("ncu")) is None:
         raise MachineError("Nsight Compute (ncu) was not found. Put it on the path.")
@@ -48,8 +43,8 @@ def read_counters(
         *("--launch-count", str(MOST_LAUNCHES), "--metrics", ",".join(METRICS)),
         *("--csv", "--print-units", "base", "--log-file", _LOG, *window),
     ]
-    readable = [Path(program).resolve().parent, _USUAL_HOME]
-    result = run_alone(case, workload, builds, [command], outputs=[_LOG], readable=readable)
+    readable = [Path(program).resolve().parent, _USUAL_FOLDER]
+    result = standalone.run([command], outputs=[_LOG], readable=readable)
     log = result.outputs.get(_LOG, b"")[: 8 << 20].decode(errors="replace")
     if counters := parse_counters(log):
         return counters

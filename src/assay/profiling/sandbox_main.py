@@ -8,7 +8,7 @@ import torch
 
 from assay import pytree
 from assay.formats.flashinfer_trace import sealed
-from assay.judging.worker.standalone import Scene, set_scene
+from assay.judging.worker.standalone import LoadedProblem, load_problem
 from assay.profiling import flops_and_bytes
 from assay.profiling.launches import launches
 from assay.profiling.machine_code import MachineCode
@@ -20,18 +20,18 @@ _MATMUL_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
 
 
 def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -> None:
-    scene = set_scene()
-    target = open_target(scene.job.target)
+    loaded = load_problem()
+    target = open_target(loaded.request.target)
     os.environ["TRITON_CACHE_DIR"] = str(cache := Path("triton").absolute())
     # First, while the candidate cannot have changed torch.
-    traffic, counted_flops = _work_of_reference(scene)
-    dtype = _arithmetic_type(scene)
+    traffic, counted_flops = _work_of_reference(loaded)
+    dtype = _arithmetic_type(loaded)
     peaks = flops_and_bytes.peak_bytes_per_s(target), flops_and_bytes.peak_flops_per_s(target, dtype)
-    stated_flops = scene.program.flops(scene.workload)
-    call = scene.candidate()
+    stated_flops = loaded.program.flops(loaded.workload)
+    call = loaded.candidate()
     for _ in range(_WARM_CALLS):
         call()
-    code = MachineCode(cuobjdump, _libraries(scene), cache)
+    code = MachineCode(cuobjdump, _libraries(loaded), cache)
     kernels = launches(call, target, code.local_bytes())
     time_ns, flops = sum(kernel.time_ns for kernel in kernels), stated_flops or counted_flops
     roofline = None
@@ -50,12 +50,12 @@ def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -
     measured = Measured(time_ns=time_ns, kernels=tuple(kernels), roofline=roofline).model_copy(
         update=listings
     )
-    (scene.home / result_file).write_text(measured.model_dump_json())
+    (loaded.workdir / result_file).write_text(measured.model_dump_json())
 
 
 def open_window(warm_calls: int, calls: int) -> None:
     """Nsight Compute sees only what lies between the start and the stop."""
-    call = set_scene().candidate()
+    call = load_problem().candidate()
     for _ in range(warm_calls):
         call()
     torch.cuda.synchronize()
@@ -65,31 +65,31 @@ def open_window(warm_calls: int, calls: int) -> None:
         torch.cuda.synchronize()
 
 
-def _work_of_reference(scene: Scene) -> tuple[int, int]:
-    instance = scene.reference()
-    arguments = pytree.unflatten(scene.tree_spec, [tensor.clone() for tensor in scene.tensors])
+def _work_of_reference(loaded: LoadedProblem) -> tuple[int, int]:
+    instance = loaded.reference()
+    arguments = pytree.unflatten(loaded.tree_spec, [tensor.clone() for tensor in loaded.tensors])
     with torch.no_grad(), flops_and_bytes.FlopCount() as count:
         results = instance.call(arguments, backward=False)
-    inputs = [tensor for position, tensor in enumerate(scene.tensors) if position not in scene.buffers]
+    inputs = [tensor for position, tensor in enumerate(loaded.tensors) if position not in loaded.buffers]
     moved = (*inputs, *instance.module.state_dict().values(), *(tensor for _, tensor in results))
     return sum(tensor.nbytes for tensor in moved), count.flops
 
 
-def _arithmetic_type(scene: Scene) -> torch.dtype:
+def _arithmetic_type(loaded: LoadedProblem) -> torch.dtype:
     """That of the largest input. A CPU works on narrow floats in float32."""
-    floats = [tensor for tensor in scene.tensors if tensor.is_floating_point()]
+    floats = [tensor for tensor in loaded.tensors if tensor.is_floating_point()]
     dtype = max(floats, key=torch.Tensor.numel).dtype if floats else torch.float32
-    if scene.device.type == "cpu":
+    if loaded.device.type == "cpu":
         return dtype if dtype is torch.float64 else torch.float32
     return dtype if dtype in _MATMUL_TYPES else torch.bfloat16
 
 
-def _libraries(scene: Scene) -> list[Path]:
-    if scene.job.candidate.language == sealed.LANGUAGE:
-        Path(sealed.BINARY).write_bytes(base64.b64decode(scene.job.candidate.companions[sealed.BINARY]))
+def _libraries(loaded: LoadedProblem) -> list[Path]:
+    if loaded.request.candidate.language == sealed.LANGUAGE:
+        Path(sealed.BINARY).write_bytes(base64.b64decode(loaded.request.candidate.companions[sealed.BINARY]))
         return [Path(sealed.BINARY)]
     return [
-        scene.home / reply.libraries[-1]
-        for request, reply in scene.job.builds
-        if request.with_cuda and reply.libraries
+        loaded.workdir / reply.libraries[-1]
+        for build, reply in loaded.request.builds
+        if build.with_cuda and reply.libraries
     ]

@@ -1,4 +1,4 @@
-"""`assay.Judge`: batches of source text, over a pool that stays warm between them."""
+"""`assay.Judge`: batches of source text, over executors that stay warm between them."""
 
 import asyncio
 import atexit
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from assay.errors import MachineError, UsageError
-from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import Job
 from assay.judging.options import Choices, Options
@@ -42,7 +42,7 @@ class Judge:
         self._target = choices.get("target", "auto")
         self._workers, self._gpu = workers, gpu
         self._lock = threading.Lock()
-        self._pool: Scheduler | None = None
+        self._scheduler: Scheduler | None = None
         self._owner: int | None = None
         self._closed = False
         self._seed = new_seed_text()
@@ -64,8 +64,8 @@ class Judge:
     ) -> list[Verdict]:
         """As `batch`. Cancelling it withdraws the jobs that have not started."""
         options = self._options(choices)
-        pool = await asyncio.to_thread(self._started)
-        with self._submitted(pool, pairs, options, seed) as futures:
+        scheduler = await asyncio.to_thread(self._started)
+        with self._submitted(scheduler, pairs, options, seed) as futures:
             # A job that close() cancels must not look as if this task had been cancelled.
             await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
             return _verdicts(futures)
@@ -73,10 +73,10 @@ class Judge:
     def close(self) -> None:
         """Cancels what is unfinished, and ends the workers."""
         with self._lock:
-            pool, self._pool, self._closed = self._pool, None, True
+            scheduler, self._scheduler, self._closed = self._scheduler, None, True
         atexit.unregister(self.close)
-        if pool and self._owner == os.getpid():
-            pool.close()
+        if scheduler and self._owner == os.getpid():
+            scheduler.close()
 
     def __enter__(self) -> Self:
         return self
@@ -103,17 +103,17 @@ class Judge:
             raise UsageError("This Judge was started before the process forked. Make another one here.")
         with self._lock:
             self._check_open()
-            if self._pool is None:
-                self._pool, self._owner = self._open(), os.getpid()
+            if self._scheduler is None:
+                self._scheduler, self._owner = self._open(), os.getpid()
                 atexit.register(self.close)
-            return self._pool
+            return self._scheduler
 
     def _open(self) -> Scheduler:
-        pool = Pool(self._target, workers=self._workers, gpu=self._gpu)
-        if pool.devices.obstacle:  # or a loop would train for hours on masked rewards
-            pool.close()
-            raise MachineError(pool.devices.obstacle)
-        return pool
+        scheduler = LocalScheduler(self._target, workers=self._workers, gpu=self._gpu)
+        if scheduler.devices.obstacle:  # or a loop would train for hours on masked rewards
+            scheduler.close()
+            raise MachineError(scheduler.devices.obstacle)
+        return scheduler
 
     def _check_open(self) -> None:
         if self._closed:
@@ -121,7 +121,7 @@ class Judge:
 
     @contextmanager
     def _submitted(
-        self, pool: Scheduler, pairs: Iterable[Pair], options: Options, seed: str | None
+        self, scheduler: Scheduler, pairs: Iterable[Pair], options: Options, seed: str | None
     ) -> Iterator[list[Future[Verdict]]]:
         # Jobs with one seed share the reference's work, so calls that arrive together get the same one.
         own_seed = self._seed
@@ -133,7 +133,9 @@ class Judge:
         try:
             with self._lock:
                 self._check_open()
-                futures.extend(_ready(job) if isinstance(job, Verdict) else pool.submit(job) for job in read)
+                futures.extend(
+                    _ready(job) if isinstance(job, Verdict) else scheduler.submit(job) for job in read
+                )
             yield futures
         finally:
             for future in futures:

@@ -1,20 +1,27 @@
 """Verdicts that run side by side, or one after another in the same processes."""
 
 import os
+import re
 import signal
+import textwrap
+import threading
 import time
 from concurrent.futures import CancelledError
+from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 from support.judging import ITSELF, RELU, candidate, descendants, expect, problem, warnings
 
 from assay.errors import MachineError
 from assay.judging.api import judge_job
-from assay.judging.coordinator import executor, launching
-from assay.judging.coordinator.pool import Pool
+from assay.judging.coordinator import executor
+from assay.judging.coordinator.executor import launch_referee
+from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.job import Job
 from assay.judging.options import Options
+from assay.judging.scheduler import JobHandle
 
 
 def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
@@ -23,7 +30,7 @@ def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
 
 
 def judged(jobs, workers):
-    with Pool(jobs[0].options.target, workers=workers) as pool:
+    with closing(LocalScheduler(jobs[0].options.target, workers=workers)) as pool:
         return [future.result(120) for future in [pool.submit(each) for each in jobs]]
 
 
@@ -36,12 +43,37 @@ def cpp_scale(factor):
     return candidate("extension.run(x)", top=top)
 
 
+def busy(forward, **parts):
+    """A candidate that renames its process before the last paragraph of `forward`, for `await_process`."""
+    *before, last = textwrap.dedent(forward).strip().split("\n\n")
+    body = "\n".join([*before, "ctypes.CDLL(None).prctl(15, b'busy-candidate')", last, ""])
+    return candidate(body, top="import ctypes, time", **parts)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def await_process(name):
+    def find():
+        return next((each for each in psutil.process_iter(["name"]) if is_ours(each)), None)
+
+    def is_ours(process):
+        return process.info["name"] == name and process.pid in descendants()
+
+    return wait_until(find)
+
+
 @pytest.fixture
 def referees(monkeypatch):
     started = []
 
     def launch(*arguments):
-        started.append(launching.launch_referee(*arguments))
+        started.append(launch_referee(*arguments))
         return started[-1]
 
     monkeypatch.setattr(executor, "launch_referee", launch)
@@ -79,7 +111,7 @@ def test_a_verdict_from_shared_answers_is_the_one_that_its_replay_gives(bench):
 def test_the_reference_answers_a_probe_once_and_timed_inputs_are_each_candidates_own():
     telling = [candidate("print(float(x.sum()))\nreturn x.relu()") + f"# {name}" for name in "ab"]
     first, second = (verdict.log.split() for verdict in judged([job(RELU, text) for text in telling], 1))
-    assert first[:17] == second[:17]  # 5 stock calls, and the 12 probes that count for ReLU
+    assert first[:17] == second[:17]  # 5 calls on the default inputs, and the 12 probes that count for ReLU
     assert not set(first[17:]) & set(second)
 
     # From its hundredth call on, this reference would give itself away.
@@ -102,17 +134,24 @@ def test_what_a_problem_does_to_torch_does_not_reach_the_next(change, referees):
 
 def test_nothing_else_runs_while_a_verdict_is_timed(bench):
     spin = """
-        last = start = time.monotonic()
-        while last < start + 5:
+        last = time.monotonic()
+
+        while True:
             if (now := time.monotonic()) - last > 0.02:
                 print(last, now, flush=True)
             last = now
-        os._exit(0)
     """
-    stamp = "print(time.monotonic())\nreturn x.relu()"
-    texts = candidate(spin, top="import os, time"), candidate(stamp, top="import time; time.sleep(1)")
-    spinner, timed = judged([job(RELU, text, bench.target) for text in texts], 2)
-    pauses = [tuple(map(float, line.split())) for line in spinner.log.splitlines()]
+    stamping = candidate("print(time.monotonic())\nreturn x.relu()", top="import time")
+    with closing(LocalScheduler(bench.target, workers=2)) as pool:
+        spinning = pool.submit(job(RELU, busy(spin), bench.target, timeout=600))
+        process = await_process("busy-candidate")
+        timed = pool.submit(job(RELU, stamping, bench.target)).result(120)
+        # It has printed its longest pause once it has run again.
+        used_s = process.cpu_times().user
+        wait_until(lambda: process.cpu_times().user > used_s + 0.02)
+        process.send_signal(signal.SIGSEGV)
+        spinner = spinning.result(120)
+    pauses = [tuple(map(float, pair)) for pair in re.findall(r"^([\d.]+) ([\d.]+)$", spinner.log, re.M)]
     calls = [float(line) for line in expect(timed, "accepted").log.split()]
     timed_calls = calls[17 : timed.workloads[0].calls_checked - 1]
     assert len(timed_calls) > 3
@@ -129,20 +168,27 @@ def test_extensions_of_one_name_are_built_ahead_and_each_keeps_its_own_code():
     ] * 2
 
 
-def test_a_candidate_that_is_killed_in_company_gets_a_turn_alone():
-    hanging = candidate("time.sleep(2)\nos._exit(0)\n", top="import os, time")
-    killed = candidate("time.sleep(0.5)\nos.kill(os.getpid(), 9)", top="import os, time")
-    _, verdict = judged([job(RELU, hanging), job(RELU, killed)], 2)
-    assert expect(verdict, "runtime_error", "signal 9").attempts == 2
+def test_a_candidate_that_is_killed_beside_a_co_tenant_is_tried_again_alone():
+    is_waiting = threading.Event()
+    handle = JobHandle(progress=lambda stage: stage.startswith("Waiting") and is_waiting.set())
+    with closing(LocalScheduler("cpu", workers=2)) as pool:
+        co_tenant = JobHandle()
+        pool.submit(job(RELU, busy("time.sleep(600)"), timeout=600), handle=co_tenant)
+        await_process("busy-candidate")
+        killed = pool.submit(job(RELU, candidate("os.kill(os.getpid(), 9)", top="import os")), handle=handle)
+        assert is_waiting.wait(120)
+        co_tenant.cancelled.set()
+        assert expect(killed.result(120), "runtime_error", "signal 9").attempts == 2
 
 
 def test_a_referee_that_is_killed_costs_the_candidate_nothing(referees):
-    with Pool("cpu", workers=1) as pool:
-        future = pool.submit(job(RELU, candidate("x.relu()", top="import time; time.sleep(1)")))
-        while not (referees and referees[0].process._identity):
-            time.sleep(0.01)
-        os.kill(referees[0].process.group, signal.SIGKILL)
-        assert expect(future.result(60), "accepted").attempts > 1
+    def kill_first_referee(stage):
+        if stage == "Loading the candidate" and len(referees) == 1:
+            os.kill(referees[0].process.group, signal.SIGKILL)
+
+    with closing(LocalScheduler("cpu", workers=1)) as pool:
+        future = pool.submit(job(RELU, candidate("x.relu()")), handle=JobHandle(progress=kill_first_referee))
+        assert expect(future.result(120), "accepted").attempts == 2
 
 
 @pytest.mark.parametrize(("failures", "status"), [(2, "accepted"), (99, "unjudgeable")])
@@ -153,7 +199,7 @@ def test_a_failing_machine_is_tried_three_times_and_named(monkeypatch, failures,
         tries.append(arguments)
         if len(tries) <= failures:
             raise MachineError("No process can be started.")
-        return launching.launch_referee(*arguments)
+        return launch_referee(*arguments)
 
     monkeypatch.setattr(executor, "launch_referee", launch)
     [verdict] = judged([job(RELU, ITSELF)], 1)
@@ -165,36 +211,39 @@ def test_closing_ends_hung_candidates_and_compilers_at_once():
     judged([job(problem("x * 2"), cpp_scale(2))], 1)  # the servers are up from here on
     processes, descriptors = descendants(), len(list(Path("/proc/self/fd").iterdir()))
     endless = cpp_scale("2; } consteval int f() { while (true) {} return 0; } int g() { return f()")
-    texts = candidate("while True: pass\n"), endless, "import cpp_extension_lookalike", *[ITSELF] * 3
-    with Pool("cpu", workers=1) as pool:
+    texts = busy("while True: pass"), endless, "import cpp_extension_lookalike", *[ITSELF] * 3
+    with closing(LocalScheduler("cpu", workers=1)) as pool:
         futures = [pool.submit(job(RELU, text, timeout=600)) for text in texts]
-        time.sleep(1.5)
+        await_process("busy-candidate")
+        await_process("cc1plus")
     for future in futures:
         with pytest.raises(CancelledError):
             future.result(0)
-    for _ in range(100):
-        if descendants() <= processes:
-            break
-        time.sleep(0.05)
-    assert descendants() <= processes
+    wait_until(lambda: descendants() <= processes)
     assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
 
 
+HOARD = """
+    size = torch.cuda.mem_get_info()[0]
+    while size > 2**20:
+        try:
+            self.hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        except torch.OutOfMemoryError:
+            size = size * 7 // 8
+
+    time.sleep(600)
+"""
+
+
 @pytest.mark.gpu
-def test_a_hoarder_and_a_kernel_left_running_cost_their_neighbours_nothing():
-    hoard = """
-        size = torch.cuda.mem_get_info()[0]
-        while size > 2**20:
-            try:
-                self.hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-            except torch.OutOfMemoryError:
-                size = size * 7 // 8
-        time.sleep(2)
-        return -x
-    """
-    spinner = candidate("torch.cuda._sleep(2**34)\nreturn -x")
-    for bully in (candidate(hoard, init="self.hoard = []", top="import time"), spinner):
-        patient = candidate("x.relu()", top="import time; time.sleep(0.7)")
-        verdicts = judged([job(RELU, text, "cuda", timeout=4) for text in (bully, patient)], 2)
-        assert not verdicts[0].accepted
-        assert expect(verdicts[1], "accepted").speedup.clock == "device"
+@pytest.mark.exclusive
+@pytest.mark.parametrize(
+    "forward", [HOARD, "torch.cuda._sleep(2**34)\n\nreturn -x"], ids=["all-memory", "long-kernel"]
+)
+def test_a_candidate_that_takes_the_gpu_costs_its_co_tenants_nothing(forward):
+    with closing(LocalScheduler("cuda", workers=2)) as pool:
+        greedy = pool.submit(job(RELU, busy(forward, init="self.hoard = []"), "cuda", timeout=5))
+        await_process("busy-candidate")
+        modest = pool.submit(job(RELU, candidate("x.relu()"), "cuda"))
+        expect(greedy.result(120), "timeout")
+        assert expect(modest.result(120), "accepted").speedup.clock == "device"

@@ -17,7 +17,7 @@ from support.audit_files import (
 from support.judging import RELU, Bench, candidate, descendants, expect, lacking, problem
 
 import assay
-from assay.mutation import workshop
+from assay.mutation import builder
 
 MARKUP = "<img src=x onerror=alert(1)> | [a](b)"
 LEAKY = candidate("torch.where(x > 0, x, x * 0)")
@@ -108,12 +108,12 @@ def test_the_page_and_the_text_show_the_matrix_and_the_survivors_as_text(softmax
 
 def test_mutants_fare_alike_in_one_build_and_in_their_own(bench, monkeypatch):
     text = inline(SOFTMAX_CUDA if bench.target == "cuda" else SOFTMAX_CPP)
-    carried, carry = [], workshop.carrier
+    carried, carry = [], builder.mutant_schema
     monkeypatch.setattr(
-        workshop, "carrier", lambda source, sites: carried.extend(sites) or carry(source, sites)
+        builder, "mutant_schema", lambda source, sites: carried.extend(sites) or carry(source, sites)
     )
     together = audit(bench, SOFTMAX, text, limit=8)
-    monkeypatch.setattr(workshop, "can_carry", lambda *_: False)
+    monkeypatch.setattr(builder, "fits_in_schema", lambda *_: False)
     apart = audit(bench, SOFTMAX, text, limit=8, out=bench.folder / "apart")
     assert len(carried) == 8
     steady = [

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support.audit_files import SOFTMAX_CPP, SOFTMAX_CUDA, SOFTMAX_TRITON, inline
 from support.judging import candidate
 
-from assay.mutation.carriers import blamed_variants, can_carry, carrier
-from assay.mutation.planting import MAX_CHARACTERS, chosen, plant
+from assay.mutation.generation.generate import MAX_CHARACTERS, chosen, plant
+from assay.mutation.generation.schemata import blamed_variants, fits_in_schema, mutant_schema
 from assay.problem import Source
 
 
@@ -135,7 +135,7 @@ def test_a_damaged_source_is_planted_in_without_an_error(text, data):
 def test_a_carrier_has_a_copy_of_a_device_function_and_of_its_callers():
     planting = planted(inline(SOFTMAX_CUDA))
     sites = [planting.sites[each.id] for each in planting.mutants if each.category == "barrier"]
-    text = carrier(planting.source, sites).text
+    text = mutant_schema(planting.source, sites).text
     assert text.count("block_sum_mutant2(") == text.count("rows_kernel_mutant2") == 2
     assert text.count("__syncthreads") == 4
 
@@ -143,13 +143,13 @@ def test_a_carrier_has_a_copy_of_a_device_function_and_of_its_callers():
 def test_code_with_state_is_never_carried():
     for top, expected in (("const int calls = 0;", True), ("int calls = 0;", False)):
         planting = planted(inline(top + SOFTMAX_CPP))
-        assert {can_carry(site, planting.source) for site in planting.sites.values()} == {expected}
+        assert {fits_in_schema(site, planting.source) for site in planting.sites.values()} == {expected}
 
 
 def test_a_kernel_is_carried_unless_other_code_could_launch_it():
     for more, expected in (("rows_kernel = built", True), ('other = "rows_kernel<<<1, 1>>>();"', False)):
         planting = planted(inline(SOFTMAX_CUDA) + more)
-        assert all(can_carry(site, planting.source) for site in planting.sites.values()) == expected
+        assert all(fits_in_schema(site, planting.source) for site in planting.sites.values()) == expected
 
 
 def test_both_compilers_errors_name_their_mutant():

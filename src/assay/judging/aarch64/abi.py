@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy
 
 from assay.formats.cfunction.signature import Argument, Signature
-from assay.judging.aarch64.inputs import Draw, Values
+from assay.judging.aarch64.inputs import ArgumentSample, Arrays
 from assay.targets.aarch64.emulator import CONTROL, CONTROL_BYTES, LEAVE, STACK_BYTES, STACK_TOP
 from assay.targets.aarch64.image import PAGE
 
@@ -32,22 +32,22 @@ def _regions(signature: Signature) -> Iterator[tuple[Argument, int, int]]:
         yield argument, number * _SPACING, argument.size_bytes + -argument.size_bytes % PAGE
 
 
-class Frame:
-    def __init__(self, signature: Signature, entry: int, values: Values, draw: Draw) -> None:
+class CallFrame:
+    def __init__(self, signature: Signature, entry: int, values: Arrays, sample: ArgumentSample) -> None:
         self.memory: dict[int, bytes] = {}
         self._signature = signature
         self._places: dict[Argument, tuple[int, int]] = {}
         """The region of each array, and its offset there."""
         for argument, address, size in _regions(signature):
-            pad = bytes.rjust if draw.at_end else bytes.ljust
+            pad = bytes.rjust if sample.at_end else bytes.ljust
             self.memory[address] = pad(values[argument.name].tobytes(), size, _CANARY)
-            self._places[argument] = address, size - argument.size_bytes if draw.at_end else 0
-        registers = bytearray(random.Random(draw.seed).randbytes(CONTROL_BYTES))
+            self._places[argument] = address, size - argument.size_bytes if sample.at_end else 0
+        registers = bytearray(random.Random(sample.seed).randbytes(CONTROL_BYTES))
         for offset, content in self._passed(entry, values):
             registers[offset : offset + len(content)] = content
         self.memory[CONTROL] = bytes(registers)
 
-    def outputs(self, after: Mapping[int, bytes]) -> Values:
+    def outputs(self, after: Mapping[int, bytes]) -> Arrays:
         found = {
             each.name: numpy.frombuffer(
                 after[address], each.element, each.size_bytes * 8 // each.bits, offset
@@ -93,7 +93,7 @@ class Frame:
             return f"memory beyond its stack of {STACK_BYTES >> 20} MiB"
         return f"the address {address:#x}"
 
-    def _passed(self, entry: int, values: Values) -> Iterator[tuple[int, bytes]]:
+    def _passed(self, entry: int, values: Arrays) -> Iterator[tuple[int, bytes]]:
         floats = [each for each in self._signature.arguments if each.is_float and not each.is_pointer]
         for number, each in enumerate(floats):
             yield _VECTORS + 16 * number, values[each.name].tobytes()

@@ -15,34 +15,34 @@ from assay.checks.randomness import seed_everything
 from assay.formats.cfunction.signature import Argument, Signature
 
 Array = NDArray[Any]
-Values = dict[str, Array]
-Place = Callable[[Generator, int], int]
+Arrays = dict[str, Array]
+Position = Callable[[Generator, int], int]
 """Chooses among so many elements."""
 
 
-def _anywhere(chance: Generator, count: int) -> int:
-    return int(chance.integers(count))
+def _anywhere(generator: Generator, count: int) -> int:
+    return int(generator.integers(count))
 
 
-def _near_the_end(chance: Generator, count: int) -> int:
-    """So that the cost of a search hardly depends on the draw."""
-    return count - 1 - _anywhere(chance, min(8, 1 + count // 4))
+def _near_the_end(generator: Generator, count: int) -> int:
+    """So that the cost of a search hardly depends on the seed."""
+    return count - 1 - _anywhere(generator, min(8, 1 + count // 4))
 
 
 @dataclass(frozen=True)
-class Family:
+class InputFamily:
     probe: Probe
     integers: Callable[[int, int], list[int]] | None = None
     """InputFile the lowest and the highest, those to choose among."""
-    peak: tuple[Place, int] | None = None
+    peak: tuple[Position, int] | None = None
     """Where one element lies above (1) or below (-1) all the others."""
-    stop: Place = _near_the_end
+    stop: Position = _near_the_end
     """Where a string ends, or an array stops being like another."""
 
 
 @dataclass(frozen=True)
-class Draw:
-    family: Family
+class ArgumentSample:
+    family: InputFamily
     seed: int
     at_end: bool
     """Arrays end at a guard page. Otherwise they start at one."""
@@ -52,46 +52,55 @@ def _named(name: str, description: str) -> Probe:
     return Probe(name, description, None, least_tolerance=0.0)
 
 
-DEFAULT_INPUTS = Family(probes.DEFAULT_INPUTS)
+DEFAULT_INPUTS = InputFamily(probes.DEFAULT_INPUTS)
 _INTEGERS = (
-    Family(_named("extremes", "the lowest and the highest integers"), lambda low, high: [low, high]),
-    Family(_named("highest", "the highest integers alone"), lambda _, high: [high]),
-    Family(_named("lowest", "the lowest integers alone"), lambda low, _: [low]),
-    Family(_named("small", "integers close to zero"), lambda *_: [-2, -1, 0, 1, 2]),
-    Family(
+    InputFamily(_named("extremes", "the lowest and the highest integers"), lambda low, high: [low, high]),
+    InputFamily(_named("highest", "the highest integers alone"), lambda _, high: [high]),
+    InputFamily(_named("lowest", "the lowest integers alone"), lambda low, _: [low]),
+    InputFamily(_named("small", "integers close to zero"), lambda *_: [-2, -1, 0, 1, 2]),
+    InputFamily(
         _named("middle", "integers in the middle of their range"),
         lambda a, b: [(a + b) // 2, (a + b) // 2 + 1],
     ),
 )
 # A maximum or a search that skips an element is right on nearly all other inputs.
-_PLACES: dict[str, Place] = {"first": lambda *_: 0, "last": lambda _, count: count - 1, "inner": _anywhere}
+_POSITIONS: dict[str, Position] = {
+    "first": lambda *_: 0,
+    "last": lambda _, count: count - 1,
+    "inner": _anywhere,
+}
 _PEAKS = tuple(
-    Family(_named(f"{where}-{what}", f"inputs whose {where} element is the {what}"), peak=(place, sign))
-    for where, place in _PLACES.items()
+    InputFamily(_named(f"{where}-{what}", f"inputs whose {where} element is the {what}"), peak=(place, sign))
+    for where, place in _POSITIONS.items()
     for what, sign in (("highest", 1), ("lowest", -1))
 )
 _STOPS = (
-    Family(_named("ends-at-once", "inputs that end at once"), stop=_PLACES["first"]),
-    Family(_named("ends-late", "inputs that end as late as they can"), stop=lambda _, count: count),
-    *[Family(_named("ends-early", "inputs that end early"), stop=lambda c, n: _anywhere(c, min(n, 70)))] * 6,
-    *[Family(_named("ends-anywhere", "inputs that end anywhere"), stop=_anywhere)] * 6,
+    InputFamily(_named("ends-at-once", "inputs that end at once"), stop=_POSITIONS["first"]),
+    InputFamily(_named("ends-late", "inputs that end as late as they can"), stop=lambda _, count: count),
+    *[InputFamily(_named("ends-early", "inputs that end early"), stop=lambda c, n: _anywhere(c, min(n, 70)))]
+    * 6,
+    *[InputFamily(_named("ends-anywhere", "inputs that end anywhere"), stop=_anywhere)] * 6,
 )
 
 
-def families(signature: Signature, *, further: bool = False) -> list[Family]:
+def families(signature: Signature, *, further: bool = False) -> list[InputFamily]:
     arguments = signature.arguments
     found = [DEFAULT_INPUTS] * 4
     if _has_floats(signature):
-        found += map(Family, probes.VALUE_PROBES + (probes.FURTHER_PROBES if further else ()))
+        found += map(InputFamily, probes.VALUE_PROBES + (probes.FURTHER_PROBES if further else ()))
     if any(not each.is_float for each in arguments):
         found += _INTEGERS
     return [*found, *_PEAKS, *(_STOPS if any(each.is_string or each.like for each in arguments) else ())]
 
 
-def timed_families(signature: Signature) -> list[Family]:
+def timed_families(signature: Signature) -> list[InputFamily]:
     return [
         DEFAULT_INPUTS,
-        *(map(Family, (probes.SIGNED, probes.OUTLIERS)) if _has_floats(signature) else [DEFAULT_INPUTS] * 2),
+        *(
+            map(InputFamily, (probes.SIGNED, probes.OUTLIERS))
+            if _has_floats(signature)
+            else [DEFAULT_INPUTS] * 2
+        ),
     ]
 
 
@@ -99,23 +108,23 @@ def _has_floats(signature: Signature) -> bool:
     return any(each.is_float and each.is_pointer for each in signature.arguments)
 
 
-def drawn(signature: Signature, draw: Draw) -> Values:
+def drawn(signature: Signature, sample: ArgumentSample) -> Arrays:
     """Outputs too, so that a kernel cannot count on what it finds there."""
-    seed_everything(draw.seed)
-    chance, family = numpy.random.default_rng(draw.seed), draw.family
+    seed_everything(sample.seed)
+    generator, family = numpy.random.default_rng(sample.seed), sample.family
     with numpy.errstate(over="ignore"):
         values = {
-            each.name: (_floats if each.is_float else _integers)(each, family, chance).astype(each.element)
+            each.name: (_floats if each.is_float else _integers)(each, family, generator).astype(each.element)
             for each in signature.arguments
         }
     for each in (each for each in signature.arguments if each.is_string or each.like):
         own = values[each.name].reshape(-1)
-        stop = family.stop(chance, own.size)
+        stop = family.stop(generator, own.size)
         if each.like:
             other = values[each.like].reshape(-1)
             own[:stop] = other[:stop]
             own[stop : stop + 1] = other[stop : stop + 1] ^ own.dtype.type(
-                1 << _anywhere(chance, each.bits - 1)
+                1 << _anywhere(generator, each.bits - 1)
             )
         else:
             own[own == 0] = 1
@@ -123,39 +132,39 @@ def drawn(signature: Signature, draw: Draw) -> Values:
     return values
 
 
-def perturbed(signature: Signature, values: Values, amount: float, seed: int) -> Values:
+def perturbed(signature: Signature, values: Arrays, amount: float, seed: int) -> Arrays:
     """Towards zero, as on the other targets."""
-    chance, result = numpy.random.default_rng(seed), dict(values)
+    generator, result = numpy.random.default_rng(seed), dict(values)
     for each in (each for each in signature.arguments if each.is_float and each.is_pointer):
-        result[each.name] = (values[each.name] * (1 - amount * chance.random(each.shape))).astype(
+        result[each.name] = (values[each.name] * (1 - amount * generator.random(each.shape))).astype(
             each.element
         )
     return result
 
 
-def _floats(argument: Argument, family: Family, chance: Generator) -> Array:
+def _floats(argument: Argument, family: InputFamily, generator: Generator) -> Array:
     shape, bounds = argument.shape, argument.bounds
     if not shape:
         return numpy.array(
-            chance.uniform(*bounds) if bounds else chance.choice([-1, 1]) * chance.uniform(0.5, 2)
+            generator.uniform(*bounds) if bounds else generator.choice([-1, 1]) * generator.uniform(0.5, 2)
         )
-    values = chance.uniform(*bounds, shape) if bounds else chance.standard_normal(shape)
+    values = generator.uniform(*bounds, shape) if bounds else generator.standard_normal(shape)
     family.probe.fill(torch.from_numpy(values))
     if family.peak:
         place, sign = family.peak
-        values.flat[place(chance, values.size)] = sign * (2 * abs(values).max() + 1)
+        values.flat[place(generator, values.size)] = sign * (2 * abs(values).max() + 1)
     return values.clip(*bounds) if bounds else values
 
 
-def _integers(argument: Argument, family: Family, chance: Generator) -> Array:
+def _integers(argument: Argument, family: InputFamily, generator: Generator) -> Array:
     (low, high), shape = argument.integer_range, argument.shape
     kind: Any = numpy.dtype(argument.element)
     if family.integers:
         choices = [min(max(each, low), high) for each in family.integers(low, high)]
-        return numpy.array(chance.choice(numpy.array(choices, kind), shape))
+        return numpy.array(generator.choice(numpy.array(choices, kind), shape))
     margin = (high - low) // 4 if family.peak else 0
-    values = numpy.array(chance.integers(low + margin, high - margin, shape, kind, endpoint=True))
+    values = numpy.array(generator.integers(low + margin, high - margin, shape, kind, endpoint=True))
     if family.peak and shape:
         place, sign = family.peak
-        values.flat[place(chance, values.size)] = high if sign > 0 else low
+        values.flat[place(generator, values.size)] = high if sign > 0 else low
     return values

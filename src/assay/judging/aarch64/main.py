@@ -1,16 +1,17 @@
-"""This target's referee: a process for one brief."""
+"""The AArch64 referee's process, which serves one request."""
 
 from pathlib import Path
 
 import torch
 
+from assay.context import Progress
 from assay.errors import MachineError, ProblemError, UsageError
-from assay.judging.aarch64.compiler_baseline import field_of
-from assay.judging.aarch64.procedure import Hearing
-from assay.judging.aarch64.toolchain import Workshop
+from assay.judging.aarch64.compiler_baseline import compiler_builds
+from assay.judging.aarch64.procedure import Aarch64Procedure
+from assay.judging.aarch64.toolchain import Aarch64Toolchain
 from assay.judging.protocol import codec
-from assay.judging.protocol.aarch64 import BRIEF, Brief, Finding
-from assay.judging.protocol.orders import Outcome, Progress
+from assay.judging.protocol.aarch64 import AARCH64_REQUEST, Aarch64Report, Aarch64Request
+from assay.judging.protocol.referee import Finished, StageUpdate
 from assay.sandbox import commands
 from assay.sandbox.channel import Channel
 from assay.targets.aarch64.cores import core_named
@@ -22,21 +23,18 @@ def serve(coordinator_descriptor: int, sandboxes_descriptor: int) -> None:
     commands.borrow_server(sandboxes_descriptor)
     coordinator = Channel(coordinator_descriptor)
     try:
-        finding = _hear(codec.receive(coordinator, BRIEF), coordinator)
+        request = codec.receive(coordinator, AARCH64_REQUEST)
+        report = _evaluate(request, lambda text: codec.send(coordinator, StageUpdate(text=text)))
     except (MachineError, ProblemError, UsageError) as error:
         failed = isinstance(error, MachineError)
-        finding = Finding(
-            outcome=Outcome(status=Status.UNJUDGEABLE, reason=str(error), machine_failed=failed)
-        )
-    codec.send(coordinator, finding)
+        outcome = Finished(status=Status.UNJUDGEABLE, reason=str(error), machine_failed=failed)
+        report = Aarch64Report(outcome=outcome)
+    codec.send(coordinator, report)
 
 
-def _hear(brief: Brief, coordinator: Channel) -> Finding:
-    workshop = Workshop(brief.tools, core_named(brief.cpu), Path(brief.cache_dir))
-    if brief.candidate is None:
-        baseline = field_of(workshop, brief.problem).baseline
-        return Finding(outcome=Outcome(status=Status.ACCEPTED), baseline=baseline)
-    hearing = Hearing(
-        brief, brief.candidate, workshop, lambda text: codec.send(coordinator, Progress(text=text))
-    )
-    return hearing.conduct()
+def _evaluate(request: Aarch64Request, progress: Progress) -> Aarch64Report:
+    toolchain = Aarch64Toolchain(request.tools, core_named(request.options.cpu), Path(request.cache_dir))
+    if request.candidate is None:
+        baseline = compiler_builds(toolchain, request.problem).baseline
+        return Aarch64Report(outcome=Finished(status=Status.ACCEPTED), baseline=baseline)
+    return Aarch64Procedure(request, request.candidate, toolchain, progress).run()

@@ -14,10 +14,10 @@ from assay.checks.tolerance import Tolerances
 from assay.errors import ProblemError
 from assay.formats.cfunction.signature import Signature
 from assay.judging.aarch64 import inputs
-from assay.judging.aarch64.call_runner import Refusal, Runner
-from assay.judging.aarch64.inputs import Draw, Values
-from assay.judging.aarch64.toolchain import Workshop
-from assay.judging.referee.steps.validate_problem import CONSTANT
+from assay.judging.aarch64.call_runner import EmulatedRunner
+from assay.judging.aarch64.inputs import ArgumentSample, Arrays
+from assay.judging.aarch64.toolchain import Aarch64Toolchain
+from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
 from assay.problem import Record, Source
 from assay.targets.aarch64.compiling import BuildFailed
 from assay.targets.aarch64.image import Image
@@ -50,90 +50,94 @@ class ReferenceImages(Record):
 
 
 @dataclass(frozen=True)
-class Question:
-    draw: Draw
-    values: Values
-    answer: Values
+class TestCase:
+    sample: ArgumentSample
+    values: Arrays
+    answer: Arrays
 
 
-class Reference:
-    def __init__(self, workshop: Workshop, problem: Source, rtol: float | None, atol: float | None) -> None:
+class ReferenceFunction:
+    def __init__(
+        self, toolchain: Aarch64Toolchain, problem: Source, rtol: float | None, atol: float | None
+    ) -> None:
         """Raises ProblemError, here and in every method."""
         self.signature = signature = Signature.of(problem)
         self.warnings: dict[str, Note] = {}
         types = [getattr(torch, each.element) for each in signature.arguments]
         self._tolerances = Tolerances(types, False, rtol, atol)
-        images = workshop.once(
-            ReferenceImages, problem.model_dump_json(), lambda: self._build(workshop, problem)
+        images = toolchain.once(
+            ReferenceImages, problem.model_dump_json(), lambda: self._build(toolchain, problem)
         )
-        self.runner = Runner(workshop, signature, images.plain, _LIMIT_S)
-        self._wide = Runner(workshop, _widened(signature), images.wide, _LIMIT_S) if images.wide else None
+        self.runner = EmulatedRunner(toolchain, signature, images.plain, _LIMIT_S)
+        self._wide = (
+            EmulatedRunner(toolchain, _widened(signature), images.wide, _LIMIT_S) if images.wide else None
+        )
 
-    def ask(self, draw: Draw) -> Question | str:
-        """Or why the draw is no fair test."""
-        values, is_stock = inputs.drawn(self.signature, draw), draw.family is inputs.DEFAULT_INPUTS
+    def make_case(self, sample: ArgumentSample) -> TestCase | str:
+        """Or why the sample is no fair test."""
+        values, is_default = inputs.drawn(self.signature, sample), sample.family is inputs.DEFAULT_INPUTS
         try:
-            answer = self.runner.call(values, draw).outputs
-        except Refusal as refusal:
-            if is_stock or refusal.status is Status.TIMEOUT:
+            answer = self.runner.call(values, sample).outputs
+        except WorkerFault as fault:
+            if is_default or fault.status is Status.TIMEOUT:
                 raise ProblemError(
-                    f"The reference fails on {draw.family.probe.description}. {refusal}"
+                    f"The reference fails on {sample.family.probe.description}. {fault}"
                 ) from None
             return "the reference does not survive these inputs"
-        if not is_stock and not all(numpy.isfinite(each).all() for each in answer.values()):
+        if not is_default and not all(numpy.isfinite(each).all() for each in answer.values()):
             return "the reference gives NaN or infinity"
-        return Question(draw, values, answer)
+        return TestCase(sample, values, answer)
 
-    def check_health(self, questions: Sequence[Question]) -> None:
-        first = questions[0].answer
-        if not any(isinstance(self._finding(each, first), Mismatch) for each in questions[1:]):
-            raise ProblemError(CONSTANT)
+    def validate(self, cases: Sequence[TestCase]) -> None:
+        first = cases[0].answer
+        if not any(isinstance(self._compare(each, first), Mismatch) for each in cases[1:]):
+            raise ProblemError(CONSTANT_OUTPUT)
         if all(
             name in each.values and numpy.array_equal(each.values[name], output)
-            for each in questions
+            for each in cases
             for name, output in each.answer.items()
         ):
             raise ProblemError("The reference changes nothing, so an empty function would pass.")
 
-    def check(self, question: Question, outputs: Values, call: int) -> Decision:
-        """Raises Refusal."""
-        if isinstance(found := self._finding(question, outputs), Decision):
+    def check(self, case: TestCase, outputs: Arrays, call: int) -> Decision:
+        """Raises WorkerFault."""
+        if isinstance(found := self._compare(case, outputs), Decision):
             return found
-        probe, shape = question.draw.family.probe, outputs[found.output].shape
+        probe, shape = case.sample.family.probe, outputs[found.output].shape
         explained = evidence.explain(found.comparison, shape, output=found.output, probe=probe, call=call)
-        raise Refusal(
-            Status.WRONG_ANSWER, evidence.summarise(explained, probe.description).strip(), explained
+        raise WorkerFault(
+            Status.WRONG_ANSWER, evidence.summarise(explained, probe.description).strip(), evidence=explained
         )
 
     def close(self) -> None:
         for runner in filter(None, (self.runner, self._wide)):
             runner.close()
 
-    def rerun(self, values: Values, draw: Draw, *, wide: bool = False) -> Outputs | None:
+    def rerun(self, values: Arrays, sample: ArgumentSample, *, wide: bool = False) -> Outputs | None:
         if wide and _widened(self.signature) == self.signature:
             return None
         if wide:
             values = {name: each.astype(_wider(each.dtype.name)) for name, each in values.items()}
-        with suppress(Refusal):
+        with suppress(WorkerFault):
             if runner := self._wide if wide else self.runner:
-                return _tensors(runner.call(values, draw).outputs)
+                return _tensors(runner.call(values, sample).outputs)
         if wide:
             message = "The reference does not run with double for float, so its result stands as true."
             self.warnings["no-float64"] = Note(id="no-float64", message=message)
         return None
 
-    def _finding(self, question: Question, outputs: Values) -> Decision | Mismatch:
-        if all(outputs[name].tobytes() == each.tobytes() for name, each in question.answer.items()):
+    def _compare(self, case: TestCase, outputs: Arrays) -> Decision | Mismatch:
+        if all(outputs[name].tobytes() == each.tobytes() for name, each in case.answer.items()):
             return Decision.RIGHT
-        expected, probe = _tensors(question.answer), question.draw.family.probe
-        has_floats = any(each.dtype.kind == "f" for each in (*question.values.values(), *outputs.values()))
-        reruns = _Reruns(self, question) if has_floats else None
+        expected, probe = _tensors(case.answer), case.sample.family.probe
+        has_floats = any(each.dtype.kind == "f" for each in (*case.values.values(), *outputs.values()))
+        reruns = _Reruns(self, case) if has_floats else None
         return checker.check(expected, _tensors(outputs), probe, self._tolerances, reruns)
 
-    def _build(self, workshop: Workshop, problem: Source) -> ReferenceImages:
+    def _build(self, toolchain: Aarch64Toolchain, problem: Source) -> ReferenceImages:
         def built(text: str) -> Image:
-            listing = workshop.compiler.listing(text, "gcc", _FLAGS, problem.companions)
-            return workshop.compiler.image(listing, self.signature.name)
+            listing = toolchain.compiler.listing(text, "gcc", _FLAGS, problem.companions)
+            return toolchain.compiler.image(listing, self.signature.name)
 
         try:
             plain, wide = built(problem.text), None
@@ -147,26 +151,26 @@ class Reference:
 
 @dataclass(frozen=True)
 class _Reruns:
-    reference: Reference
-    question: Question
+    reference: ReferenceFunction
+    case: TestCase
 
     def in_float64(self) -> Outputs | None:
-        return self.reference.rerun(self.question.values, self.question.draw, wide=True)
+        return self.reference.rerun(self.case.values, self.case.sample, wide=True)
 
     def perturbed(self, amount: float, attempt: int) -> Outputs | None:
-        draw = self._other(attempt)
-        values = inputs.perturbed(self.reference.signature, self.question.values, amount, draw.seed)
-        return self.reference.rerun(values, draw)
+        sample = self._other(attempt)
+        values = inputs.perturbed(self.reference.signature, self.case.values, amount, sample.seed)
+        return self.reference.rerun(values, sample)
 
     def on_other_sample(self, attempt: int) -> Outputs | None:
-        draw = self._other(attempt)
-        return self.reference.rerun(inputs.drawn(self.reference.signature, draw), draw)
+        sample = self._other(attempt)
+        return self.reference.rerun(inputs.drawn(self.reference.signature, sample), sample)
 
-    def _other(self, attempt: int) -> Draw:
-        return replace(self.question.draw, seed=self.question.draw.seed ^ (attempt + 1))
+    def _other(self, attempt: int) -> ArgumentSample:
+        return replace(self.case.sample, seed=self.case.sample.seed ^ (attempt + 1))
 
 
-def _tensors(values: Values) -> Outputs:
+def _tensors(values: Arrays) -> Outputs:
     return {name: torch.from_numpy(each) for name, each in values.items()}
 
 

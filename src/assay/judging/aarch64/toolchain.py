@@ -31,7 +31,7 @@ class EmulationKey(CacheKey):
     version: int = MODEL_VERSION
 
 
-class Setup(Record):
+class ToolSetup(Record):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     harness: bytes
@@ -41,14 +41,14 @@ class Setup(Record):
     warnings: tuple[Note, ...]
 
 
-class Workshop:
+class Aarch64Toolchain:
     def __init__(self, tools: Tools, core: Core, cache_dir: Path) -> None:
         """Raises MachineError."""
         self.tools = tools
         self.core = core
         self.model = Model(tools, core)
         self._cache = Cache(cache_dir)
-        self.setup = self.once(Setup, "", self._set_up)
+        self.setup = self.once(ToolSetup, "", self._set_up)
         self.compiler = CrossCompiler(tools, core, self.setup.gcc_cpu, self.setup.libraries)
 
     def once(self, kind: type[Made], about: str, make: Callable[[], Made]) -> Made:
@@ -62,7 +62,7 @@ class Workshop:
             self._cache.publish(key, {_FILE: made.model_dump_json().encode()})
             return made
 
-    def _set_up(self) -> Setup:
+    def _set_up(self) -> ToolSetup:
         tools, core = self.tools, self.core
         programs = {"gcc": tools.gcc, "clang": tools.clang, "llvm-mca": tools.mca, "qemu": tools.qemu}
         versions = {name: tools.version(path) for name, path in programs.items()}
@@ -74,7 +74,7 @@ class Workshop:
             )
             warnings.append(Note(id="stand-in-model", message=message))
         compiler = CrossCompiler.set_up(tools, core)
-        return Setup(
+        return ToolSetup(
             harness=build_harness(tools),
             gcc_cpu=compiler.gcc_cpu,
             libraries=compiler.libraries,

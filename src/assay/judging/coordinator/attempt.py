@@ -1,164 +1,182 @@
-"""The coordinator's part in one attempt: briefs the referee, serves builds, learns how processes ended."""
+"""One attempt, from the coordinator: instructs the referee, serves builds, and learns how processes ended."""
 
 import os
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from assay.judging.coordinator.build_service import BuildService
-from assay.judging.coordinator.case import Case, Result
-from assay.judging.coordinator.executor import Executor
-from assay.judging.coordinator.launching import Launched, device_environment
-from assay.judging.protocol import codec, orders
-from assay.judging.protocol.orders import Outcome, Role, Screened
+from assay.building.request import BuildReport
+from assay.context import RunContext
+from assay.judging.coordinator.build_service import BuildService, Prebuilt
+from assay.judging.coordinator.executor import Executor, Launched, device_environment
+from assay.judging.protocol import codec
+from assay.judging.protocol.mutants import MutantResult, SessionOpened
+from assay.judging.protocol.referee import (
+    MESSAGE,
+    AttemptSpec,
+    AwaitBuilds,
+    BuildTime,
+    Exclusive,
+    Finished,
+    Observations,
+    RefereeReport,
+    RefereeRequest,
+    Retry,
+    RetryState,
+    StageUpdate,
+    WorkerDied,
+)
 from assay.sandbox.channel import ChannelError, wait_for_any
 from assay.sandbox.policy import Policy
 from assay.sandbox.process_control import ProcessGroup
 from assay.sandbox.supervisor import ExitInfo
-from assay.verdict import Status
+from assay.text import encodable
+from assay.verdict import Note, Status
 
-LAST_WORDS_S = 2.0
+EXIT_GRACE_S = 2.0
+POLL_S = 0.2
 _SILENCE_MARGIN_S = 5.0
-_MESSAGE_S = 30.0  # a stranger's problem may have taken the referee over
-_TICK_S = 0.2
+_MESSAGE_S = 30.0  # an untrusted problem may have taken the referee over
 _ONE_STREAM = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}  # all that a referee needs, and its context starts sooner
 
+RefereeAnswer = RefereeReport | SessionOpened | MutantResult
 
-class Attempt:
-    def __init__(
-        self, case: Case, seat: Executor, desk: BuildService, progress: Callable[[str], None]
-    ) -> None:
-        self._case = case
-        self._seat = seat
-        self._desk = desk
-        self._progress = progress
-        self._roles: list[Role] = ["candidate", "reference"]
-        if case.options.baseline != "eager":
-            self._roles.append("baseline")
 
-    def run(self) -> Result:
-        outcome = None
+@dataclass(frozen=True)
+class Evaluation:
+    """All that is known about a candidate, before it is worded as a verdict."""
+
+    outcome: Finished
+    observations: Observations = field(default_factory=Observations)
+    layers: tuple[str, ...] = ()
+    log: str = ""
+    builds: tuple[BuildReport, ...] = ()
+    made: Prebuilt = field(default_factory=dict)
+    build_seconds: float = 0.0
+    attempts: int = 1
+
+    @classmethod
+    def unjudgeable(cls, reason: str, detail: str = "", *, machine_failed: bool = False) -> Self:
+        return cls(
+            Finished(status=Status.UNJUDGEABLE, reason=reason, detail=detail, machine_failed=machine_failed)
+        )
+
+    def concluding(self, **changes: Any) -> Self:
+        return replace(self, outcome=self.outcome.model_copy(update=changes))
+
+    def observing(self, **changes: Any) -> Self:
+        return replace(self, observations=self.observations.model_copy(update=changes))
+
+    def warning(self, identifier: str, message: str) -> Self:
+        return self.observing(warnings=(*self.observations.warnings, Note(id=identifier, message=message)))
+
+
+class RefereeConnection:
+    def __init__(self, spec: AttemptSpec, executor: Executor, context: RunContext) -> None:
+        self._spec = spec
+        self._executor = executor
+        self._context = context
+
+    def attempt(self, retry: RetryState, builds: BuildService) -> Evaluation | Retry:
+        report = None
         try:
-            referee = self._seat.man(self._case.problem, self._roles, self._case.untrusted_owner)
-            candidate = self._seat.workers["candidate"]
-            self._brief(referee)
-            report = self._serve(referee)
-            assert isinstance(report, Outcome)
-            outcome = self._explained(report)
+            self.open(retry)
+            candidate = self._executor.workers["candidate"]
+            answer = self.await_answer(builds)
+            assert isinstance(answer, RefereeReport)
+            result, report = self.interpret(answer), answer
         finally:
-            self._clear(outcome)
-        return Result(outcome, candidate.process.layers, candidate.end().log)
+            builds.is_open = True
+            self.close(report)
+        if isinstance(result, Retry):
+            return result
+        return replace(result, layers=candidate.process.layers, log=candidate.end().log)
 
-    def _clear(self, outcome: Outcome | None) -> None:
-        self._desk.is_open = True
-        rested, marked = (outcome.rested, outcome.marked) if outcome else (False, False)
-        self._seat.clear(self._case.problem, rested=rested, marked=marked)
-
-    def _brief(self, referee: Launched) -> None:
-        case = self._case
-        newcomers = {role: worker for role, worker in self._seat.workers.items() if worker.line}
+    def open(self, retry: RetryState) -> None:
+        executor = self._executor
+        referee = self._referee = executor.ensure_started(self._spec, self._context)
+        new = {role: worker for role, worker in executor.workers.items() if worker.referee_channel}
         referee.process.wait_until_started()
-        inherited = {
-            name: value for name, value in os.environ.items() if name != "TMPDIR" and _is_text(name + value)
-        }
-        descriptors = [each.line.fileno() for each in newcomers.values() if each.line]
-        if case.untrusted_owner is not None:
-            inherited = {}  # it may hold tokens and keys
-            descriptors += [each.process.signal_proxy.fileno() for each in newcomers.values()]
-        job = orders.RefereeJob(
-            problem=case.problem,
-            candidate=case.candidate,
-            baseline=case.baseline,
-            options=case.options,
-            secret=case.secret,
-            recipe=case.recipe,
-            lessons=case.lessons,
-            newcomers={role: worker.process.group for role, worker in newcomers.items()},
-            environment={**inherited, **device_environment(case.gpu), **_ONE_STREAM},
+        descriptors = [each.referee_channel.fileno() for each in new.values() if each.referee_channel]
+        inherited = {}
+        if self._spec.untrusted_owner is None:  # the environment may hold tokens and keys
+            inherited = {name: value for name, value in os.environ.items() if _is_inherited(name, value)}
+        else:
+            descriptors += [each.process.signal_proxy.fileno() for each in new.values()]
+        request = RefereeRequest(
+            spec=self._spec,
+            retry=retry,
+            new_workers={role: worker.process.group for role, worker in new.items()},
+            environment={**inherited, **device_environment(executor.gpu), **_ONE_STREAM},
             host_heap_bytes=Policy().memory_bytes,
-            stays=self._seat.lasting,
+            is_reused=executor.is_reused,
         )
         with suppress(ChannelError):  # its end shows when it should answer
-            codec.send(referee.home, job, descriptors, deadline=time.monotonic() + _MESSAGE_S)
-        for worker in newcomers.values():
-            worker.drop_line()
+            codec.send(referee.channel, request, descriptors, deadline=time.monotonic() + _MESSAGE_S)
+        for worker in new.values():
+            worker.close_referee_channel()
 
-    def _serve(self, referee: Launched) -> Outcome | Screened:
-        homes = [self._seat.workers[role].home for role in self._roles]
-        limit_s = self._case.options.reference_limit_s
+    def close(self, report: RefereeReport | None) -> None:
+        self._executor.recycle(self._spec.problem, report.reuse if report else "never", self._context)
+
+    def await_answer(self, builds: BuildService) -> RefereeAnswer:
+        """Serves the workers' builds meanwhile."""
+        referee = self._referee
+        workers = [self._executor.workers[role].channel for role in self._spec.roles]
+        limit_s = self._spec.options.reference_limit_s
         deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
         while time.monotonic() < deadline:
-            self._seat.tick()
-            ready = wait_for_any([referee.home, *homes], time.monotonic() + _TICK_S)
-            built_s = self._desk.seconds
-            for home in (channel for channel in ready if channel is not referee.home):
-                if not self._desk.serve(home):
-                    homes.remove(home)
-            deadline += self._desk.seconds - built_s
-            if referee.home in ready:
-                if outcome := self._answer(referee):
-                    return outcome
+            self._context.check_cancelled()
+            ready = wait_for_any([referee.channel, *workers], time.monotonic() + POLL_S)
+            built_s = builds.seconds
+            for worker in (channel for channel in ready if channel is not referee.channel):
+                if not builds.serve(worker):
+                    workers.remove(worker)
+            deadline += builds.seconds - built_s
+            if referee.channel in ready:
+                if answer := self._receive(builds):
+                    return answer
                 deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
         ProcessGroup(referee.process.group).signal(signal.SIGUSR1)  # it prints where it is
-        return Outcome(
-            status=Status.UNJUDGEABLE,
-            reason=f"The problem's code was still running after {limit_s:.3g} s.",
-            detail=referee.process.end(grace_s=_TICK_S).log,
-            suspect="disturbance",
-        )
+        reason = f"The problem's code was still running after {limit_s:.3g} s."
+        return _referee_lost(reason, referee.process.end(grace_s=POLL_S).log)
 
-    def _answer(self, referee: Launched) -> Outcome | Screened | None:
-        deadline = time.monotonic() + _MESSAGE_S
+    def interpret(self, report: RefereeReport) -> Evaluation | Retry:
+        match outcome := report.outcome:
+            case Retry():
+                return outcome
+            case Finished():
+                return Evaluation(outcome, report.observations)
+            case WorkerDied():
+                return _after_death(self._executor.workers[outcome.role], outcome, report.observations)
+
+    def _receive(self, builds: BuildService) -> RefereeAnswer | None:
+        channel, deadline = self._referee.channel, time.monotonic() + _MESSAGE_S
         try:
-            report = codec.receive(referee.home, orders.REPORT, deadline=deadline)
-            if isinstance(report, Outcome | Screened):
-                return report
-            if isinstance(report, orders.Progress):
-                if report.text:
-                    self._progress(report.text)
-                return None
-            if isinstance(report, orders.Exclusive):
-                self._desk.is_open = not report.wanted
-            codec.send(referee.home, orders.Answer(build_seconds=self._desk.seconds), deadline=deadline)
+            message = codec.receive(channel, MESSAGE, deadline=deadline)
+            if isinstance(message, Exclusive):
+                builds.is_open = not message.wanted
+            if isinstance(message, Exclusive | AwaitBuilds):
+                codec.send(channel, BuildTime(seconds=builds.seconds), deadline=deadline)
+            elif not isinstance(message, StageUpdate):
+                return message
+            elif message.text:
+                self._context.progress(message.text)
         except ChannelError:
-            ending = referee.process.end(grace_s=LAST_WORDS_S)
-            return Outcome(
-                status=Status.UNJUDGEABLE,
-                reason=f"The referee failed while running the problem's code. {cause_of_death(ending)[1]}",
-                detail=ending.log,
-                suspect="disturbance",
-                machine_failed=ending.exit_code == -signal.SIGKILL,
-            )
+            exit_info = self._referee.process.end(grace_s=EXIT_GRACE_S)
+            reason = f"The referee failed while running the problem's code. {cause_of_death(exit_info)[1]}"
+            return _referee_lost(reason, exit_info.log, killed=exit_info.exit_code == -signal.SIGKILL)
         return None
 
-    def _explained(self, outcome: Outcome) -> Outcome:
-        if outcome.vanished is None:
-            return outcome
-        ending = self._seat.workers[outcome.vanished].process.end(grace_s=LAST_WORDS_S)
-        status, cause = cause_of_death(ending)
-        killed = ending.exit_code == -signal.SIGKILL  # as the kernel does when the host runs out of memory
-        changes: dict[str, object] = {"reason": outcome.reason.replace(orders.VANISHED, cause)}
-        if outcome.vanished == "candidate":
-            changes |= {"status": status, "crowded": outcome.crowded or (killed and outcome.had_company)}
-        else:
-            suspect = "out_of_memory" if status is Status.OUT_OF_MEMORY else outcome.suspect
-            changes |= {"suspect": suspect, "detail": ending.log, "machine_failed": killed}
-        changes["workloads"] = tuple(
-            each.model_copy(update={"status": status, "reason": cause})
-            if orders.VANISHED in each.reason
-            else each
-            for each in outcome.workloads
-        )
-        return outcome.model_copy(update=changes)
 
-
-def cause_of_death(ending: ExitInfo) -> tuple[Status, str]:
-    if ending.exceeded == "memory":
+def cause_of_death(exit_info: ExitInfo) -> tuple[Status, str]:
+    if exit_info.exceeded == "memory":
         return Status.OUT_OF_MEMORY, "It used more memory than its limit."
-    if ending.exceeded:
-        return Status.RULE_VIOLATION, f"It passed its limit on {ending.exceeded}."
-    code = ending.exit_code
+    if exit_info.exceeded:
+        return Status.RULE_VIOLATION, f"It passed its limit on {exit_info.exceeded}."
+    code = exit_info.exit_code
     if code is None:
         return Status.RULE_VIOLATION, "It closed its connection to the judge."
     if code >= 0:
@@ -167,5 +185,36 @@ def cause_of_death(ending: ExitInfo) -> tuple[Status, str]:
     return status, f"The process was ended by signal {-code} ({signal.strsignal(-code)})."
 
 
-def _is_text(value: str) -> bool:
-    return value.encode(errors="replace").decode() == value
+def _after_death(worker: Launched, died: WorkerDied, observations: Observations) -> Evaluation | Retry:
+    exit_info = worker.process.end(grace_s=EXIT_GRACE_S)
+    status, cause = cause_of_death(exit_info)
+    killed = exit_info.exit_code == -signal.SIGKILL  # as the kernel does when the host runs out of memory
+    if died.role != "candidate":
+        outcome = Finished(
+            status=Status.UNJUDGEABLE,
+            reason=died.context + cause,
+            detail=exit_info.log,
+            suspect="out_of_memory" if status is Status.OUT_OF_MEMORY else "disturbance",
+            machine_failed=killed,
+        )
+        return Evaluation(outcome, observations)
+    if killed and died.had_co_tenants:
+        return Retry(cause="contended")
+    workloads = tuple(
+        each.model_copy(update={"status": status, "reason": cause}) if each.id == died.workload else each
+        for each in observations.workloads
+    )
+    return Evaluation(Finished(status=status, reason=died.context + cause), observations).observing(
+        workloads=workloads
+    )
+
+
+def _referee_lost(reason: str, log: str, *, killed: bool = False) -> RefereeReport:
+    outcome = Finished(
+        status=Status.UNJUDGEABLE, reason=reason, detail=log, suspect="disturbance", machine_failed=killed
+    )
+    return RefereeReport(outcome=outcome)
+
+
+def _is_inherited(name: str, value: str) -> bool:
+    return name != "TMPDIR" and encodable(name + value) == name + value

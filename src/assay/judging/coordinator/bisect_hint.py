@@ -34,7 +34,9 @@ class FailedSourcesKey(CacheKey):
     request_sha256: str
 
 
-def offer(job: Job, verdict: Verdict, made: Prebuilt, cache_dir: Path, architecture: str | None) -> str:
+def bisect_command(
+    job: Job, verdict: Verdict, made: Prebuilt, cache_dir: Path, architecture: str | None
+) -> str:
     """Empty unless a build failed."""
     late_build = any(build.status == "timeout" for build in verdict.builds) or (
         job.is_c_function and not any(workload.calls_checked for workload in verdict.workloads)
@@ -72,9 +74,11 @@ def _for_build(request: BuildRequest, report: BuildReport, cache_dir: Path, arch
         name: tuple(filter(_HARMLESS.fullmatch, getattr(request, name))) for name in ("cflags", "cuda_cflags")
     }
     inside = (path for path in request.include_dirs if re.fullmatch(r"[\w./-]+", path))
-    tamed = request.model_copy(update={**own, "include_dirs": tuple(str(folder / path) for path in inside)})
-    wanted = arch_flags(architecture, "", tamed.cuda_cflags) if request.with_cuda else []
-    words = CompileCommands(tamed, Toolchain.discover(), wanted).compile(request.units.index(unit))[:-4]
+    harmless = request.model_copy(
+        update={**own, "include_dirs": tuple(str(folder / path) for path in inside)}
+    )
+    wanted = arch_flags(architecture, "", harmless.cuda_cflags) if request.with_cuda else []
+    words = CompileCommands(harmless, Toolchain.discover(), wanted).compile(request.units.index(unit))[:-4]
     return _command(str(folder / unit), f"{shlex.join(words)} -c {{}}", report.key or key.digest(), _TIMEOUT)
 
 

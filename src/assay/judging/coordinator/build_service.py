@@ -3,25 +3,23 @@
 import functools
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from assay.building.builder import Builder, Built, is_lasting
 from assay.building.request import MAX_REQUEST_BYTES, BuildReport, BuildRequest
+from assay.context import RunContext
 from assay.judging.protocol import codec
-from assay.judging.protocol.orders import BuildReply
+from assay.judging.protocol.worker import BUILD_REQUEST, BuildReply
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
 from assay.sandbox.pausing import on_wait, paused
 from assay.sandbox.process_control import ProcessGroup
-from assay.targets.lease import Lease, Poll
+from assay.targets.lease import Lease
 
 BUILD_TIMEOUT_S = 600.0
 """For all of one candidate's builds together."""
 MAX_BUILDS = 64
-_REQUEST = TypeAdapter(BuildRequest)
 
 Prebuilt = dict[BuildRequest, Built]
 """Good on any machine with the same Python, torch and processor architecture."""
@@ -32,68 +30,75 @@ def builder_for(cache_dir: Path, architecture: str | None) -> Builder:
     return Builder(cache_dir, cuda_arch=architecture)
 
 
-class CompilerPauser:
-    """For one thread. Nobody waits for it, since a build may itself be waiting for one that is paused."""
+@contextmanager
+def pause_compilers_while_timing(context: RunContext) -> Iterator[None]:
+    """Stops the processes that this thread waits for, while any verdict is timed on this machine's CPU.
 
-    def __init__(self, tick: Poll) -> None:
-        self._tick = tick
+    Nobody waits for them to stop, since one build may be waiting for another that is paused.
+    """
 
-    def active(self) -> AbstractContextManager[None]:
-        return on_wait(self._give_way)
+    @functools.cache
+    def lease() -> Lease:
+        return stack.enter_context(closing(Lease.open("cpu")))
 
-    def close(self) -> None:
-        if "_lease" in vars(self):
-            self._lease.close()
-
-    @functools.cached_property
-    def _lease(self) -> Lease:
-        return Lease.open("cpu")
-
-    def _give_way(self, groups: Sequence[int]) -> float:
-        self._tick()
-        if not self._lease.is_wanted():
+    def pause_if_wanted(groups: Sequence[int]) -> float:
+        context.check_cancelled()
+        if not lease().is_wanted():
             return 0.0
         start = time.monotonic()
         with paused([ProcessGroup(leader) for leader in groups]):
-            self._lease.share(self._tick)
-            self._lease.leave()
+            lease().share(context.check_cancelled)
+            lease().leave()
         return time.monotonic() - start
+
+    with ExitStack() as stack, on_wait(pause_if_wanted):
+        yield
+
+
+class CompilerPauser:
+    def __init__(self, _: object) -> None:
+        pass
+
+    def active(self) -> AbstractContextManager[None]:
+        return pause_compilers_while_timing(RunContext())
+
+    def close(self) -> None:
+        pass
 
 
 class BuildService:
-    def __init__(
-        self,
-        builder: Builder,
-        progress: Callable[[str], None],
-        courtesy: CompilerPauser,
-        prebuilt: Prebuilt | None = None,
-    ) -> None:
+    """For one candidate, over all of its attempts."""
+
+    def __init__(self, builder: Builder, context: RunContext, prebuilt: Prebuilt | None = None) -> None:
+        self.builder = builder
+        self.context = context
         self.made = dict(prebuilt or {})
-        self.courtesy = courtesy
         self.reports: list[BuildReport] = []
         self.fulfilled: dict[BuildRequest, None] = {}
         """The requests that were built, in order."""
         self.seconds = 0.0
         self.is_open = True
         """Closed during timing, where a compiler would slow the baseline down."""
-        self.builder = builder
-        self._progress = progress
 
     @property
     def built_cuda(self) -> bool:
         return any(request.with_cuda for request in self.fulfilled)
 
     @property
-    def asked(self) -> Prebuilt:
+    def requested(self) -> Prebuilt:
         """Of what it has made or was given, those that a worker has wanted."""
         return {request: built for request, built in self.made.items() if built.report in self.reports}
+
+    @property
+    def missing_tool(self) -> str:
+        return next((report.log for report in self.reports if report.status == "unavailable"), "")
 
     def serve(self, worker: Channel) -> bool:
         """False once the worker has gone, or has broken the protocol and gets no more builds."""
         try:
             frame = worker.receive(limit=MAX_REQUEST_BYTES, deadline=time.monotonic())
             frame.close()
-            self._reply(worker, self._build(codec.parse(frame, _REQUEST)))
+            _reply(worker, self._build(codec.parse(frame, BUILD_REQUEST)))
         except PeerLate:
             return True  # the rest of the request has yet to come
         except ChannelError:
@@ -103,7 +108,7 @@ class BuildService:
 
     def _build(self, request: BuildRequest) -> Built:
         if self.is_open and (earlier := self.made.get(request)) and earlier.report in self.reports:
-            return earlier  # another attempt has paid for it
+            return earlier  # it was counted in another attempt
         remaining_s = BUILD_TIMEOUT_S - sum(report.seconds for report in self.reports)
         if not self.is_open or len(self.reports) >= MAX_BUILDS or remaining_s <= 0:
             limits = f"at most {MAX_BUILDS} builds and {BUILD_TIMEOUT_S:.0f} s, and none during timed calls"
@@ -116,27 +121,28 @@ class BuildService:
         return built
 
     def _make(self, request: BuildRequest, timeout_s: float) -> Built:
-        self._progress(f"Building {request.name}")
-        start = time.monotonic()
-        with self.courtesy.active():
-            built = self.builder.build(request, timeout_s=timeout_s, progress=self._progress)
+        start, progress = time.monotonic(), self.context.progress
+        progress(f"Building {request.name}")
+        with pause_compilers_while_timing(self.context):
+            built = self.builder.build(request, timeout_s=timeout_s, progress=progress)
             if built.report.status == "compile_error" and not is_lasting(built.report):
                 remaining_s = max(timeout_s - built.report.seconds, 1.0)
-                built = self.builder.build(request, timeout_s=remaining_s, progress=self._progress)
+                built = self.builder.build(request, timeout_s=remaining_s, progress=progress)
         self.seconds += time.monotonic() - start
         if is_lasting(built.report) or built.report.status == "timeout":
             self.made[request] = built
         return built
 
-    def _reply(self, worker: Channel, built: Built) -> None:
-        descriptors = [os.memfd_create("assay-library") for _ in built.libraries]
-        try:
-            for descriptor, (_, content) in zip(descriptors, built.libraries, strict=True):
-                with os.fdopen(descriptor, "wb", closefd=False) as file:
-                    file.write(content)
-                    file.seek(0)
-            reply = BuildReply(report=built.report, libraries=tuple(name for name, _ in built.libraries))
-            codec.send(worker, reply, descriptors, deadline=time.monotonic() + 5)
-        finally:
-            for descriptor in descriptors:
-                os.close(descriptor)
+
+def _reply(worker: Channel, built: Built) -> None:
+    descriptors = [os.memfd_create("assay-library") for _ in built.libraries]
+    try:
+        for descriptor, (_, content) in zip(descriptors, built.libraries, strict=True):
+            with os.fdopen(descriptor, "wb", closefd=False) as file:
+                file.write(content)
+                file.seek(0)
+        reply = BuildReply(report=built.report, libraries=tuple(name for name, _ in built.libraries))
+        codec.send(worker, reply, descriptors, deadline=time.monotonic() + 5)
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)

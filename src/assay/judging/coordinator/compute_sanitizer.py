@@ -1,16 +1,22 @@
 """Runs one call of the candidate under compute-sanitizer, and names the source lines that it objects to."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from assay.building.builder import Builder
-from assay.building.request import BuildRequest
-from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S
-from assay.judging.coordinator.case import Case
-from assay.judging.coordinator.under_tool import cuda_tool, run_alone
+from assay.judging.coordinator.attempt import Evaluation
+from assay.judging.coordinator.build_service import (
+    BUILD_TIMEOUT_S,
+    BuildService,
+    pause_compilers_while_timing,
+)
+from assay.judging.coordinator.executor import Executor
+from assay.judging.coordinator.under_tool import StandaloneRun, cuda_tool
+from assay.judging.protocol.referee import AttemptSpec
 from assay.sandbox.processes import python_command
+from assay.targets.lease import SLOTS
+from assay.verdict import Check, Status
 
 TOOLS = ("memcheck", "racecheck", "initcheck")
 _MOST_REPORTS = 5
@@ -28,41 +34,61 @@ class ToolReport:
     log: str = ""
 
 
-def sanitize(
-    case: Case, builder: Builder, requests: Sequence[BuildRequest], workload: str
-) -> list[ToolReport]:
-    """`requests` are the builds that the candidate asked for while it was judged."""
-    assert case.candidate and case.gpu
-    program = cuda_tool("compute-sanitizer")
-    if program is None:
-        return [
-            ToolReport(tool, False, (), "compute-sanitizer, of the CUDA toolkit, was not found")
-            for tool in TOOLS
-        ]
-    builds = {
-        request: builder.build(
+def with_sanitizer_findings(
+    evaluation: Evaluation, spec: AttemptSpec, executor: Executor, builds: BuildService
+) -> Evaluation:
+    if executor.gpu is None:
+        return evaluation.warning("not-sanitized", "compute-sanitizer needs the cuda target.")
+    context, (first, *others) = builds.context, evaluation.observations.workloads
+    context.progress("Running compute-sanitizer")
+    try:
+        executor.lease.reserve_slots(SLOTS, context.check_cancelled)
+        with pause_compilers_while_timing(context):
+            reports = _sanitize(StandaloneRun(spec, first.id, {}, executor.gpu, context), builds)
+    finally:
+        executor.lease.leave()
+    checks = [
+        Check(id=report.tool, result="failed" if report.faults else "passed" if report.ran else "skipped")
+        for report in reports
+    ]
+    first = first.model_copy(update={"checks": (*first.checks, *checks)})
+    evaluation = evaluation.observing(workloads=(first, *others))
+    if faults := [f"{report.tool}: {fault}" for report in reports for fault in report.faults]:
+        headline = faults[0].splitlines()[0]
+        return evaluation.concluding(status=Status.MEMORY_FAULT, reason=headline, detail="\n".join(faults))
+    if silent := [report for report in reports if not report.ran]:
+        message = f"{', '.join(report.tool for report in silent)} did not finish: {silent[0].log}"
+        return evaluation.warning("not-sanitized", message)
+    return evaluation
+
+
+def _sanitize(standalone: StandaloneRun, builds: BuildService) -> list[ToolReport]:
+    candidate = standalone.spec.candidate
+    assert candidate
+    if (program := cuda_tool("compute-sanitizer")) is None:
+        lack = "compute-sanitizer, of the CUDA toolkit, was not found"
+        return [ToolReport(tool, False, (), lack) for tool in TOOLS]
+    with_lines = {
+        request: builds.builder.build(
             request.model_copy(update={"cuda_cflags": (*request.cuda_cflags, "-lineinfo")}),
             timeout_s=BUILD_TIMEOUT_S,
         )
-        for request in requests
+        for request in builds.fulfilled
     }
     call = python_command("from assay.judging.worker.standalone import call_once; call_once()")
     flags = ("--show-backtrace", "device", "--print-limit", "200", "--report-api-errors", "no")
-    result = run_alone(
-        case,
-        workload,
-        builds,
+    result = replace(standalone, builds=with_lines).run(
         [[program, "--tool", tool, *flags, "--log-file", f"{tool}.log", *call] for tool in TOOLS],
         outputs=[f"{tool}.log" for tool in TOOLS],
         readable=[Path(program).resolve().parent.parent / "compute-sanitizer"],
         environment={"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},  # or all tensors lie in one valid allocation
     )
-    sources = {Path(file.path).name: file.text for request in requests for file in request.files}
-    sources |= {Path(name).name: text for name, text in case.candidate.companions.items()}
+    sources = {Path(file.path).name: file.text for request in with_lines for file in request.files}
+    sources |= {Path(name).name: text for name, text in candidate.companions.items()}
     reports = []
     for tool in TOOLS:
         log = result.outputs.get(f"{tool}.log", b"")[: 1 << 20].decode(errors="replace")
-        faults = tuple(dict.fromkeys(own_faults(log, sources, case.candidate.name, case.candidate.text)))
+        faults = tuple(dict.fromkeys(own_faults(log, sources, candidate.name, candidate.text)))
         ran = bool(faults) or (result.ok and bool(_FINISHED.search(log)))
         reports.append(ToolReport(tool, ran, faults[:_MOST_REPORTS], (log + result.log).strip()[-600:]))
     return reports

@@ -1,12 +1,20 @@
-"""Chooses where verdicts run."""
+"""Chooses where verdicts run, and how many verdicts and builds this machine takes at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError
-from assay.targets import EMULATED
+from assay.targets import EMULATED, gpus, host
 from assay.targets.aarch64.tools import Tools
-from assay.targets.gpus import Gpu, visible_gpus
+from assay.targets.gpus import Gpu
+from assay.targets.lease import SLOTS
+
+# What three processes with their contexts and libraries take, and memory for small tensors.
+_GPU_BYTES_PER_EXECUTOR = 6 << 30
+_HOST_BYTES_PER_GPU_EXECUTOR = 4 << 30
+_HOST_BYTES_PER_CPU_EXECUTOR = 1 << 30
+_HOST_BYTES_PER_BUILD = 3 << 30  # with torch's full headers
+_MOST_EXECUTORS = 8  # timing takes turns, and so does the start of a CUDA context
 
 
 @dataclass(frozen=True)
@@ -17,14 +25,15 @@ class Devices:
     """Why the target cannot be used here."""
 
     @classmethod
-    def choose(cls, target: str, toolchain: Toolchain) -> "Devices":
+    def choose(cls, target: str, toolchain: Toolchain | None = None) -> "Devices":
         if target == EMULATED:
             try:
                 Tools.find()
             except MachineError as error:
                 return cls(target, obstacle=str(error))
             return cls(target)
-        found = [] if target == "cpu" else visible_gpus()
+        toolchain = toolchain or Toolchain.discover()
+        found = [] if target == "cpu" else gpus.visible_gpus()
         if target == "cpu" or (target == "auto" and not (found and toolchain.torch_cuda)):
             return cls("cpu")
         if not found:
@@ -38,3 +47,44 @@ class Devices:
     @property
     def first_gpu(self) -> Gpu | None:
         return self.gpus[0] if self.gpus else None
+
+    @property
+    def architecture(self) -> str | None:
+        """What builds are made for."""
+        return self.gpus[0].architecture if self.gpus else None
+
+    def only(self, index: int | None) -> "Devices":
+        if index is None or not self.gpus:
+            return self
+        if index >= len(self.gpus):
+            raise MachineError(
+                f"There is no GPU {index}: this machine has {len(self.gpus)} that Assay can use."
+            )
+        return replace(self, gpus=(self.gpus[index],))
+
+
+def plan_executors(devices: Devices, workers: int | None, pools: int = 1) -> list[Gpu | None]:
+    """The device of each, in the order in which they should be used. `pools` share this machine's cores."""
+    cores, free = host.cores() // pools, host.memory_bytes()[0] // pools
+    if not devices.gpus:
+        return [None] * _bounded(workers, cores, free // _HOST_BYTES_PER_CPU_EXECUTOR)
+    by_host = min(max(cores // 2, 2 * len(devices.gpus)), free // _HOST_BYTES_PER_GPU_EXECUTOR)
+    counts = {
+        gpu: _bounded(workers, by_host // len(devices.gpus), _free_bytes(gpu) // _GPU_BYTES_PER_EXECUTOR)
+        for gpu in devices.gpus
+    }
+    return [gpu for rank in range(SLOTS) for gpu, count in counts.items() if rank < count]
+
+
+def count_builders(devices: Devices, pools: int = 1) -> int:
+    """A CUDA build runs its host and device passes side by side."""
+    cores = host.cores() // (2 if devices.gpus else 1)
+    return max(1, min(cores, host.memory_bytes()[0] // _HOST_BYTES_PER_BUILD) // pools)
+
+
+def _bounded(wanted: int | None, *limits: int) -> int:
+    return min(wanted, SLOTS) if wanted else max(1, min(_MOST_EXECUTORS, *limits))
+
+
+def _free_bytes(gpu: Gpu) -> int:
+    return (gpus.memory_bytes(gpu.uuid) or (0, 0))[0]

@@ -1,142 +1,146 @@
-"""From a job to its verdict, in a given seat."""
+"""From a job to its verdict, on a given executor."""
 
-import platform
 import time
-from collections.abc import Callable
-from datetime import datetime
-from pathlib import Path
+from dataclasses import replace
 
-from assay.building.cache import default_cache_dir
-from assay.building.toolchain import Toolchain
+from assay.building.cache import is_writable
+from assay.context import RunContext
 from assay.formats import FORMATS
 from assay.formats.flashinfer_trace import sealed
 from assay.formats.reading import Unjudgeable
 from assay.judging.coordinator import aarch64
-from assay.judging.coordinator.bisect_hint import offer
-from assay.judging.coordinator.build_service import Prebuilt
-from assay.judging.coordinator.case import Case, Result
+from assay.judging.coordinator.attempt import Evaluation, RefereeConnection
+from assay.judging.coordinator.bisect_hint import bisect_command
+from assay.judging.coordinator.build_service import BuildService, Prebuilt, builder_for
+from assay.judging.coordinator.compute_sanitizer import with_sanitizer_findings
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.executor import Executor
-from assay.judging.coordinator.retry import Ruling, rule_on
+from assay.judging.coordinator.prebuild import load_without_device
+from assay.judging.coordinator.retry import RetryPolicy
+from assay.judging.coordinator.verdicts import to_verdict
 from assay.judging.fork_server import fork_server
 from assay.judging.job import Job
-from assay.judging.protocol.orders import Outcome, referee_options
-from assay.judging.protocol.seeds import secret_from
+from assay.judging.options import DEFAULT_TIMEOUT_S
+from assay.judging.protocol.referee import AttemptSpec, Finished
 from assay.sandbox import commands
-from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
-from assay.targets import EMULATED
-from assay.targets.gpus import Gpu
-from assay.timing.scoring import geometric_mean
-from assay.verdict import Build, Note, Status, Verdict
+from assay.targets import EMULATED, gpus
+from assay.verdict import Status, Verdict
+
+_WORTH_SANITIZING = (Status.ACCEPTED, Status.WRONG_ANSWER, Status.MEMORY_FAULT)
 
 
-def start_servers() -> Path:
-    """They import in the background. Returns the cache's folder."""
-    cache_dir = default_cache_dir()
-    fork_server(cache_dir).start()
+def start_servers(context: RunContext) -> None:
+    """They import in the background."""
+    fork_server(context.cache_dir).start()
     commands.warm_up()
-    return cache_dir
 
 
-def judge_in(
-    seat: Executor,
-    job: Job,
-    devices: Devices,
-    progress: Callable[[str], None] = lambda _: None,
-    *,
-    start: float,
-    prebuilt: Prebuilt | None = None,
+def reach_verdict(
+    job: Job, executor: Executor, devices: Devices, context: RunContext, prebuilt: Prebuilt | None = None
 ) -> Verdict:
-    if job.is_c_function:
-        ruling, target = aarch64.rule_on(job, seat.cache_dir, progress, seat.tick), EMULATED
-    else:
-        ruling, target = rule_in(seat, job, devices, progress, prebuilt=prebuilt), devices.target
-    verdict = sum_up(job, ruling, target=target, seconds=time.monotonic() - start)
-    command = offer(job, verdict, ruling.made, seat.cache_dir, seat.gpu.architecture if seat.gpu else None)
+    start = time.monotonic()
+    evaluation = evaluate(job, executor, devices, context, prebuilt)
+    target = EMULATED if job.is_c_function else devices.target
+    verdict = to_verdict(job, evaluation, target=target, seconds=time.monotonic() - start)
+    command = bisect_command(job, verdict, evaluation.made, context.cache_dir, executor.architecture)
     return verdict.model_copy(update={"bisect": command})
 
 
-def rule_in(
-    seat: Executor,
-    job: Job,
-    devices: Devices,
-    progress: Callable[[str], None],
-    *,
-    prebuilt: Prebuilt | None = None,
-) -> Ruling:
-    obstacle = obstacle_to(job, devices, seat.gpu)
-    if obstacle and not obstacle.can_build:
-        return Ruling(Result(Outcome(status=Status.UNJUDGEABLE, reason=obstacle.reason)), [], 0.0, [], 1, {})
-    reason = obstacle.reason if obstacle else ""
-    return rule_on(case_of(job, devices, seat), progress, obstacle=reason, seat=seat, prebuilt=prebuilt)
+def evaluate(
+    job: Job, executor: Executor, devices: Devices, context: RunContext, prebuilt: Prebuilt | None = None
+) -> Evaluation:
+    if job.is_c_function:
+        return aarch64.evaluate(job, context)
+    unjudgeable = why_unjudgeable(job, devices, executor.architecture)
+    if unjudgeable and not unjudgeable.can_build:
+        return Evaluation.unjudgeable(unjudgeable.reason)
+    spec, builder = job.spec(devices.target), builder_for(context.cache_dir, executor.architecture)
+    builds = BuildService(builder, context, prebuilt)
+    if unjudgeable:
+        evaluation = RetryPolicy().run(lambda _: _only_build(spec, builds, unjudgeable.reason))
+    else:
+        evaluation = _Evaluator(spec, executor, builds).run()
+    if not is_writable(context.cache_dir):
+        message = "cannot be written, so builds last only until Assay exits. Set ASSAY_CACHE_DIR."
+        evaluation = evaluation.warning("cache-unwritable", f"{context.cache_dir} {message}")
+    elif builder.warnings:
+        evaluation = evaluation.warning("slow-builds", " ".join(builder.warnings))
+    return replace(evaluation, builds=tuple(builds.reports), made=builds.made, build_seconds=builds.seconds)
 
 
-def case_of(job: Job, devices: Devices, seat: Executor) -> Case:
-    options = referee_options(job.options.with_target(devices.target))
-    options = options.model_copy(update={"extent": job.procedure, "suite_cases": job.suite_cases})
-    secret = secret_from(job.seed)
-    return Case(
-        job.problem,
-        job.candidate,
-        options,
-        secret,
-        seat.gpu,
-        seat.cache_dir,
-        baseline=job.baseline,
-        untrusted_owner=job.untrusted_owner,
-    )
-
-
-def obstacle_to(job: Job, devices: Devices, gpu: Gpu | None) -> Unjudgeable | None:
+def why_unjudgeable(job: Job, devices: Devices, architecture: str | None) -> Unjudgeable | None:
     if devices.target == EMULATED:
         return Unjudgeable(f"The {EMULATED} target takes C functions alone.")
     for source in filter(None, (job.candidate, job.baseline)):
-        if reason := sealed.mismatch(source, gpu.architecture if gpu else None):
+        if reason := sealed.mismatch(source, architecture):
             return Unjudgeable(reason)
     found = FORMATS[job.problem.format].why_unjudgeable(job.problem, job.candidate, devices.target)
     return found or (Unjudgeable(devices.obstacle, can_build=True) if devices.obstacle else None)
 
 
-def sum_up(job: Job, ruling: Ruling, *, target: str, seconds: float) -> Verdict:
-    toolchain = Toolchain.discover()
-    settings = job.options.model_copy(update={"target": target})
-    outcome, layers = ruling.result.outcome, ruling.result.layers
-    workloads = outcome.workloads
-    if outcome.status is not Status.ACCEPTED:  # a time must not be read as a result
-        workloads = tuple(
-            workload.model_copy(update={"speedup": None, "timing": None}) for workload in workloads
+def _only_build(spec: AttemptSpec, builds: BuildService, reason: str) -> Evaluation:
+    """The candidate cannot run here, but a compiler may still refuse it."""
+    failed = load_without_device(spec, builds, spec.options.timeout or DEFAULT_TIMEOUT_S)
+    if failed and failed.status == "compile_error" and not builds.missing_tool:
+        return Evaluation(Finished(status=Status.COMPILE_ERROR, reason=failed.reason, detail=failed.detail))
+    return Evaluation.unjudgeable(reason + " Its extensions were built." * builds.built_cuda)
+
+
+class _Evaluator:
+    def __init__(self, spec: AttemptSpec, executor: Executor, builds: BuildService) -> None:
+        self._spec = spec
+        self._executor = executor
+        self._builds = builds
+        self._policy = RetryPolicy(executor.recall(spec))
+
+    def run(self) -> Evaluation:
+        evaluation = self._attempt(self._spec)
+        if evaluation.outcome.suspect:
+            evaluation = self._investigate(evaluation)
+        self._executor.remember(self._spec, self._policy.state)
+        judged = evaluation = self._with_machine_in_mind(evaluation)
+        if self._spec.options.sanitize and judged.outcome.status in _WORTH_SANITIZING:
+            evaluation = RetryPolicy().run(
+                lambda _: with_sanitizer_findings(judged, self._spec, self._executor, self._builds)
+            )
+        return replace(evaluation, attempts=self._policy.attempts)
+
+    def _attempt(self, spec: AttemptSpec, *, alone: bool = False) -> Evaluation:
+        referee = RefereeConnection(spec, self._executor, self._builds.context)
+        return self._policy.run(lambda retry: referee.attempt(retry, self._builds), alone=alone)
+
+    def _investigate(self, first: Evaluation) -> Evaluation:
+        """A candidate must not escape a verdict by starving or upsetting the processes that judge it."""
+        self._builds.context.progress("Checking whether the problem runs without the candidate")
+        options = self._spec.options.model_copy(update={"require_own_kernels": None})  # it has none
+        control = self._attempt(
+            self._spec.model_copy(update={"candidate": None, "options": options}), alone=True
         )
-    speedups = [workload.speedup for workload in workloads if workload.speedup]
-    warnings = [*outcome.warnings, *ruling.warnings]
-    if missing := [layer for layer in EXPECTED_LAYERS if layers and layer not in layers]:
-        warnings.append(Note(id="weak-isolation", message=f"This host cannot provide: {', '.join(missing)}."))
-    builds = {(report.name, report.key): report for report in reversed(ruling.builds)}
-    return Verdict(
-        status=outcome.status,
-        reason=outcome.reason,
-        passes_source_rules=outcome.passes_source_rules,
-        speedup=geometric_mean(speedups) if speedups else None,
-        figures=outcome.figures if outcome.status is Status.ACCEPTED else {},
-        target=target,
-        rules=settings.rules,
-        seed=job.seed,
-        hashes=job.hashes(),
-        options=settings.as_in_verdict(),
-        evidence=outcome.evidence,
-        detail=outcome.detail,
-        log=ruling.result.log,
-        replay=settings.command(*job.paths, job.seed),
-        workloads=workloads,
-        workload_count=outcome.workload_count,
-        own_kernels=outcome.own_kernels,
-        builds=tuple(
-            Build(id=report.name, **report.model_dump(include=set(Build.model_fields)))
-            for report in reversed(builds.values())
-        ),
-        warnings=tuple(warnings),
-        isolation=tuple(Note(id=layer, message=LAYERS[layer]) for layer in layers),
-        machine={**outcome.machine, "torch": toolchain.torch_version, "python": platform.python_version()},
-        attempts=ruling.attempts,
-        finished=datetime.now().astimezone().isoformat(timespec="seconds"),
-        seconds={**outcome.seconds, "build": round(ruling.build_seconds, 4), "total": round(seconds, 4)},
-    )
+        if control.outcome.status is not Status.ACCEPTED:
+            return first.concluding(machine_failed=control.outcome.machine_failed)
+        second = self._attempt(self._spec, alone=True)
+        if not second.outcome.suspect:
+            return second
+        status = Status.OUT_OF_MEMORY if second.outcome.suspect == "out_of_memory" else Status.RUNTIME_ERROR
+        reason = f"The problem runs by itself, but not beside this candidate. {second.outcome.reason}"
+        return second.concluding(status=status, reason=reason)
+
+    def _with_machine_in_mind(self, evaluation: Evaluation) -> Evaluation:
+        """What the machine lacks is not held against the candidate."""
+        outcome, builds = evaluation.outcome, self._builds
+        if outcome.status is Status.ACCEPTED and not all(report.loadable for report in builds.reports):
+            message = "A build failed or could not be loaded, and the candidate went on without it."
+            return evaluation.warning("build-not-used", message)
+        if outcome.status in (Status.ACCEPTED, Status.UNJUDGEABLE):
+            return evaluation
+        lacks_gpu = self._executor.gpu is None and not gpus.visible_gpus()
+        if builds.missing_tool:
+            reason = builds.missing_tool
+        elif lacks_gpu and builds.built_cuda and outcome.status is not Status.COMPILE_ERROR:
+            reason = "The candidate's CUDA code compiles, but this machine has no NVIDIA GPU to run it on."
+        elif lacks_gpu and outcome.wanted_gpu:
+            reason = f"The candidate needs an NVIDIA GPU, and this machine has none. {outcome.reason}"
+        else:
+            return evaluation
+        unjudgeable = Finished(status=Status.UNJUDGEABLE, reason=reason)
+        return replace(evaluation, outcome=unjudgeable).observing(passes_source_rules=None)

@@ -1,95 +1,151 @@
-"""A place on a device for one verdict at a time. Its trusted processes serve verdict after verdict."""
+"""A referee and its workers on one device. The trusted processes serve verdict after verdict."""
 
 import functools
-from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from assay.judging.coordinator.launching import Launched, launch_referee, launch_worker
-from assay.judging.protocol.orders import Lessons, Role
+from assay.context import RunContext
+from assay.judging.fork_server import bytecode_folder, fork_server
+from assay.judging.protocol.referee import AttemptSpec, RetryState, Reuse, Role
 from assay.problem import Problem
-from assay.sandbox.channel import wait_for_any
+from assay.sandbox.channel import Channel, wait_for_any
+from assay.sandbox.policy import Policy
+from assay.sandbox.processes import Process
+from assay.sandbox.supervisor import ExitInfo
 from assay.targets.gpus import Gpu
-from assay.targets.lease import Lease, Poll
+from assay.targets.lease import Lease
 
-_MOST_VERDICTS = 300  # libraries that are loaded, and caches of compiled code, never shrink
+_MOST_ATTEMPTS = 300  # libraries that are loaded, and caches of compiled code, never shrink
+
+
+@dataclass
+class Launched:
+    process: Process
+    channel: Channel
+    """Between it and the coordinator."""
+    referee_channel: Channel | None = None
+    """Between a worker and its referee. It is kept here until the referee has been sent it."""
+
+    def end(self, *, grace_s: float = 0.0) -> ExitInfo:
+        exit_info = self.process.end(grace_s=grace_s)
+        self.channel.close()
+        self.close_referee_channel()
+        return exit_info
+
+    def close_referee_channel(self) -> None:
+        if self.referee_channel:
+            self.referee_channel.close()
+            self.referee_channel = None
 
 
 class Executor:
-    """For one thread. Candidates' processes are never used again."""
+    """For one thread. A candidate's process is never used for another verdict."""
 
-    def __init__(
-        self, gpu: Gpu | None, cache_dir: Path, *, lasting: bool = False, tick: Poll = lambda: None
-    ) -> None:
-        """Unless it is `lasting`, each attempt has processes of its own. `tick` raises to call work off."""
+    def __init__(self, gpu: Gpu | None, *, is_reused: bool = False) -> None:
+        """Unless it `is_reused`, each attempt has processes of its own. None starts before it is needed."""
         self.gpu = gpu
-        self.lasting = lasting
-        self.tick = tick
+        self.is_reused = is_reused
         self.referee: Launched | None = None
         self.workers: dict[Role, Launched] = {}
-        self.lessons: tuple[tuple[Problem, str | None], Lessons] | None = None
-        """With the problem that they are about, and who sent it."""
         self.untrusted_owner: str | None = None
         """Who sent the problem that its processes have run."""
-        self.cache_dir = cache_dir
-        self._marked_by: Problem | None = None
-        self._verdicts = 0
+        self._learnt: tuple[Problem, str | None, RetryState] | None = None
+        self._dirtied_by: Problem | None = None
+        self._attempts = 0
 
     @functools.cached_property
     def lease(self) -> Lease:
         return Lease.open(self.gpu.uuid if self.gpu else "cpu")
 
-    def man(self, problem: Problem, roles: Iterable[Role], untrusted_owner: str | None) -> Launched:
+    @property
+    def architecture(self) -> str | None:
+        return self.gpu.architecture if self.gpu else None
+
+    def recall(self, spec: AttemptSpec) -> RetryState:
+        is_known = self._learnt and self._learnt[:2] == (spec.problem, spec.untrusted_owner)
+        return self._learnt[2] if self._learnt and is_known else RetryState()
+
+    def remember(self, spec: AttemptSpec, state: RetryState) -> None:
+        """For the problem's next candidate. Another program's use of the GPU may be over by then."""
+        if (lasting := state.model_copy(update={"gpu_is_shared": False})) != RetryState():
+            self._learnt = spec.problem, spec.untrusted_owner, lasting
+
+    def ensure_started(self, spec: AttemptSpec, context: RunContext) -> Launched:
         """Starts the processes that are missing, and returns the referee."""
-        ended = wait_for_any([each.process.control for each in self._everyone()], 0.0)
-        if ended or self._marked_by not in (None, problem) or untrusted_owner != self.untrusted_owner:
-            self.retire()
-        self.untrusted_owner = untrusted_owner
-        for role in roles:
+        owner, ended = spec.untrusted_owner, wait_for_any([each.process.control for each in self._all()], 0.0)
+        if ended or self._dirtied_by not in (None, spec.problem) or owner != self.untrusted_owner:
+            self.shutdown(context)
+        self.untrusted_owner = owner
+        for role in spec.roles:
             if role not in self.workers:
-                self.workers[role] = launch_worker(self.cache_dir, self.gpu)
+                self.workers[role] = launch_worker(context.cache_dir, self.gpu)
         self.referee = self.referee or launch_referee(
-            self.cache_dir, self.lease, self.gpu, untrusted_owner is not None
+            context.cache_dir, self.lease, self.gpu, owner is not None
         )
         return self.referee
 
-    def clear(self, problem: Problem, *, rested: bool, marked: bool) -> None:
-        """After an attempt. A problem that has `marked` its processes leaves them fit for itself alone."""
-        self._verdicts += 1
-        if marked:
-            self._marked_by = problem
-        if self.lasting and rested and self._verdicts < _MOST_VERDICTS:
+    def recycle(self, problem: Problem, reuse: Reuse, context: RunContext) -> None:
+        """After an attempt. The next candidate's process is started ahead."""
+        self._attempts += 1
+        if reuse == "same_problem":
+            self._dirtied_by = problem
+        if self.is_reused and reuse != "never" and self._attempts < _MOST_ATTEMPTS:
             self.workers.pop("candidate").end()
             self.lease.leave()
-            self.workers["candidate"] = launch_worker(self.cache_dir, self.gpu)
+            self.workers["candidate"] = launch_worker(context.cache_dir, self.gpu)
         else:
-            self._end_everyone()
+            self._end_all()
 
-    def retire(self) -> None:
-        """Between attempts. Tearing a CUDA context down would show in another verdict's clock."""
+    def shutdown(self, context: RunContext) -> None:
+        """Between attempts. It waits for any timing to end, in which a context's teardown would show."""
         if self.referee and self.gpu:
-            self.lease.share(self.tick)
-        self._end_everyone()
+            self.lease.share(context.check_cancelled)
+        self._end_all()
 
     def close(self) -> None:
-        self._end_everyone()
+        self._end_all()
         if "lease" in vars(self):
             vars(self).pop("lease").close()
 
-    def _everyone(self) -> list[Launched]:
+    def _all(self) -> list[Launched]:
         return [*self.workers.values(), *filter(None, [self.referee])]
 
-    def _end_everyone(self) -> None:
-        everyone = self._everyone()
-        self.referee, self.workers, self.untrusted_owner, self._marked_by, self._verdicts = (
-            None,
-            {},
-            None,
-            None,
-            0,
-        )
-        for each in everyone:
+    def _end_all(self) -> None:
+        launched, self.referee, self.workers = self._all(), None, {}
+        self.untrusted_owner, self._dirtied_by, self._attempts = None, None, 0
+        for each in launched:
             each.process.ask_to_end()  # all at once: tearing down a CUDA context takes a while
-        for each in everyone:
+        for each in launched:
             each.end()
         if "lease" in vars(self):
             self.lease.leave()
+
+
+def device_environment(gpu: Gpu | None) -> dict[str, str]:
+    # Each queue lengthens the start of a context. Kernels keep theirs, so streams overlap as usual.
+    return {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else "", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
+
+
+def launch_worker(cache_dir: Path, gpu: Gpu | None) -> Launched:
+    """It waits, in its sandbox, to be told what to load."""
+    (ours, to_coordinator), (referees, to_referee) = Channel.pair(), Channel.pair()
+    # Each of Inductor's compile workers would import torch again.
+    environment = {**device_environment(gpu), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, environment=environment)
+    with closing(to_coordinator), closing(to_referee):
+        descriptors = [to_coordinator.fileno(), to_referee.fileno()]
+        process = fork_server(cache_dir).spawn("assay.judging.worker.main:serve", descriptors, policy=policy)
+    return Launched(process, ours, referees)
+
+
+def launch_referee(cache_dir: Path, lease: Lease, gpu: Gpu | None, confined: bool) -> Launched:
+    ours, theirs = Channel.pair()
+    policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, shares_memory=True)
+    with closing(theirs):
+        process = fork_server(cache_dir).spawn(
+            "assay.judging.referee.main:serve",
+            [theirs.fileno(), lease.descriptor],
+            policy=policy if confined else None,
+        )
+    return Launched(process, ours)

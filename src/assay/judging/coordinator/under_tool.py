@@ -1,21 +1,22 @@
-"""Starts the process of lone_call.py under a tool, with the builds that its verdict has made."""
+"""Runs the candidate without a referee, under a tool such as a profiler, with the builds of its verdict."""
 
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from assay.building.builder import Built
 from assay.building.compilers import find_cuda_home
-from assay.building.request import BuildRequest
+from assay.context import RunContext
 from assay.formats import FORMATS
-from assay.formats.flashinfer_trace import reader as flashinfer_trace
-from assay.judging.coordinator.case import Case
+from assay.formats.flashinfer_trace.reader import stored_files
+from assay.judging.coordinator.build_service import Prebuilt
 from assay.judging.fork_server import bytecode_folder
-from assay.judging.protocol.orders import BuildReply, LoneCall, ModelInit
+from assay.judging.protocol.referee import AttemptSpec
 from assay.judging.protocol.seeds import derive
+from assay.judging.protocol.worker import STANDALONE_FILE, BuildReply, StandaloneRequest
 from assay.sandbox.commands import CommandResult, run_commands
+from assay.targets.gpus import Gpu
 
-JOB_FILE = "job.json"
 _TIMEOUT_S = 600.0
 
 
@@ -23,45 +24,54 @@ def cuda_tool(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=f"{find_cuda_home()}/bin")
 
 
-def run_alone(
-    case: Case,
-    workload: str,
-    builds: Mapping[BuildRequest, Built],
-    commands: Sequence[Sequence[str]],
-    *,
-    outputs: Sequence[str],
-    readable: Sequence[Path] = (),
-    environment: Mapping[str, str] | None = None,
-) -> CommandResult:
-    """The commands run side by side."""
-    assert case.candidate
-    job = LoneCall(
-        problem=case.problem,
-        candidates_problem=FORMATS[case.problem.format].for_candidate(case.problem),
-        candidate=case.candidate,
-        target=case.options.target,
-        workload=workload,
-        recipe=ModelInit(seed=derive(case.secret, "construction")),
-        input_seed=derive(case.secret, "lone call"),
-        builds=tuple(
-            (request, BuildReply(report=built.report, libraries=tuple(dict(built.libraries))))
-            for request, built in builds.items()
-        ),
-    )
-    bytecode = bytecode_folder(case.cache_dir)
-    return run_commands(
-        [commands],
-        files={
-            **{name: content for built in builds.values() for name, content in built.libraries},
-            JOB_FILE: job.model_dump_json().encode(),
-        },
-        outputs=outputs,
-        readable=[bytecode, *readable, *flashinfer_trace.stored_files(case.problem, workload)],
-        env={
-            "CUDA_VISIBLE_DEVICES": case.gpu.uuid if case.gpu else "",
-            **({"PYTHONPYCACHEPREFIX": str(bytecode)} if bytecode.exists() else {}),
-            **(environment or {}),
-        },
-        gpu_tools=case.gpu is not None,
-        timeout_s=_TIMEOUT_S,
-    )
+@dataclass(frozen=True)
+class StandaloneRun:
+    spec: AttemptSpec
+    workload: str
+    builds: Prebuilt
+    gpu: Gpu | None
+    context: RunContext
+
+    def run(
+        self,
+        commands: Sequence[Sequence[str]],
+        *,
+        outputs: Sequence[str],
+        readable: Sequence[Path] = (),
+        environment: Mapping[str, str] | None = None,
+    ) -> CommandResult:
+        """The commands run side by side. Each is to start worker/standalone.py."""
+        bytecode = bytecode_folder(self.context.cache_dir)
+        return run_commands(
+            [commands],
+            files={
+                **{name: content for built in self.builds.values() for name, content in built.libraries},
+                STANDALONE_FILE: self._request().model_dump_json().encode(),
+            },
+            outputs=outputs,
+            readable=[bytecode, *readable, *stored_files(self.spec.problem, self.workload)],
+            env={
+                "CUDA_VISIBLE_DEVICES": self.gpu.uuid if self.gpu else "",
+                **({"PYTHONPYCACHEPREFIX": str(bytecode)} if bytecode.exists() else {}),
+                **(environment or {}),
+            },
+            gpu_tools=self.gpu is not None,
+            timeout_s=_TIMEOUT_S,
+        )
+
+    def _request(self) -> StandaloneRequest:
+        spec = self.spec
+        assert spec.candidate
+        return StandaloneRequest(
+            problem=spec.problem,
+            candidates_problem=FORMATS[spec.problem.format].for_candidate(spec.problem),
+            candidate=spec.candidate,
+            target=spec.options.target,
+            workload=self.workload,
+            init=spec.model_init,
+            input_seed=derive(spec.secret, "lone call"),
+            builds=tuple(
+                (request, BuildReply(report=built.report, libraries=tuple(dict(built.libraries))))
+                for request, built in self.builds.items()
+            ),
+        )

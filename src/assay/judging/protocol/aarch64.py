@@ -1,36 +1,35 @@
-"""What the coordinator asks of this target's referee, and what it gets back."""
+"""What the coordinator asks of the AArch64 referee, and what it gets back."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
 from assay.compiler_baseline import Baseline
-from assay.judging.protocol.orders import Outcome, Progress
+from assay.judging.options import Options
+from assay.judging.protocol.referee import Finished, Observations, StageUpdate
 from assay.problem import Record, Source
 from assay.targets.aarch64.tools import Tools
 
 
-class Brief(Record):
+class Aarch64Request(Record):
     problem: Source
-    cpu: str
+    options: Options
     tools: Tools
     cache_dir: str
     candidate: Source | None = None
-    """None asks for the baseline alone."""
+    """None asks for the compilers' baseline alone."""
     secret: str = ""
-    timeout_s: float | None = None
-    rtol: float | None = None
-    atol: float | None = None
 
 
-class Finding(Record):
-    kind: Literal["finding"] = "finding"
-    outcome: Outcome
+class Aarch64Report(Record):
+    kind: Literal["report"] = "report"
+    outcome: Finished
+    observations: Observations = Observations()
     layers: tuple[str, ...] = ()
     baseline: Baseline | None = None
 
 
-BRIEF = TypeAdapter(Brief)
-REPORT: TypeAdapter[Progress | Finding] = TypeAdapter(
-    Annotated[Progress | Finding, Field(discriminator="kind")]
+AARCH64_REQUEST = TypeAdapter(Aarch64Request)
+AARCH64_MESSAGE: TypeAdapter[StageUpdate | Aarch64Report] = TypeAdapter(
+    Annotated[StageUpdate | Aarch64Report, Field(discriminator="kind")]
 )

@@ -1,4 +1,4 @@
-"""Deals one workload's inputs to the workers in turn, and collects their outputs."""
+"""Puts one workload's inputs into shared buffers, calls a worker on them, and collects its outputs."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,8 +10,8 @@ import torch
 from assay import pytree
 from assay.checks.inputs import InputSample, InputSource
 from assay.errors import ProblemError
-from assay.judging.protocol.messages import Attach, Call, Done, Returned
-from assay.judging.referee.worker_handle import Side
+from assay.judging.protocol.worker import Attach, Call, CallMode, Done, Returned
+from assay.judging.referee.worker_handle import WorkerHandle
 from assay.memory.arena import Arena, fingerprint
 from assay.memory.records import ArenaPlan
 from assay.sandbox.channel import Frame
@@ -22,16 +22,20 @@ from assay.timing.timer import Turn
 _MOST_CALLS = 16
 _ROUND_BYTES = 256 << 20
 _PRIVATE_COPY_BYTES = 1 << 30
-_FORGIVING_PADDING = 2 << 20
+_PADDING_BYTES = 2 << 20
 
-TimedCall = Callable[[Turn], object]
-Manner = Literal["plain", "guarded", "profiled"]
-Seating = Literal["rounds", "single", "forgiving"]
-"""Room for a round of calls; for one; for one, with memory after each input as other judges have it."""
+TurnTimer = Callable[[Turn], object]
+"""Runs a worker's turn, and keeps its time."""
+BufferPlan = Literal["rounds", "single", "padded"]
+"""Space for a round of calls; for one; for one, with memory after each input as other judges have it."""
+
+
+def untimed(turn: Turn) -> None:
+    turn()
 
 
 @dataclass(frozen=True)
-class Played:
+class CallResult:
     """One worker's turn. The outputs lie in its memory, and last until its next turn."""
 
     outputs: list[dict[str, torch.Tensor]]
@@ -48,20 +52,20 @@ class Played:
 
     @property
     def reuses_buffers(self) -> bool:
-        places = [{(place.area, place.block, place.offset) for place in call} for call in self.reply.calls]
+        places = [{(each.area, each.block, each.offset) for each in call} for call in self.reply.calls]
         return sum(map(len, places)) > len(set().union(*places))
 
 
-class Table:
-    def __init__(self, target: Target, source: InputSource, *, backward: bool, seating: Seating) -> None:
+class CallRunner:
+    def __init__(self, target: Target, source: InputSource, *, backward: bool, buffers: BufferPlan) -> None:
         self.source = source
         self.input_bytes = sum(layout.span_bytes for layout in source.layouts)
-        most_calls = _MOST_CALLS if seating == "rounds" else 1
+        most_calls = _MOST_CALLS if buffers == "rounds" else 1
         self.most_calls = max(1, min(most_calls, _ROUND_BYTES // max(self.input_bytes, 1)))
         self._target = target
         self._backward = backward
         self._tree_spec = json.dumps(source.tree_spec)
-        padding = _FORGIVING_PADDING if seating == "forgiving" else 0
+        padding = _PADDING_BYTES if buffers == "padded" else 0
         plan = ArenaPlan(layouts=source.layouts, slots=self.most_calls, padding=padding)
         target.release_cached_memory()
         self._trusted = Arena.create(plan, target.device)
@@ -70,48 +74,42 @@ class Table:
             Arena.create(plan, target.device) if self.input_bytes <= _PRIVATE_COPY_BYTES else self._trusted
         )
 
-    def deal(self, draws: Sequence[InputSample], seeds: Sequence[int] = ()) -> None:
-        """`seeds` are for a model that draws random numbers itself."""
-        self._draws, self._seeds = draws, tuple(seeds)
+    def set_inputs(self, samples: Sequence[InputSample], seeds: Sequence[int] = ()) -> None:
+        """A call for each sample. `seeds` are for a model that draws random numbers itself."""
+        self.samples, self.seeds = samples, tuple(seeds)
         self._fingerprints = self._fill()
 
-    def reseed(self, seeds: Sequence[int]) -> None:
-        self._seeds = tuple(seeds)
-
-    def play(
+    def call(
         self,
-        side: Side,
+        worker: WorkerHandle,
         *,
-        timer: TimedCall = lambda turn: turn(),
-        manner: Manner = "plain",
-        clocking: TimerSpec | None = None,
-    ) -> Played:
-        arena = self._untrusted if side.role == "candidate" else self._trusted
-        self._seat(side, arena)
+        timer: TurnTimer = untimed,
+        mode: CallMode = "plain",
+        own_timer: TimerSpec | None = None,
+    ) -> CallResult:
+        arena = self._untrusted if worker.role == "candidate" else self._trusted
+        self._attach(worker, arena)
         self._restore()
-        calls = len(self._draws)
+        calls = len(self.samples)
         if arena is not self._trusted:
             arena.copy_from(self._trusted, calls)
-        request = Call(
-            count=calls, tree_specs=self._tree_specs, seeds=self._seeds, manner=manner, clocking=clocking
-        )
-        reply, wall_ns = self._turn(side, request, timer)
+        request = Call(count=calls, tree_specs=self._tree_specs, seeds=self.seeds, mode=mode, timer=own_timer)
+        reply, wall_ns = self._turn(worker, request, timer)
         changed = differing(self._fingerprints, arena.fingerprints(calls))
-        self._spoilt = arena is self._trusted and (bool(changed) or side.role == "candidate")
+        self._is_stale = arena is self._trusted and (bool(changed) or worker.role == "candidate")
         buffers = self.source.buffers
-        places = (place for call in reply.calls for place in call if place.area == "arena")
-        aliases = {place.name for place in places if place.block not in buffers}
+        in_arena = (each for call in reply.calls for each in call if each.area == "arena")
+        aliases = {each.name for each in in_arena if each.block not in buffers}
         overrun = {position for position in changed & buffers if arena.is_overrun(position, calls)}
-        return Played(
-            self._read(side, arena, reply, calls), changed - buffers, overrun, aliases, reply, wall_ns
-        )
+        outputs = self._read(worker, arena, reply, calls)
+        return CallResult(outputs, changed - buffers, overrun, aliases, reply, wall_ns)
 
-    def play_empty(self, side: Side, calls: int, timer: TimedCall) -> None:
+    def call_nothing(self, worker: WorkerHandle, calls: int, timer: TurnTimer) -> None:
         """A round with everything in it but the model."""
-        self._turn(side, Call(count=calls, manner="empty"), timer)
+        self._turn(worker, Call(count=calls, mode="empty"), timer)
 
     def inputs(self, call: int) -> tuple[pytree.TreeSpec, list[torch.Tensor]]:
-        """As they were dealt. The caller must not change them."""
+        """As they were drawn. The caller must not change them."""
         self._restore()
         return json.loads(self._tree_specs.get(call, self._tree_spec)), self._trusted.slots[call]
 
@@ -119,53 +117,53 @@ class Table:
         self._trusted.release()
         self._untrusted.release()
 
-    def _turn(self, side: Side, request: Call, timer: TimedCall) -> tuple[Returned, int]:
+    def _turn(self, worker: WorkerHandle, request: Call, timer: TurnTimer) -> tuple[Returned, int]:
         exchanges: list[tuple[Frame, int]] = []
 
         def turn() -> int:
-            exchanges.append(side.exchange(request))
+            exchanges.append(worker.exchange(request))
             return exchanges[0][1]
 
         self._target.synchronize()
         timer(turn)
-        return side.interpret(exchanges[0][0], Returned), exchanges[0][1]
+        return worker.interpret(exchanges[0][0], Returned), exchanges[0][1]
 
-    def _seat(self, side: Side, arena: Arena) -> None:
-        if side.arena is not arena:
-            side.share(arena.blocks)
-            side.ask(Attach(plan=arena.plan, tree_spec=self._tree_spec, backward=self._backward), Done)
-            side.arena = arena
+    def _attach(self, worker: WorkerHandle, arena: Arena) -> None:
+        if worker.arena is not arena:
+            worker.share(arena.blocks)
+            worker.ask(Attach(plan=arena.plan, tree_spec=self._tree_spec, backward=self._backward), Done)
+            worker.arena = arena
 
     def _fill(self) -> list[torch.Tensor]:
         drawn = (
-            json.dumps(self.source.fill(draw, slot))
-            for draw, slot in zip(self._draws, self._trusted.slots, strict=False)
+            json.dumps(self.source.fill(sample, slot))
+            for sample, slot in zip(self.samples, self._trusted.slots, strict=False)
         )
-        self._tree_specs = {
-            call: tree_spec for call, tree_spec in enumerate(drawn) if tree_spec != self._tree_spec
-        }
+        self._tree_specs = {call: spec for call, spec in enumerate(drawn) if spec != self._tree_spec}
         if self._untrusted is self._trusted:
             self._target.release_cached_memory()  # temporaries as large as the inputs
-        self._spoilt = False
-        return self._trusted.fingerprints(len(self._draws))
+        self._is_stale = False
+        return self._trusted.fingerprints(len(self.samples))
 
     def _restore(self) -> None:
-        if self._spoilt and differing(self._fingerprints, self._fill()):
+        if self._is_stale and differing(self._fingerprints, self._fill()):
             raise ProblemError("The problem's inputs differ between two draws from the same seed.")
 
-    def _read(self, side: Side, arena: Arena, reply: Returned, calls: int) -> list[dict[str, torch.Tensor]]:
+    def _read(
+        self, worker: WorkerHandle, arena: Arena, reply: Returned, calls: int
+    ) -> list[dict[str, torch.Tensor]]:
         if len(reply.calls) != calls:
-            raise side.violation("results for another number of calls than were made")
-        views = [side.view(call, arena) for call in reply.calls]
+            raise worker.violation("results for another number of calls than were made")
+        views = [worker.view(call, arena) for call in reply.calls]
         if arena is self._trusted:  # which may be drawn again before the comparison
             for outputs, call in zip(views, reply.calls, strict=True):
-                for place in (place for place in call if place.area == "arena"):
-                    outputs[place.name] = _copy_of_memory(outputs[place.name])
+                for name in (each.name for each in call if each.area == "arena"):
+                    outputs[name] = _copy_of_memory(outputs[name])
         return views
 
 
 def _copy_of_memory(tensor: torch.Tensor) -> torch.Tensor:
-    """Unlike `clone`, it takes no more room than the original, whatever shape is claimed."""
+    """Unlike `clone`, it takes no more memory than the original, whatever shape is claimed."""
     return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), 0, tensor.shape, tensor.stride())
 
 

@@ -12,21 +12,21 @@ from assay.judging.referee.errors import WorkerFault
 Checker = Callable[[Outputs], CheckResult]
 
 
-class Appeals:
-    """For one workload."""
+class CustomChecker:
+    """For one workload. `scope` says which outputs the checker may decide: none, integers or all values."""
 
-    def __init__(self, authority: str) -> None:
-        self.authority = authority
-        self.granted = False
-        self._is_sharp: dict[Probe, bool] = {}
+    def __init__(self, scope: str) -> None:
+        self.scope = scope
+        self.has_overruled = False
+        self._discriminates: dict[Probe, bool] = {}
 
     def covers(self, expected: Outputs) -> bool:
         exact = not any(
             tensor.is_floating_point() and tensor.element_size() > 1 for tensor in expected.values()
         )
-        return self.authority == "values" or (self.authority == "integers" and exact)
+        return self.scope == "values" or (self.scope == "integers" and exact)
 
-    def vouches(
+    def accepts(
         self,
         checker: Checker,
         probe: Probe,
@@ -34,20 +34,20 @@ class Appeals:
         actual: Outputs,
         other_answer: Callable[[], Outputs | None],
     ) -> bool:
-        """A checker has no say on inputs where it would pass zeros, or the answer to another draw."""
+        """It does not count on inputs where it would pass zeros, or the answer to another sample."""
         if checker(actual).error:
             return False
-        if probe not in self._is_sharp:
+        if probe not in self._discriminates:
             zeros = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
-            self._is_sharp[probe] = bool(checker(zeros).error) and (
+            self._discriminates[probe] = bool(checker(zeros).error) and (
                 (other := other_answer()) is None or bool(checker(other).error)
             )
-        self.granted |= self._is_sharp[probe]
-        return self._is_sharp[probe]
+        self.has_overruled |= self._discriminates[probe]
+        return self._discriminates[probe]
 
-    def is_unfair(self, checker: Checker, probe: Probe, expected: Outputs, fault: WorkerFault) -> bool:
-        """The checker's tolerance was set for the stock inputs, and on a probe it may ask too much."""
-        if probe is DEFAULT_INPUTS or not self.granted:
+    def asks_too_much(self, checker: Checker, probe: Probe, expected: Outputs, fault: WorkerFault) -> bool:
+        """The checker's tolerance was set for the default inputs, and on a probe it may ask too much."""
+        if probe is DEFAULT_INPUTS or not self.has_overruled:
             return False
         return bool(fault.evidence and fault.evidence.kind == "imprecise") or bool(checker(expected).error)
 

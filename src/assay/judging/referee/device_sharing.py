@@ -1,125 +1,127 @@
-"""The referee's dealings with its coordinator, and with the other verdicts on its device."""
+"""Shares the device with co-tenants: the other verdicts that run on it, in any Assay process."""
 
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from assay.judging.protocol import codec, orders
-from assay.judging.referee.errors import NeedsRoom
+from assay.judging.protocol import codec
+from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, Exclusive, Retry
+from assay.judging.referee.coordinator_link import CoordinatorLink
+from assay.judging.referee.errors import RetryNeeded
 from assay.sandbox import pausing
-from assay.sandbox.channel import Channel, Frame, wait_for_any
 from assay.sandbox.process_control import ProcessControl
 from assay.targets.lease import SLOTS, Lease
+from assay.targets.target import Target
 
-_HEARTBEAT_S = 3.0
 _QUANTUM_S = 0.3
 _NOTICEABLE_WAIT_S = 1.0
+_MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
 
 
-class Manners:
+class DeviceSharing:
+    """For one attempt."""
+
     def __init__(
-        self, coordinator: Channel, lease: Lease, running: Callable[[], Sequence[ProcessControl]]
+        self,
+        link: CoordinatorLink,
+        lease: Lease,
+        target: Target,
+        running: Callable[[], Sequence[ProcessControl]],
     ) -> None:
         """`running` gives the workers that are not stopped."""
-        self._coordinator = coordinator
-        self._lease = lease
-        self._running = running
-        self.had_company = False
+        self.link = link
         self.is_exclusive = False
         self.waited_s = self.last_wait_s = 0.0
+        self._lease = lease
+        self._target = target
+        self._running = running
+        self._had_co_tenants = False
         self._slots = 0
-        self._stage = ""
-        self._last_word = self._share_since = time.monotonic()
+        self._shared_since = time.monotonic()
+
+    def clock(self) -> float:
+        """Stands still while co-tenants have the device."""
+        return time.monotonic() - self.waited_s
 
     def enter(self, slots: int) -> None:
-        with self._waiting() as tick:
-            self._lease.reserve_slots(slots, tick)
-            self._lease.share(tick)
+        with self._waiting() as poll:
+            self._lease.reserve_slots(slots, poll)
+            self._lease.share(poll)
         self._slots = slots
 
-    def make_room(self, share_of_memory: float) -> None:
-        slots = min(SLOTS, math.ceil(SLOTS * share_of_memory))
+    def reserve_memory(self, tensor_bytes: int, other_bytes: int = 0) -> None:
+        """Starts again if it is not free: to wait here would keep the candidate's work in others' way."""
+        needed = _MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes
+        slots = min(SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
         if slots > self._slots and not self._lease.try_reserve_slots(slots):
-            raise NeedsRoom(slots)  # to wait here would leave the candidate's work in the way of others
+            raise RetryNeeded(Retry(cause="needs_memory", slots=slots))
         self._slots = max(self._slots, slots)
 
-    def is_crowded(self) -> bool:
-        """Whether another verdict has been under way on the device, at any time during this one."""
-        self.had_company = self.had_company or (self._slots < SLOTS and self._lease.has_co_tenants())
-        return self.had_company
+    def is_contended(self) -> bool:
+        """Whether a co-tenant has been under way at any time during this attempt."""
+        self._had_co_tenants = self._had_co_tenants or (self._slots < SLOTS and self._lease.has_co_tenants())
+        return self._had_co_tenants
 
-    def has_other_holders(self) -> bool:
-        return self._lease.has_other_holders()
+    def retry_alone_if_contended(self) -> None:
+        """For trouble that a co-tenant may have caused. Returns if there has been none."""
+        if self.is_contended():
+            raise RetryNeeded(Retry(cause="contended"))
 
-    def progress(self, text: str) -> None:
-        self._stage = text or self._stage
-        self._say(text)
+    def checkpoint(self) -> None:
+        """Between the referee's own steps."""
+        self.link.heartbeat()
+        self.yield_device(synchronize=True)
 
-    def heartbeat(self) -> None:
-        """The coordinator takes a long silence for a problem whose code hangs."""
-        if time.monotonic() - self._last_word > _HEARTBEAT_S:
-            self._say("")
-
-    def give_way(self, settle: Callable[[], None] = lambda: None) -> None:
-        """Lets those who wait to be timed go first. `settle` finishes this process's work on the device."""
+    def yield_device(self, *, synchronize: bool = False) -> None:
+        """Lets the co-tenants that wait to be timed go first."""
         if self.is_exclusive:
             return
-        self.is_crowded()
-        if time.monotonic() - self._share_since > _QUANTUM_S and self._lease.is_wanted():
-            settle()
-            with self._waiting() as tick, pausing.paused(self._running()):
-                self._lease.share(tick)
+        self.is_contended()
+        if time.monotonic() - self._shared_since > _QUANTUM_S and self._lease.is_wanted():
+            if synchronize:
+                self._target.synchronize()
+            with self._waiting() as poll, pausing.paused(self._running()):
+                self._lease.share(poll)
 
     @contextmanager
-    def exclusive(self, settle: Callable[[], None]) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         """After a failure the device stays taken, until the coordinator has ended the candidate."""
-        self._ask(orders.Exclusive(wanted=True))
-        settle()
-        with self._waiting() as tick:
-            self._lease.acquire_exclusive(tick)
+        self._ask(Exclusive(wanted=True))
+        self._target.synchronize()
+        with self._waiting() as poll:
+            self._lease.acquire_exclusive(poll)
         self.is_exclusive = True
-        self.is_crowded()
+        self.is_contended()
         yield
-        settle()
-        self.is_crowded()
+        self._target.synchronize()
+        self.is_contended()
         self.is_exclusive = False
-        with self._waiting() as tick:
-            self._lease.share(tick)
-        self._ask(orders.Exclusive(wanted=False))
+        with self._waiting() as poll:
+            self._lease.share(poll)
+        self._ask(Exclusive(wanted=False))
 
-    def build_seconds(self) -> float:
-        """Returns once no build is running."""
-        return self._ask(orders.Waiting()).build_seconds
+    def await_builds(self) -> float:
+        """Returns the seconds that this attempt's builds have taken."""
+        return self._ask(AwaitBuilds())
 
-    def confer(self, report: orders.Report) -> Frame:
-        """Returns the coordinator's reply, however long that takes."""
-        codec.send(self._coordinator, report)
-        while not wait_for_any([self._coordinator], time.monotonic() + pausing.POLL_S):
-            self.give_way()
-        return self._coordinator.receive(limit=codec.LARGE_MESSAGE_BYTES)
-
-    def _ask(self, question: orders.Waiting | orders.Exclusive) -> orders.Answer:
-        return codec.parse(self.confer(question), orders.ANSWER)
-
-    def _say(self, text: str) -> None:
-        self._last_word = time.monotonic()
-        codec.send(self._coordinator, orders.Progress(text=text))
+    def _ask(self, question: AwaitBuilds | Exclusive) -> float:
+        return codec.parse(self.link.request(question, self.yield_device), BUILD_TIME).seconds
 
     @contextmanager
     def _waiting(self) -> Iterator[Callable[[], None]]:
         start, announced = time.monotonic(), False
 
-        def tick() -> None:
+        def poll() -> None:
             nonlocal announced
             if not announced and time.monotonic() - start > _NOTICEABLE_WAIT_S:
                 announced = True
-                self._say("Waiting for other verdicts")
-            self.heartbeat()
+                self.link.say("Waiting for other verdicts")
+            self.link.heartbeat()
 
-        yield tick
-        self._share_since = time.monotonic()
-        self.last_wait_s = self._share_since - start
+        yield poll
+        self._shared_since = time.monotonic()
+        self.last_wait_s = self._shared_since - start
         self.waited_s += self.last_wait_s
         if announced:
-            self._say(self._stage)
+            self.link.say(self.link.stage)

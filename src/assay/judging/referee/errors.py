@@ -1,7 +1,9 @@
 """Ways in which the referee's procedure ends early."""
 
-from assay.judging.protocol.orders import VANISHED, Role
+from assay.judging.protocol.referee import Retry, Role
 from assay.verdict import Evidence, Status
+
+CONSTANT_OUTPUT = "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
 
 
 class WorkerFault(Exception):
@@ -9,28 +11,37 @@ class WorkerFault(Exception):
 
     def __init__(
         self,
-        role: Role,
         status: Status,
         reason: str,
         *,
+        role: Role = "candidate",
         detail: str = "",
         evidence: Evidence | None = None,
         wanted_gpu: bool = False,
         fatal: bool = False,
     ) -> None:
         super().__init__(reason)
-        self.role = role
         self.status = status
+        self.role = role
         self.detail = detail
         self.evidence = evidence
         self.wanted_gpu = wanted_gpu
         self.fatal = fatal
         """The worker can take no further request."""
+        self.context = ""
+        self.workload: str | None = None
+
+    def __str__(self) -> str:
+        return self.context + super().__str__()
+
+    def add_context(self, prefix: str) -> None:
+        """Says where it happened, before the reason."""
+        self.context = prefix + self.context
 
 
-class WorkerVanished(WorkerFault):
+class WorkerExited(WorkerFault):
     def __init__(self, role: Role) -> None:
-        super().__init__(role, Status.RUNTIME_ERROR, VANISHED, fatal=True)
+        super().__init__(Status.RUNTIME_ERROR, "The process ended without an answer.", role=role, fatal=True)
 
 
 class FatalProbe(Exception):
@@ -41,19 +52,21 @@ class FatalProbe(Exception):
         self.probe = probe
 
 
-class StartAgain(BaseException):
+class RetryNeeded(BaseException):
     """Not an Exception, so that no check takes it for a failure of the problem's code."""
 
-
-class NeedsRoom(StartAgain):
-    def __init__(self, slots: int) -> None:
-        super().__init__(slots)
-        self.slots = slots
+    def __init__(self, retry: Retry) -> None:
+        super().__init__(retry.cause)
+        self.retry = retry
 
 
-class Crowded(StartAgain):
-    """Another verdict on the device may be the cause of some trouble."""
+class SkipCase(Exception):
+    """The problem does not work on these inputs, or cannot tell right from wrong. The message says why."""
 
 
-class NoFairTest(Exception):
-    """The problem does not work on these inputs, or cannot tell right from wrong. A message says why."""
+def is_candidates(error: BaseException) -> bool:
+    return isinstance(error, WorkerFault) and error.role == "candidate"
+
+
+def is_fatal(error: BaseException) -> bool:
+    return isinstance(error, WorkerFault) and error.fatal

@@ -10,18 +10,18 @@ from assay import pytree
 from assay.checks import randomness
 from assay.checks.checker import Outputs
 from assay.checks.inputs import InputSample
-from assay.judging.protocol.orders import ModelInit
-from assay.judging.referee.call_runner import Table
-from assay.judging.referee.context import Court
+from assay.judging.protocol.worker import ModelInit
+from assay.judging.referee.call_runner import CallRunner
+from assay.judging.referee.context import EvalContext
 from assay.judging.runtime import model
 
 
-class Models:
+class RefereeModels:
     """Built from the seed when first needed: most right candidates never need them."""
 
-    def __init__(self, court: Court, recipe: ModelInit, *, backward: bool) -> None:
-        self._court = court
-        self._recipe = recipe
+    def __init__(self, context: EvalContext, init: ModelInit, *, backward: bool) -> None:
+        self._context = context
+        self.init = init
         self._backward = backward
         self._built: dict[bool, model.Instance] = {}
         self._float64_by_default = False
@@ -42,10 +42,10 @@ class Models:
         if not self._float64_fails:
             self._float64_fails = True
             message = f"The reference does not run in float64 ({failures[0]}), so its result stands as true."
-            self._court.warn("no-float64", message)
+            self._context.findings.warn("no-float64", message)
         return None
 
-    def plainly(
+    def without_tf32(
         self, tree_spec: pytree.TreeSpec, tensors: list[torch.Tensor], seed: int | None
     ) -> Outputs | None:
         """Without TF32, so that the result shows how sensitive the problem is, and not how coarse cuDNN."""
@@ -54,13 +54,18 @@ class Models:
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
         ):
             return self._run(self._instance(wide=False), tree_spec, tensors, seed)
-        self._court.warn("no-reruns", f"The reference's own error could not be measured ({failures[0]}).")
+        self._context.findings.warn(
+            "no-reruns", f"The reference's own error could not be measured ({failures[0]})."
+        )
         return None
+
+    def release(self) -> None:
+        self._built.clear()
 
     def _instance(self, *, wide: bool) -> model.Instance:
         if wide not in self._built:
-            court = self._court
-            instance = model.construct(court.program, self._recipe, court.target.device)
+            context = self._context
+            instance = model.construct(context.program, self.init, context.target.device)
             if wide:
                 instance.module.double()
             self._built[wide] = instance
@@ -76,45 +81,53 @@ class Models:
         if seed is not None:
             randomness.seed_torch(seed)
         results = instance.call(pytree.unflatten(tree_spec, tensors), backward=self._backward)
-        return {name: tensor.to(self._court.target.device) for name, tensor in results}
+        return {name: tensor.to(self._context.target.device) for name, tensor in results}
 
     @contextmanager
     def _tolerating_failure(self) -> Iterator[list[str]]:
         failures: list[str] = []
-        self._court.heartbeat()
+        self._context.sharing.checkpoint()
         try:
             yield failures
         except Exception as error:  # noqa: BLE001 - the problem's code may refuse in any way
             if isinstance(error, torch.OutOfMemoryError):
-                self._court.doubt_company()
+                self._context.sharing.retry_alone_if_contended()
             failures.append(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:120]}")
-            self._court.target.release_cached_memory()
+            self._context.target.release_cached_memory()
 
 
 @dataclass(frozen=True)
 class CallReruns:
-    """For one call of the round on the table."""
+    """For one call of the runner's current round."""
 
-    models: Models
-    table: Table
+    models: RefereeModels
+    runner: CallRunner
     call: int
-    draw: InputSample
-    seed: int | None
+
+    @property
+    def sample(self) -> InputSample:
+        return self.runner.samples[self.call]
+
+    @property
+    def seed(self) -> int | None:
+        return self.runner.seeds[self.call] if self.runner.seeds else None
 
     def in_float64(self) -> Outputs | None:
-        return self.models.in_float64(*self.table.inputs(self.call), self.seed)
+        return self.models.in_float64(*self.runner.inputs(self.call), self.seed)
 
     def perturbed(self, amount: float, attempt: int) -> Outputs | None:
-        tree_spec, tensors = self.table.inputs(self.call)
+        tree_spec, tensors = self.runner.inputs(self.call)
         copies = [tensor.clone() for tensor in tensors]
-        randomness.seed_torch(self.draw.seed ^ (attempt + 1))
-        self.table.source.perturb(copies, amount)
-        return self.models.plainly(tree_spec, copies, self.seed)
+        randomness.seed_torch(self.sample.seed ^ (attempt + 1))
+        self.runner.source.perturb(copies, amount)
+        return self.models.without_tf32(tree_spec, copies, self.seed)
 
     def on_other_sample(self, attempt: int) -> Outputs | None:
-        tensors = [torch.empty_like(tensor) for tensor in self.table.inputs(self.call)[1]]
-        tree_spec = self.table.source.fill(replace(self.draw, seed=self.draw.seed ^ (attempt + 1)), tensors)
-        return self.models.plainly(tree_spec, tensors, self.seed)
+        tensors = [torch.empty_like(tensor) for tensor in self.runner.inputs(self.call)[1]]
+        tree_spec = self.runner.source.fill(
+            replace(self.sample, seed=self.sample.seed ^ (attempt + 1)), tensors
+        )
+        return self.models.without_tf32(tree_spec, tensors, self.seed)
 
 
 def _widen(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""What a referee keeps from one verdict to the next."""
+"""What a referee keeps from one attempt to the next: its target, its workers and the reference's answers."""
 
 import gc
 import os
@@ -6,51 +6,88 @@ from collections.abc import Sequence
 
 import torch
 
-from assay.judging.protocol.orders import RefereeJob, Role
+from assay.judging.protocol.referee import RefereeRequest, Reuse, Role
+from assay.judging.protocol.worker import Load, ModelInit
+from assay.judging.referee.call_runner import CallRunner
+from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.reference_cache import Memo
-from assay.judging.referee.worker_handle import Side
-from assay.judging.runtime.torch_state import Marks
+from assay.judging.referee.reference_cache import ReferenceCache
+from assay.judging.referee.time_limit import TimeLimit
+from assay.judging.referee.worker_handle import WorkerHandle
+from assay.judging.runtime.torch_state import TorchStateSnapshot
 from assay.sandbox.channel import Channel
 from assay.sandbox.process_control import ProcessControl, ProcessGroup, SignalProxy
 from assay.targets import open_target
 from assay.targets.lease import Lease
 
+_CACHE_BYTES = 256 << 20
 
-class Chambers:
-    def __init__(self, first: RefereeJob, coordinator: Channel, lease: Lease) -> None:
+
+class RefereeSession:
+    def __init__(self, first: RefereeRequest, lease: Lease) -> None:
         os.environ.update(first.environment)
-        self.coordinator = coordinator
         self.lease = lease
-        self.target = open_target(first.options.target)
-        self.sides: dict[Role, Side] = {}
-        self.memo = Memo.for_job(first, None)
-        self.marked = False
+        self.target = open_target(first.spec.options.target)
+        self.handles: dict[Role, WorkerHandle] = {}
+        self.runners: set[CallRunner] = set()
+        """Those whose buffers have not been released."""
         self.is_new = True
-        self._marks = Marks()
+        self._cache_key: object = None
+        self._torch_state = TorchStateSnapshot()
 
-    def admit(self, job: RefereeJob, descriptors: Sequence[int]) -> None:
+    def begin(self, request: RefereeRequest, descriptors: Sequence[int]) -> None:
         torch.set_grad_enabled(False)
-        self.memo = Memo.for_job(job, self.memo)
-        lines, leashes = descriptors[: len(job.newcomers)], list(descriptors[len(job.newcomers) :])
-        for (role, group), line in zip(job.newcomers.items(), lines, strict=True):
-            self.sides[role] = Side(
-                role, Channel(line), SignalProxy(leashes.pop(0)) if leashes else ProcessGroup(group)
-            )
+        key = request.spec.model_copy(update={"candidate": None}), request.retry.fatal_probes
+        if key != self._cache_key:
+            self._cache_key = key
+            size = _CACHE_BYTES if request.is_reused else 0
+            self.cache = ReferenceCache(answer_bytes=size, most_bytes_each=size // 16)
+        count = len(request.new_workers)
+        channels, proxies = descriptors[:count], list(descriptors[count:])
+        for (role, group), channel in zip(request.new_workers.items(), channels, strict=True):
+            control = SignalProxy(proxies.pop(0)) if proxies else ProcessGroup(group)
+            self.handles[role] = WorkerHandle(role, Channel(channel), control)
 
     def running(self) -> list[ProcessControl]:
-        return [side.hold for side in self.sides.values() if side.is_running]
+        return [handle.control for handle in self.handles.values() if handle.is_running]
 
-    def rest(self) -> bool:
-        """Gives all memory back. False if the trusted processes must not serve again."""
+    def reset(self) -> Reuse:
+        """Gives all memory back."""
+        while self.runners:
+            self.runners.pop().release()
         self.is_new = False
-        self.sides.pop("candidate").dismiss()
+        self.handles.pop("candidate").close()
         try:
-            marked = [side.rest() for side in self.sides.values()]
+            dirty = [handle.reset() for handle in self.handles.values()]
         except WorkerFault:
-            return False
-        self.marked = any(marked) or self._marks.found()
-        self._marks.restore_threads()
+            return "never"
+        dirty.append(self._torch_state.has_changed())
+        self._torch_state.restore_threads()
         gc.collect()
         self.target.release_cached_memory()
-        return self.target.lasting_fault() is None
+        if self.target.lasting_fault():
+            return "never"
+        return "same_problem" if any(dirty) else "always"
+
+
+class Workers:
+    """The session's workers, in the roles that one attempt gives them."""
+
+    def __init__(self, session: RefereeSession, request: RefereeRequest, sharing: DeviceSharing) -> None:
+        self._session, self._request, self._sharing = session, request, sharing
+        self.candidate, self.reference = session.handles["candidate"], session.handles["reference"]
+        self.baseline = session.handles["baseline"] if "baseline" in request.spec.roles else self.reference
+
+    def load(self, role: Role, load: Load) -> None:
+        """Returns at once."""
+        limit, device = TimeLimit.of(role, self._request.spec.options), self._session.target.device
+        self._session.handles[role].load(load, limit, self._sharing, device, self._request.host_heap_bytes)
+
+    def use_model(self, init: ModelInit) -> None:
+        for worker in (self.reference, self.candidate):
+            worker.use_model(init)
+
+    def replace_candidate(self, channel: int, group: int) -> None:
+        self.candidate.close()
+        self.candidate = WorkerHandle("candidate", Channel(channel), ProcessGroup(group))
+        self._session.handles["candidate"] = self.candidate

@@ -1,4 +1,7 @@
-"""The referee's hold on one worker, which is kept stopped except while it answers a request."""
+"""The trust boundary: the referee's only reader of a worker's bytes.
+
+A worker is kept stopped except while it answers a request.
+"""
 
 import signal
 import time
@@ -8,11 +11,13 @@ from typing import Literal, TypeVar
 
 import torch
 
-from assay.judging.protocol import codec, messages
-from assay.judging.protocol.messages import Constructed, Done, Failed, Rested, Returned
-from assay.judging.protocol.orders import Load, Role
-from assay.judging.referee.device_sharing import Manners
-from assay.judging.referee.errors import WorkerFault, WorkerVanished
+from assay.judging.protocol import codec
+from assay.judging.protocol import worker as protocol
+from assay.judging.protocol.referee import Role
+from assay.judging.protocol.worker import Constructed, Done, Failed, Load, ModelInit, ResetDone, Returned
+from assay.judging.referee.device_sharing import DeviceSharing
+from assay.judging.referee.errors import WorkerExited, WorkerFault
+from assay.judging.referee.time_limit import TimeLimit
 from assay.memory import blocks
 from assay.memory.arena import Arena
 from assay.memory.outputs import Importer
@@ -25,13 +30,13 @@ from assay.verdict import Status
 _BUILDS_ASKED_EVERY_S = 2.0
 _TRACEBACK_S = 0.05
 
-Expected = TypeVar("Expected", Constructed, Returned, Done, Rested)
+Expected = TypeVar("Expected", Constructed, Returned, Done, ResetDone)
 
 
-class Side:
-    def __init__(self, role: Role, channel: Channel, hold: ProcessControl) -> None:
+class WorkerHandle:
+    def __init__(self, role: Role, channel: Channel, control: ProcessControl) -> None:
         self.role = role
-        self.hold = hold
+        self.control = control
         self.is_running = False
         self.arena: Arena | None = None
         self._channel = channel
@@ -39,63 +44,74 @@ class Side:
         self._is_loaded = self._is_broken = False
 
     def load(
-        self, job: Load, manners: Manners, limit_s: float, device: torch.device, heap_bytes: int
+        self, request: Load, limit: TimeLimit, sharing: DeviceSharing, device: torch.device, heap_bytes: int
     ) -> None:
-        """Returns at once. A candidate's limit is for all its turns, a trusted worker's for each."""
-        self.limit_s = limit_s
-        self.used_s = self.longest_turn_s = self._credited_s = 0.0
-        self._manners = manners
-        self._first: Constructed | None = None
+        """Returns at once."""
+        self.time = limit
+        self._sharing = sharing
+        self._build_credit_s = 0.0
+        self._init = request.init
+        self._model: Constructed | None = None
         self._is_loaded, self.arena = True, None
         self._resume()
-        self._send(job)
+        self._send(request)
         if self._importer is None:
             heap = blocks.create(device, heap_bytes) if device.type == "cpu" else None
             self._importer = Importer(device, heap)
             if heap:
                 self.share([heap])
 
-    def await_instance(self) -> Constructed:
-        """For the one that it makes as it loads."""
-        if self._first is None:
+    def await_model(self) -> Constructed:
+        """Its latest instance of the model. It makes the first as it loads."""
+        if self._model is None:
             with self._protocol():
                 frame, _ = self._await_reply()
-            self._first = self.interpret(frame, Constructed)
-        return self._first
+            self._model = self.interpret(frame, Constructed)
+        return self._model
 
-    def rest(self) -> bool:
-        """Makes it ready to load other code. Returns whether the last has marked it."""
+    def construct(self, init: ModelInit) -> None:
+        self.await_model()
+        self._init = init
+        self._model = self.ask(protocol.Construct(init=init), Constructed)
+
+    def use_model(self, init: ModelInit) -> None:
+        """Keeps the instance that it has, if that was made in the same way."""
+        if init != self._init:
+            self.construct(init)
+
+    def reset(self) -> bool:
+        """Makes it ready to load other code. Returns whether the last has changed torch."""
         if self._is_broken:
-            raise WorkerVanished(self.role)
+            raise WorkerExited(self.role)
         if not self._is_loaded:
             return False
-        self.await_instance()
+        self.await_model()
         self._is_loaded = False
         if self._importer:
             self._importer.release(keep_heap=True)
-        return self.ask(messages.Rest(), Rested).marked
+        return self.ask(protocol.Reset(), ResetDone).dirty
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         """The process stays, for the coordinator to end: it may have yet to say how it died."""
         if self._importer:
             self._importer.release(keep_heap=False)
         self._channel.close()
-        self.hold.release()
+        self.control.release()
 
     def share(self, memory: Sequence[blocks.Block]) -> None:
         for first in range(0, len(memory), MAX_DESCRIPTORS):
             batch = memory[first : first + MAX_DESCRIPTORS]
             descriptors = [block.export() for block in batch]
             try:
-                self._send(messages.Share(sizes=tuple(block.size for block in batch)), descriptors)
+                self._send(protocol.Share(sizes=tuple(block.size for block in batch)), descriptors)
             finally:
                 Frame(b"", tuple(descriptors)).close()
 
-    def ask(self, request: messages.Request, expected: type[Expected]) -> Expected:
+    def ask(self, request: protocol.Request, expected: type[Expected]) -> Expected:
         self._resume()  # first, since a long request may not fit into the socket
         return self.interpret(self.exchange(request)[0], expected)
 
-    def exchange(self, request: messages.Request) -> tuple[Frame, int]:
+    def exchange(self, request: protocol.Request) -> tuple[Frame, int]:
         """The reply as it came, and the nanoseconds for which the worker was allowed to run."""
         self._send(request)
         with self._protocol():
@@ -104,17 +120,17 @@ class Side:
     def interpret(self, frame: Frame, expected: type[Expected]) -> Expected:
         with self._protocol():
             try:
-                reply = codec.parse(frame, messages.REPLY)
+                reply = codec.parse(frame, protocol.REPLY)
                 if isinstance(reply, Returned) and self._importer:
                     self._importer.update(reply.mappings, frame.descriptors)
             finally:
                 frame.close()
             if isinstance(reply, Failed):
-                self._is_broken |= reply.fatal or self._first is None
+                self._is_broken |= reply.fatal or self._model is None
                 raise WorkerFault(
-                    self.role,
                     Status(reply.status),
                     reply.reason,
+                    role=self.role,
                     detail=reply.detail,
                     wanted_gpu=reply.wanted_gpu,
                     fatal=reply.fatal,
@@ -123,64 +139,57 @@ class Side:
                 raise BadFrame("a reply to a question that nobody asked")
         return reply
 
-    def view(self, places: Sequence[OutputLocation], arena: Arena) -> dict[str, torch.Tensor]:
+    def view(self, locations: Sequence[OutputLocation], arena: Arena) -> dict[str, torch.Tensor]:
         """One call's outputs, where the worker says that they lie."""
         assert self._importer
         with self._protocol():
-            return {place.name: self._importer.view(place, arena) for place in places}
+            return {each.name: self._importer.view(each, arena) for each in locations}
 
     def run_calibration(self, kind: Literal["kernels", "long_kernel"], count: int) -> float:
-        return sum(self.ask(messages.Calibrate(kind=kind, count=count), Done).samples_ns)
-
-    def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        return sum(self.ask(protocol.Calibrate(kind=kind, count=count), Done).samples_ns)
 
     def violation(self, what: str) -> WorkerFault:
-        return WorkerFault(self.role, Status.RULE_VIOLATION, f"The process sent {what}.", fatal=True)
+        return WorkerFault(Status.RULE_VIOLATION, f"The process sent {what}.", role=self.role, fatal=True)
 
-    def _send(self, request: messages.Request, descriptors: Sequence[int] = ()) -> None:
+    def _send(self, request: protocol.Request, descriptors: Sequence[int] = ()) -> None:
         with self._protocol():
-            codec.send(self._channel, request, descriptors, deadline=time.monotonic() + self.limit_s)
+            codec.send(self._channel, request, descriptors, deadline=time.monotonic() + self.time.limit_s)
 
     def _await_reply(self) -> tuple[Frame, int]:
         if self.role != "candidate":
-            self.used_s = 0.0
-        before_s = self.used_s
-        since = self._own_time()
+            self.time.used_s = 0.0
+        before_s = self.time.used_s
+        since = self._sharing.clock()
         start_ns = time.perf_counter_ns()
         self._resume()
         try:
             frame = self._receive(since)
         finally:
-            self._signal(signal.SIGSTOP)  # before the clock is read, or it could work on unpaid
+            self.control.signal(signal.SIGSTOP)  # before the clock is read, or it could work on untimed
             elapsed_ns = time.perf_counter_ns() - start_ns
             self.is_running = False
-            turn_s = self._own_time() - since
-            self.used_s += turn_s
-            self.longest_turn_s = max(self.longest_turn_s, self.used_s - before_s)
-        return frame, elapsed_ns if self._manners.is_exclusive else round(turn_s * 1e9)
-
-    def _own_time(self) -> float:
-        """A clock that stands still while other verdicts have the device."""
-        return time.monotonic() - self._manners.waited_s
+            turn_s = self._sharing.clock() - since
+            self.time.used_s += turn_s
+            self.time.longest_turn_s = max(self.time.longest_turn_s, self.time.used_s - before_s)
+        return frame, elapsed_ns if self._sharing.is_exclusive else round(turn_s * 1e9)
 
     def _receive(self, since: float) -> Frame:
-        manners, asked = self._manners, since
+        sharing, limit, asked = self._sharing, self.time, since
         while True:
-            remaining_s = self.limit_s - self.used_s - (self._own_time() - since)
-            wait_s = min(remaining_s, _BUILDS_ASKED_EVERY_S if manners.is_exclusive else pausing.POLL_S)
+            remaining_s = limit.limit_s - limit.used_s - (sharing.clock() - since)
+            wait_s = min(remaining_s, _BUILDS_ASKED_EVERY_S if sharing.is_exclusive else pausing.POLL_S)
             with suppress(PeerLate):
                 return self._channel.receive(
-                    limit=messages.MAX_REPLY_BYTES, deadline=time.monotonic() + wait_s
+                    limit=protocol.MAX_REPLY_BYTES, deadline=time.monotonic() + wait_s
                 )
-            manners.give_way()
-            if wait_s == remaining_s or self._own_time() - asked >= _BUILDS_ASKED_EVERY_S:
-                waited_s = manners.waited_s
-                built_s = manners.build_seconds()
-                # A wait during the build must not be credited twice.
-                self.used_s -= max(0.0, built_s - self._credited_s - (manners.waited_s - waited_s))
-                self._credited_s, asked = built_s, self._own_time()
-                if self.used_s + asked - since >= self.limit_s:
+            sharing.yield_device()
+            if wait_s == remaining_s or sharing.clock() - asked >= _BUILDS_ASKED_EVERY_S:
+                waited_s = sharing.waited_s
+                built_s = sharing.await_builds()
+                # Builds do not count against the limit. A wait during one must not be credited twice.
+                limit.used_s -= max(0.0, built_s - self._build_credit_s - (sharing.waited_s - waited_s))
+                self._build_credit_s, asked = built_s, sharing.clock()
+                if limit.used_s + asked - since >= limit.limit_s:
                     raise PeerLate
 
     @contextmanager
@@ -193,25 +202,22 @@ class Side:
 
     def _fault(self, error: ChannelError | blocks.BadBlock) -> WorkerFault:
         if isinstance(error, PeerGone):
-            self._signal(signal.SIGCONT)  # so that it can finish dying, and leave its exit status
-            return WorkerVanished(self.role)
+            self.control.signal(signal.SIGCONT)  # so that it can finish dying, and leave its exit status
+            return WorkerExited(self.role)
         if isinstance(error, PeerLate):
             self._print_traceback()
-            reason = f"It was still running after {self.limit_s:.3g} s."
-            return WorkerFault(self.role, Status.TIMEOUT, reason, fatal=True)
+            reason = f"It was still running after {self.time.limit_s:.3g} s."
+            return WorkerFault(Status.TIMEOUT, reason, role=self.role, fatal=True)
         if isinstance(error, blocks.BadBlock):
             return self.violation(f"a place for its output that is not real: {error}")
         return self.violation(str(error))
 
     def _print_traceback(self) -> None:
-        self._signal(signal.SIGUSR1)
-        self._signal(signal.SIGCONT)
+        self.control.signal(signal.SIGUSR1)
+        self.control.signal(signal.SIGCONT)
         time.sleep(_TRACEBACK_S)
-        self._signal(signal.SIGSTOP)
+        self.control.signal(signal.SIGSTOP)
 
     def _resume(self) -> None:
         self.is_running = True
-        self._signal(signal.SIGCONT)
-
-    def _signal(self, number: int) -> None:
-        self.hold.signal(number)
+        self.control.signal(signal.SIGCONT)

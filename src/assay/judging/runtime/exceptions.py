@@ -10,7 +10,7 @@ import torch
 from assay.building.intercept import BuildFailed
 from assay.formats.program import BadOutput, MissingEntryPoint
 from assay.formats.staging import CANDIDATE_MODULE
-from assay.judging.protocol.messages import MAX_DETAIL, MAX_REASON, Failed
+from assay.judging.protocol.worker import MAX_DETAIL, MAX_REASON, Failed
 from assay.memory import native
 from assay.pytree import Unsupported
 from assay.sandbox.mounts import PACKAGE_FOLDER

@@ -10,7 +10,7 @@ from assay import pytree
 from assay.checks import randomness
 from assay.checks.parameters import ConstantParameters
 from assay.formats.program import Program
-from assay.judging.protocol.orders import ModelInit
+from assay.judging.protocol.worker import ModelInit
 
 Results = list[tuple[str, torch.Tensor]]
 
@@ -55,13 +55,13 @@ class Instance:
         return [(name, tensor.detach()) for name, tensor in (*results, *named)]
 
 
-def construct(program: Program, recipe: ModelInit, device: torch.device) -> Instance:
+def construct(program: Program, init: ModelInit, device: torch.device) -> Instance:
     if "dropout" in program.problem.source.text:
-        randomness.dropout_functions().enabled = recipe.dropout
-    constants = ConstantParameters(recipe.parameter_seed)
+        randomness.dropout_functions().enabled = init.dropout
+    constants = ConstantParameters(init.parameter_seed)
     with torch.enable_grad(), constants.watching():
-        module = program.construct(recipe.seed, dropout=recipe.dropout)
-    has_dropout = not recipe.dropout and randomness.switch_off_dropout_layers(module)
+        module = program.construct(init.seed, dropout=init.dropout)
+    has_dropout = not init.dropout and randomness.switch_off_dropout_layers(module)
     found = constants.intact()
     module = module.to(device=device, dtype=program.cast)
     return Instance(module, module, has_dropout, found)

@@ -7,13 +7,13 @@ import torch
 _NAMESPACES = (torch, torch.nn, torch.nn.functional, torch.nn.init, torch.Tensor, torch.nn.Module)
 
 
-class Marks:
+class TorchStateSnapshot:
     def __init__(self) -> None:
         self._threads = torch.get_num_threads()
         self._settings = _settings()
         self._names = [dict(vars(namespace)) for namespace in _NAMESPACES]
 
-    def found(self) -> bool:
+    def has_changed(self) -> bool:
         return _settings() != self._settings or any(
             vars(namespace).get(name) is not value
             for namespace, names in zip(_NAMESPACES, self._names, strict=True)

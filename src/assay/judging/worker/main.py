@@ -22,20 +22,28 @@ from assay.checks import randomness
 from assay.checks.red_zones import RedZones
 from assay.formats import load_program
 from assay.formats.program import BadOutput, LoadContext
-from assay.judging.protocol import codec, messages, orders
-from assay.judging.protocol.messages import (
+from assay.judging.protocol import codec
+from assay.judging.protocol.worker import (
+    BUILD_REPLY,
+    REQUEST,
+    Activity,
     Attach,
     Calibrate,
     Call,
     Construct,
     Constructed,
     Done,
+    Load,
+    ModelInit,
     Reply,
+    Request,
+    Reset,
+    ResetDone,
     Returned,
     Share,
 )
 from assay.judging.runtime import exceptions, model
-from assay.judging.runtime.torch_state import Marks
+from assay.judging.runtime.torch_state import TorchStateSnapshot
 from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter
@@ -66,16 +74,16 @@ class Worker:
         self._arenas: list[Arena] = []
         self._descriptors: list[int] = []
         self._results: list[model.Results] = []
-        self._marks: Marks | None = None
+        self._torch_state: TorchStateSnapshot | None = None
 
     def run(self) -> None:
         while True:
             if request := self._next_request():
                 self._reply(request)
 
-    def _next_request(self) -> messages.Request | None:
+    def _next_request(self) -> Request | None:
         frame = self._referee.receive(limit=codec.LARGE_MESSAGE_BYTES)
-        request = codec.parse(frame, messages.REQUEST)
+        request = codec.parse(frame, REQUEST)
         if not isinstance(request, Share):
             return request
         for descriptor, size in zip(frame.descriptors, request.sizes, strict=True):
@@ -83,7 +91,7 @@ class Worker:
         frame.close()
         return None
 
-    def _reply(self, request: messages.Request) -> None:
+    def _reply(self, request: Request) -> None:
         try:
             reply = self._handle(request)
         except BaseException as error:  # noqa: BLE001 - the code being judged may raise anything
@@ -95,64 +103,64 @@ class Worker:
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def _handle(self, request: messages.Request) -> Reply:
+    def _handle(self, request: Request) -> Reply:
         match request:
             case Call():
                 return self._call(request)
-            case orders.Load():
+            case Load():
                 return self._load(request)
-            case messages.Rest():
-                return self._rest()
+            case Reset():
+                return self._reset()
             case Construct():
-                return self._construct(request.recipe)
+                return self._construct(request.init)
             case Attach():
                 return self._attach(request)
             case Calibrate():
                 return Done(samples_ns=calibration.run(request.kind, request.count))
         raise AssertionError(request)
 
-    def _load(self, job: orders.Load) -> Reply:
-        self._job = job
-        if self._marks is None:
-            self._set_up(job)
+    def _load(self, request: Load) -> Reply:
+        self._loaded = request
+        if self._torch_state is None:
+            self._set_up(request)
         torch.set_grad_enabled(True)
-        native.select_variant(job.variant)
-        self._program = load_program(job.problem, LoadContext(job.target, job.strict))
-        if job.candidate:
-            self._program.load_candidate(job.candidate)
-        return self._construct(job.recipe)
+        native.select_variant(request.variant)
+        self._program = load_program(request.problem, LoadContext(request.target, request.strict))
+        if request.candidate:
+            self._program.load_candidate(request.candidate)
+        return self._construct(request.init)
 
-    def _set_up(self, job: orders.Load) -> None:
-        self._target = open_target(job.target)
-        if job.build_only:
+    def _set_up(self, request: Load) -> None:
+        self._target = open_target(request.target)
+        if request.build_only:
             torch.set_num_threads(1)
         else:
             on_host = self._target.device.type == "cpu" and self._next_request() is None
             self._exporter = Exporter(self._target.device, self._shared.pop() if on_host else None)
         intercept.install(
-            self._build, candidate_file=self._scratch / (job.candidate or job.problem.source).name
+            self._build, candidate_file=self._scratch / (request.candidate or request.problem.source).name
         )
-        self._marks = Marks()
+        self._torch_state = TorchStateSnapshot()
 
-    def _rest(self) -> messages.Rested:
-        assert self._marks
+    def _reset(self) -> ResetDone:
+        assert self._torch_state
         self._results = []
         vars(self).pop("_instance", None)
-        if self._job.compiled:
+        if self._loaded.compiled:
             torch.compiler.reset()
         gc.collect()
         while self._arenas:
             self._arenas.pop().release()
         self._exporter.forget()
         self._target.release_cached_memory()
-        self._marks.restore_threads()
-        return messages.Rested(marked=self._marks.found())
+        self._torch_state.restore_threads()
+        return ResetDone(dirty=self._torch_state.has_changed())
 
     def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
         codec.send(self._coordinator, request)
         self._target.start()  # while the compiler runs
         frame = self._coordinator.receive()
-        reply = codec.parse(frame, orders.BUILD_REPLY)
+        reply = codec.parse(frame, BUILD_REPLY)
         paths = [self._scratch / ".built" / name for name in reply.libraries]
         for path, descriptor in zip(paths, frame.descriptors, strict=True):
             path.parent.mkdir(exist_ok=True)
@@ -162,11 +170,11 @@ class Worker:
                         shutil.copyfileobj(library, copy)
         return reply.report, paths
 
-    def _construct(self, recipe: orders.ModelInit) -> Constructed:
+    def _construct(self, init: ModelInit) -> Constructed:
         self._results = []
         vars(self).pop("_instance", None)  # two large models may not fit
-        self._instance = model.construct(self._program, recipe, self._target.device)
-        if self._job.compiled:
+        self._instance = model.construct(self._program, init, self._target.device)
+        if self._loaded.compiled:
             self._instance.forward = torch.compile(self._instance.module)
         self._target.start()
         torch.set_grad_enabled(False)
@@ -184,21 +192,21 @@ class Worker:
         return Done()
 
     def _call(self, request: Call) -> Returned:
-        earlier = self._results[-1] if request.manner == "empty" else None
+        earlier = self._results[-1] if request.mode == "empty" else None
         self._results = []
-        if request.clocking:
-            return self._time_myself(request, request.clocking)
-        if request.manner == "guarded":
-            with RedZones() as guards:
+        if request.timer:
+            return self._call_with_own_timer(request, request.timer)
+        if request.mode == "guarded":
+            with RedZones() as red_zones:
                 results = self._invoke(request, 0)
-            return self._returned([self._place(0, results)], breaches=tuple(guards.breaches()[:8]))
-        if request.manner == "profiled":
+            return self._returned([self._locate(0, results)], overruns=tuple(red_zones.breaches()[:8]))
+        if request.mode == "profiled":
             with recorded_activities(self._target) as activities:
                 results = self._invoke(request, 0)
-            found = tuple(messages.Activity(name=name, own=own, time_ns=ns) for name, own, ns in activities)
-            return self._returned([self._place(0, results)], activities=found)
+            found = tuple(Activity(name=name, own=own, time_ns=ns) for name, own, ns in activities)
+            return self._returned([self._locate(0, results)], activities=found)
         return self._returned(
-            [self._place(n, self._invoke(request, n, earlier)) for n in range(request.count)]
+            [self._locate(n, self._invoke(request, n, earlier)) for n in range(request.count)]
         )
 
     def _invoke(self, request: Call, number: int, instead: model.Results | None = None) -> model.Results:
@@ -218,7 +226,7 @@ class Worker:
         )
         return arguments
 
-    def _place(self, number: int, results: model.Results) -> tuple[OutputLocation, ...]:
+    def _locate(self, number: int, results: model.Results) -> tuple[OutputLocation, ...]:
         if len(results) > pytree.MAX_TENSORS:
             raise BadOutput(f"The result holds more than {pytree.MAX_TENSORS} tensors.")
         return tuple(
@@ -245,8 +253,8 @@ class Worker:
     def _returned(
         self,
         calls: list[tuple[OutputLocation, ...]],
-        breaches: tuple[str, ...] = (),
-        activities: tuple[messages.Activity, ...] = (),
+        overruns: tuple[str, ...] = (),
+        activities: tuple[Activity, ...] = (),
         samples_ns: tuple[float, ...] = (),
     ) -> Returned:
         self._target.synchronize()
@@ -256,24 +264,24 @@ class Worker:
             calls=tuple(calls),
             mappings=mappings,
             skipped_dropout=skipped,
-            breaches=breaches,
+            overruns=overruns,
             activities=activities,
             samples_ns=samples_ns,
         )
 
-    def _time_myself(self, request: Call, clocking: TimerSpec) -> Returned:
+    def _call_with_own_timer(self, request: Call, timer: TimerSpec) -> Returned:
         arguments = self._arguments(0, request.tree_specs.get(0))
         buffers = [tensor for each in arguments if isinstance(each, pytree.Buffers) for tensor in each]
         returned: list[object] = []
 
         def reset() -> None:
             returned.clear()
-            for tensor in buffers if clocking.fill is not None else ():
-                tensor.fill_(clocking.fill or 0)
+            for tensor in buffers if timer.fill is not None else ():
+                tensor.fill_(timer.fill or 0)
 
         def call() -> None:
             returned.append(self._instance.forward(*arguments))
 
-        samples = in_process.samples_ns(clocking, self._target.device, reset, call)
+        samples = in_process.samples_ns(timer, self._target.device, reset, call)
         self._results.append(list(pytree.named_results(returned[0])))
-        return self._returned([self._place(0, self._results[0])], samples_ns=tuple(samples))
+        return self._returned([self._locate(0, self._results[0])], samples_ns=tuple(samples))

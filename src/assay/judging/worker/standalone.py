@@ -16,18 +16,17 @@ from assay.checks.inputs import InputSample, InputSource
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.formats import load_program
 from assay.formats.program import LoadContext, Program
-from assay.judging.coordinator.under_tool import JOB_FILE
-from assay.judging.protocol.orders import LoneCall
+from assay.judging.protocol.worker import STANDALONE_FILE, StandaloneRequest
 from assay.judging.runtime import model
 from assay.problem import Workload
 
 
 @dataclass(frozen=True)
-class Scene:
+class LoadedProblem:
     """The problem is loaded and the inputs are drawn. The candidate has not run yet."""
 
-    job: LoneCall
-    home: Path
+    request: StandaloneRequest
+    workdir: Path
     program: Program
     workload: Workload
     device: torch.device
@@ -36,30 +35,30 @@ class Scene:
     buffers: set[int]
 
     def reference(self) -> model.Instance:
-        return model.construct(self.program, self.job.recipe, self.device)
+        return model.construct(self.program, self.request.init, self.device)
 
     def candidate(self) -> Callable[[], object]:
-        program = load_program(self.job.candidates_problem, self.program.load_context)
-        program.load_candidate(self.job.candidate)
-        instance = model.construct(program, self.job.recipe, self.device)
+        program = load_program(self.request.candidates_problem, self.program.load_context)
+        program.load_candidate(self.request.candidate)
+        instance = model.construct(program, self.request.init, self.device)
         torch.set_grad_enabled(False)
         return functools.partial(instance.forward, *pytree.unflatten(self.tree_spec, self.tensors))
 
 
-def set_scene() -> Scene:
-    home = Path.cwd()
-    job = LoneCall.model_validate_json((home / JOB_FILE).read_bytes())
+def load_problem() -> LoadedProblem:
+    workdir = Path.cwd()
+    request = StandaloneRequest.model_validate_json((workdir / STANDALONE_FILE).read_bytes())
     tempfile.tempdir = tempfile.mkdtemp()  # tools may run side by side
     os.chdir(tempfile.tempdir)
-    builds = dict(job.builds)
+    builds = dict(request.builds)
 
-    def built_before(request: BuildRequest) -> tuple[BuildReport, list[Path]]:
-        return builds[request].report, [home / name for name in builds[request].libraries]
+    def built_before(build: BuildRequest) -> tuple[BuildReport, list[Path]]:
+        return builds[build].report, [workdir / name for name in builds[build].libraries]
 
-    intercept.install(built_before, candidate_file=Path(job.candidate.name).absolute())
-    device = torch.empty(0, device=job.target).device
-    program = load_program(job.problem, LoadContext(job.target, strict=True))
-    workload = next(each for each in program.workloads() if each.id == job.workload)
+    intercept.install(built_before, candidate_file=Path(request.candidate.name).absolute())
+    device = torch.empty(0, device=request.target).device
+    program = load_program(request.problem, LoadContext(request.target, strict=True))
+    workload = next(each for each in program.workloads() if each.id == request.workload)
     with torch.no_grad():
         program.prepare(workload)
     source = InputSource(functools.partial(program.draw_inputs, workload), device, program.cast, probing=True)
@@ -67,10 +66,10 @@ def set_scene() -> Scene:
         torch.empty_strided(each.shape, each.strides, dtype=each.element, device=device)
         for each in source.layouts
     ]
-    tree_spec = source.fill(InputSample(DEFAULT_INPUTS, job.input_seed), tensors)
-    return Scene(job, home, program, workload, device, tree_spec, tensors, source.buffers)
+    tree_spec = source.fill(InputSample(DEFAULT_INPUTS, request.input_seed), tensors)
+    return LoadedProblem(request, workdir, program, workload, device, tree_spec, tensors, source.buffers)
 
 
 def call_once() -> None:
-    set_scene().candidate()()
+    load_problem().candidate()()
     torch.cuda.synchronize()

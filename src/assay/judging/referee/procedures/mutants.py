@@ -1,190 +1,201 @@
-"""The referee's part in an audit: one candidate after another meets the same cases, and none is timed."""
+"""The referee's part in an audit: one mutant after another meets the same cases, and none is timed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from assay.checks.probes import DEFAULT_INPUTS, Probe, probe_for
 from assay.errors import ProblemError
-from assay.judging.protocol import codec, orders
-from assay.judging.protocol.orders import ORIGINAL, Failure, Screened, Showing
-from assay.judging.referee.context import Court
-from assay.judging.referee.errors import NoFairTest, WorkerFault
-from assay.judging.referee.procedures.remembering import Memory, RememberingExaminer
-from assay.judging.referee.steps import suite, validate_problem, variations
-from assay.judging.referee.steps.shapes import resized
-from assay.judging.referee.worker_handle import Side
+from assay.judging.options import DEFAULT_TIMEOUT_S
+from assay.judging.protocol import codec
+from assay.judging.protocol.mutants import (
+    MUTANT_REQUEST,
+    ORIGINAL,
+    Failure,
+    MutantRequest,
+    MutantResult,
+    SessionOpened,
+)
+from assay.judging.referee.context import EvalContext
+from assay.judging.referee.errors import CONSTANT_OUTPUT, SkipCase, WorkerExited, WorkerFault
+from assay.judging.referee.oracle import Oracle, SampleSequence, resized
+from assay.judging.referee.reference_cache import ReferenceCache
+from assay.judging.referee.reference_error import CallReruns
+from assay.judging.referee.steps import parameters, suite
+from assay.judging.referee.steps.validate_problem import validate
+from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
-from assay.sandbox.channel import Channel
-from assay.sandbox.process_control import ProcessGroup
 from assay.suite import SuiteCase
 from assay.verdict import Status
 
-_MOST_SHELF_BYTES = 1 << 30
-_SHELF_SHARE = 64
-_SHELVES = 3  # answers, reruns and inputs
+_MOST_CACHE_BYTES = 1 << 30
+_CACHE_SHARE = 64
+_CACHES = 3  # answers, reruns and inputs
 _WORKING_COPIES = 5  # both workers, and the referee in float32 and float64
 
 
-def screen(court: Court) -> None:
-    screening = _Screening(court)
-    report = screening.open()
+def serve(context: EvalContext) -> None:
+    runner = _MutantRunner(context)
+    message: SessionOpened | MutantResult = runner.open()
     while True:
-        frame = court.manners.confer(report)
-        showing = codec.parse(frame, orders.SHOWING)
-        if showing.candidate is None:
+        frame = context.sharing.link.request(message, context.sharing.yield_device)
+        request = codec.parse(frame, MUTANT_REQUEST)
+        if request.candidate is None:
             return
-        if showing.newcomer is not None:
-            screening.welcome(
-                Side("candidate", Channel(frame.descriptors[0]), ProcessGroup(showing.newcomer))
-            )
-        report = screening.show(showing)
+        if request.new_worker is not None:
+            context.workers.replace_candidate(frame.descriptors[0], request.new_worker)
+        message = runner.run(request)
 
 
 @dataclass
 class _Tally:
     failures: dict[str, Failure] = field(default_factory=dict)
-    excuses: dict[str, str] = field(default_factory=dict)
+    skip_reasons: dict[str, str] = field(default_factory=dict)
     counted: set[str] = field(default_factory=set)
     finished: list[str] = field(default_factory=list)
     fatal_case: str | None = None
+    worker_died: bool = False
 
 
-class _Screening:
-    def __init__(self, court: Court) -> None:
-        self._court = court
-        self._shelf_bytes = min(_MOST_SHELF_BYTES, court.target.memory_bytes()[1] // _SHELF_SHARE)
-        self._memory = Memory(court, self._shelf_bytes)
-        self._examiners: dict[tuple[str, ...], RememberingExaminer] = {}
-        self._health: dict[str, validate_problem.Health] = {}
+class _MutantRunner:
+    def __init__(self, context: EvalContext) -> None:
+        size = self._cache_bytes = min(_MOST_CACHE_BYTES, context.target.memory_bytes()[1] // _CACHE_SHARE)
+        cache = ReferenceCache(answer_bytes=size, most_bytes_each=size, rerun_bytes=size)
+        self._context = replace(context, cache=cache)
+        self._checkers: dict[tuple[str, ...], WorkloadChecker] = {}
+        """The least recently used comes first."""
         self._probes: dict[str, Probe] = {}
         self._working_bytes = 0
 
-    def open(self) -> Screened:
-        court = self._court
-        for workload in court.workloads:
-            with court.hearing(workload):
-                examiner = self._examiner(workload, SuiteCase())
-                found = self._health[workload.id] = validate_problem.survey(examiner)
-                if examiner.has_state:
+    def open(self) -> SessionOpened:
+        context = self._context
+        for workload in context.workloads:
+            with context.workload_scope(workload):
+                oracle = validate(self._checker(workload, SuiteCase()).oracle)
+                if oracle.facts.has_state:
                     raise ProblemError("The reference depends on earlier calls, so no answer can be reused.")
-                tensor_bytes = examiner.table.input_bytes + sum(each.span_bytes for each in found.outputs)
-                self._working_bytes = max(self._working_bytes, examiner.working_bytes())
-                kept_bytes = _SHELVES * self._shelf_bytes + _WORKING_COPIES * self._working_bytes
-                court.make_room(tensor_bytes, kept_bytes)
-        if all(found.is_constant for found in self._health.values()):
-            raise ProblemError(validate_problem.CONSTANT)
-        torch.set_num_threads(1)  # the other seats have the other cores
-        sizes = court.program.sizes(court.workloads[-1])
-        return Screened(
-            needs_worker=not self._rest(),
+                self._working_bytes = max(self._working_bytes, _working_bytes(oracle))
+                kept_bytes = _CACHES * self._cache_bytes + _WORKING_COPIES * self._working_bytes
+                context.sharing.reserve_memory(oracle.tensor_bytes, kept_bytes)
+        if all(facts.is_constant for facts in context.cache.facts.values()):
+            raise ProblemError(CONSTANT_OUTPUT)
+        torch.set_num_threads(1)  # the other executors have the other cores
+        sizes = context.program.sizes(context.workloads[-1])
+        return SessionOpened(
+            needs_worker=not self._reset_candidate(),
             sizes=sizes,
-            variable_sizes=tuple(name for name in court.program.variable_sizes() if name in sizes),
-            home_calls=len(court.home.trial_seeds),
+            variable_sizes=tuple(name for name in context.program.variable_sizes() if name in sizes),
+            upstream_calls=len(context.upstream.trial_seeds),
         )
 
-    def welcome(self, newcomer: Side) -> None:
-        self._memory.recipes.pop(self._court.candidate, None)
-        self._court.replace_candidate(newcomer)
-
-    def show(self, showing: Showing) -> Screened:
-        court = self._court
-        self._memory.explain = showing.explain
-        self._memory.recipes.pop(court.candidate, None)
+    def run(self, request: MutantRequest) -> MutantResult:
+        workers = self._context.workers
+        load = self._context.spec.model_copy(update={"candidate": request.candidate}).load_request(
+            "candidate"
+        )
         try:
-            court.load(court.candidate, showing.candidate, showing.variant)
-            court.instance(court.candidate)
+            workers.load("candidate", load.model_copy(update={"variant": request.variant}))
+            workers.candidate.await_model()
         except WorkerFault as fault:
-            return Screened(load_failure=Failure(status=fault.status, reason=str(fault)), needs_worker=True)
-        court.candidate.longest_turn_s = 0.0
-        tally = self._run_cases(showing)
+            failure, died = Failure(status=fault.status, reason=str(fault)), isinstance(fault, WorkerExited)
+            return MutantResult(load_failure=failure, worker_died=died, needs_worker=True)
+        workers.candidate.time.longest_turn_s = 0.0
+        tally = self._run_cases(request)
         unrefused = [name for name in tally.finished if name not in tally.failures]
-        return Screened(
+        return MutantResult(
             failures=tally.failures,
-            skipped={name: tally.excuses[name] for name in unrefused if name not in tally.counted},
+            skipped={name: tally.skip_reasons[name] for name in unrefused if name not in tally.counted},
             passed=tuple(name for name in unrefused if name in tally.counted),
             fatal_case=tally.fatal_case,
-            longest_call_s=court.candidate.longest_turn_s,
-            needs_worker=tally.fatal_case is not None or not self._rest(),
+            worker_died=tally.worker_died,
+            longest_call_s=workers.candidate.time.longest_turn_s,
+            needs_worker=tally.fatal_case is not None or not self._reset_candidate(),
         )
 
-    def _run_cases(self, showing: Showing) -> _Tally:
-        tally, workloads = _Tally(), self._court.workloads
+    def _run_cases(self, request: MutantRequest) -> _Tally:
+        tally, workloads = _Tally(), self._context.workloads
         for workload in workloads:
-            for name, case in showing.cases.items():
+            for name, case in request.cases.items():
                 if name in tally.failures or (case.sizes and workload is not workloads[-1]):
                     continue
                 try:
-                    self._run_case(showing, workload, name, case)
+                    with suite.skipping_if_unfair(self._context, workload, name, case):
+                        self._run_case(request, workload, name, case)
                     tally.counted.add(name)
-                except NoFairTest as excuse:
-                    tally.excuses[name] = str(excuse)
+                except SkipCase as reason:
+                    tally.skip_reasons[name] = str(reason)
                 except WorkerFault as fault:
                     if fault.role != "candidate":
                         raise
-                    self._doubt_if_starved(fault)
+                    self._retry_if_short_of_memory(fault)
                     tally.failures[name] = Failure(status=fault.status, reason=str(fault))
                     if fault.fatal:
-                        tally.fatal_case = name
-                        return tally
+                        return replace(tally, fatal_case=name, worker_died=isinstance(fault, WorkerExited))
                 if workload is workloads[-1]:
                     tally.finished.append(name)
         return tally
 
-    def _doubt_if_starved(self, fault: WorkerFault) -> None:
-        """Unless there was plenty of room, the other seats may be to blame."""
-        plenty = 2 * self._working_bytes + self._shelf_bytes
-        if fault.status is Status.OUT_OF_MEMORY and self._court.target.memory_bytes()[0] < plenty:
-            self._court.doubt_company()
+    def _retry_if_short_of_memory(self, fault: WorkerFault) -> None:
+        """Unless plenty was free, the other executors may be to blame."""
+        plenty = 2 * self._working_bytes + self._cache_bytes
+        if fault.status is Status.OUT_OF_MEMORY and self._context.target.memory_bytes()[0] < plenty:
+            self._context.sharing.retry_alone_if_contended()
 
-    def _run_case(self, showing: Showing, workload: Workload, name: str, case: SuiteCase) -> None:
-        court, label = self._court, case.model_dump_json(exclude={"calls", "guarded"})
-        probe = self._probes.setdefault(label, probe_for(case))  # its identity is part of a draw's
-        with suite.sparing_the_problem(court, workload, name, case):
-            examiner = self._examiner(workload, case, at_home=name == ORIGINAL)
-            court.candidate.limit_s = court.candidate.used_s + orders.DEFAULT_TIMEOUT_S
-            self._memory.make_instance(court.candidate, examiner.recipe)
-            # A guarded call has draws of its own, or it could pass on what a plain one left behind.
-            examiner.start(f"{label} {case.guarded} {showing.salt}")
-            for _ in range(case.calls):
-                court.candidate.limit_s = court.candidate.used_s + showing.call_limit_s
-                if name == ORIGINAL:
-                    _call_as_at_home(examiner)
-                else:
-                    suite.call(examiner, case, probe)
+    def _run_case(self, request: MutantRequest, workload: Workload, name: str, case: SuiteCase) -> None:
+        candidate, label = self._context.workers.candidate, case.model_dump_json(exclude={"calls", "guarded"})
+        probe = self._probes.setdefault(label, probe_for(case))  # its identity is part of a sample's
+        checker = self._checker(workload, case, upstream=name == ORIGINAL)
+        init = checker.oracle.models.init
+        candidate.time.allow(DEFAULT_TIMEOUT_S)
+        candidate.use_model(init)
+        # Every mutant gets the same samples for a case. A guarded call has its own, or it could pass on
+        # what a plain one left behind.
+        sequence = SampleSequence(salt=f"{label} {case.guarded} {request.salt} {init.parameter_seed}")
+        oracle = replace(checker.oracle, sequence=sequence, facts=self._context.cache.facts[workload.id])
+        checker = replace(checker, oracle=oracle, record=oracle.new_record(), explains=request.explain)
+        for _ in range(case.calls):
+            candidate.time.allow(request.call_limit_s)
+            if name == ORIGINAL:
+                _check_upstream(checker)
+            else:
+                suite.check_call(checker, case, probe)
 
-    def _examiner(self, workload: Workload, case: SuiteCase, *, at_home: bool = False) -> RememberingExaminer:
-        court = self._court
-        key = workload.id, str(case.sizes), str(case.parameters), str(at_home)
-        if (examiner := self._examiners.pop(key, None)) is None:
-            while sum(2 * each.table.input_bytes for each in self._examiners.values()) > self._shelf_bytes:
-                self._examiners.pop(next(iter(self._examiners))).table.release()
-            examiner = RememberingExaminer(
-                court,
-                resized(workload, case.sizes) if case.sizes else workload,
-                self._memory,
-                variations.with_moved_parameters(court) if case.parameters else court.recipe,
-                "forgiving" if at_home else "single",
+    def _checker(self, workload: Workload, case: SuiteCase, *, upstream: bool = False) -> WorkloadChecker:
+        key, kept = (workload.id, str(case.sizes), str(case.parameters), str(upstream)), self._checkers
+        if (checker := kept.pop(key, None)) is None:
+            while sum(2 * each.oracle.runner.input_bytes for each in kept.values()) > self._cache_bytes:
+                kept.pop(next(iter(kept))).oracle.release()
+            sized = resized(workload, case.sizes) if case.sizes else workload
+            oracle = Oracle.open(self._context, sized, buffers="padded" if upstream else "single")
+            checker = WorkloadChecker.of(
+                oracle.with_model(parameters.moved(self._context)) if case.parameters else oracle
             )
-            court.tables[:] = [each.table for each in (*self._examiners.values(), examiner)]
-            if found := self._health.get(workload.id):
-                examiner.is_random, examiner.stock_non_finite = found.is_random, found.non_finite
-        self._examiners[key] = examiner
-        return examiner
+        kept[key] = checker
+        return checker
 
-    def _rest(self) -> bool:
-        """Whether the worker can load another candidate."""
-        candidate = self._court.candidate
-        candidate.limit_s = candidate.used_s + orders.DEFAULT_TIMEOUT_S
+    def _reset_candidate(self) -> bool:
+        """Whether its worker can load another mutant."""
+        candidate = self._context.workers.candidate
+        candidate.time.allow(DEFAULT_TIMEOUT_S)
         try:
-            candidate.rest()
+            candidate.reset()
         except WorkerFault:
             return False
         return True
 
 
-def _call_as_at_home(examiner: RememberingExaminer) -> None:
-    expected = examiner.expected(examiner.next_draw(DEFAULT_INPUTS))
-    actual = examiner.table.play(examiner.court.candidate)
-    if objection := examiner.home_opinion(expected.outputs[0], actual.outputs[0]).error:
-        raise WorkerFault("candidate", Status.WRONG_ANSWER, objection)
+def _working_bytes(oracle: Oracle) -> int:
+    """What a call of the reference takes of a GPU's memory while it runs. On a CPU it is nothing."""
+    if oracle.context.target.device.type == "cpu":
+        return 0
+    oracle.set_inputs([oracle.next_sample(DEFAULT_INPUTS)])
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    CallReruns(oracle.models, oracle.runner, 0).perturbed(0.0, 0)
+    return torch.cuda.max_memory_allocated() - before
+
+
+def _check_upstream(checker: WorkloadChecker) -> None:
+    expected = checker.oracle.expected(checker.oracle.next_sample(DEFAULT_INPUTS))
+    if error := checker.check_upstream(expected.outputs[0], checker.call_candidate().outputs[0]).error:
+        raise WorkerFault(Status.WRONG_ANSWER, error)

@@ -1,4 +1,4 @@
-"""One call on a small workload, with its values shown."""
+"""Procedures of one checked call."""
 
 import math
 from collections.abc import Iterable
@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from assay import pytree
 from assay.checks.probes import DEFAULT_INPUTS
-from assay.judging.referee.context import Court
-from assay.judging.referee.workload_checker import Examiner
+from assay.judging.referee.context import EvalContext
+from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Values
 
 _MOST_ELEMENTS = 4096
@@ -17,23 +17,32 @@ _DECIMALS = 6
 _LARGEST_EXACT = 2**53 - 1
 
 
-def show(court: Court) -> None:
-    """The problem's home benchmark decides."""
-    workload = court.workloads[0]
-    with court.hearing(workload), court.stage("stock", "Calling it once"):
-        examiner = Examiner(court, workload)
-        court.findings.workloads.append(examiner.record)
-        court.instance(court.reference)
-        court.await_candidate()
-        expected = examiner.expected(examiner.next_draw(DEFAULT_INPUTS)).outputs[0]
-        actual = examiner.table.play(court.candidate).outputs[0]
-        examiner.record.values = Values(
-            inputs=_listed(court.program.inputs_among(pytree.unflatten(*examiner.table.inputs(0)))),
+def check(context: EvalContext) -> None:
+    """On the largest workload, or else the last."""
+    workload = max(reversed(context.workloads), key=context.program.input_bytes)
+    with context.workload_scope(workload), context.stages.stage("stock", "Calling it once"):
+        checker = WorkloadChecker.unvalidated(context, workload)
+        context.await_candidate()
+        with checker.record.noting(DEFAULT_INPUTS.id):
+            checker.check_probe(DEFAULT_INPUTS)
+
+
+def show_values(context: EvalContext) -> None:
+    """On the first workload, whose values go into the verdict. The upstream benchmark's rules decide."""
+    workload = context.workloads[0]
+    with context.workload_scope(workload), context.stages.stage("stock", "Calling it once"):
+        checker = WorkloadChecker.unvalidated(context, workload)
+        context.await_candidate()
+        oracle = checker.oracle
+        expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS)).outputs[0]
+        actual = checker.call_candidate().outputs[0]
+        checker.record.values = Values(
+            inputs=_listed(context.program.inputs_among(pytree.unflatten(*oracle.runner.inputs(0)))),
             outputs=_listed(actual.values()),
             expected=_listed(expected.values()),
         )
-        if objection := examiner.home_opinion(expected, actual).error:
-            raise examiner.refusal(objection)
+        if error := checker.check_upstream(expected, actual).error:
+            raise checker.refusal(error)
 
 
 def _listed(values: Iterable[object]) -> list[JsonValue]:

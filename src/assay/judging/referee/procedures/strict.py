@@ -4,151 +4,96 @@ from collections.abc import Sequence
 
 import torch
 
-from assay.checks.probes import DEFAULT_INPUTS, OUTLIERS, SIGNED, VALUE_PROBES, Probe
+from assay.checks.probes import DEFAULT_INPUTS, SIGNED
 from assay.errors import ProblemError
-from assay.judging.referee.context import Court
-from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.steps import default_inputs, dropout, shapes, suite, validate_problem, variations
-from assay.judging.referee.steps.timing import Measurement, choose_stopwatch, prepare_stopwatch
-from assay.judging.referee.workload_checker import Examiner
+from assay.judging.referee.context import EvalContext
+from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
+from assay.judging.referee.oracle import Oracle
+from assay.judging.referee.steps import (
+    default_inputs,
+    dropout,
+    memory,
+    own_kernels,
+    parameters,
+    probes,
+    shapes,
+    suite,
+    timing,
+)
+from assay.judging.referee.steps.validate_problem import validate
+from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.memory.layout import Layout
-from assay.verdict import Status
+from assay.problem import Workload
 
 _CALLS_IN_DEFAULT_TIMEOUT = 400
 _LONGEST_DEFAULT_TIMEOUT_S = 3600.0
 _SMALL_PROBLEM_BYTES = 64 << 20
 
 
-def judge(court: Court) -> None:
-    """Returns if the candidate is accepted, and raises otherwise."""
+def judge(context: EvalContext) -> None:
     gradients: Sequence[Layout] = ()
-    tells_apart = False
-    for number, workload in enumerate(court.workloads, 1):
-        is_last = number == len(court.workloads)
+    has_varying_output = False
+    for number, workload in enumerate(context.workloads, 1):
+        is_last = number == len(context.workloads)
         try:
-            with court.hearing(workload):
-                with court.stage("health", "Checking the problem"):
-                    examiner = Examiner(court, workload, gradients if workload.backward else ())
-                    court.findings.workloads.append(examiner.record)
-                    found = validate_problem.survey(examiner)
-                    _fit_to(court, examiner, found)
-                tells_apart |= not found.is_constant
-                if is_last and not tells_apart:
-                    raise ProblemError(validate_problem.CONSTANT)
-                gradients = [layout for layout in found.outputs if layout.element.is_floating_point]
-                _judge_workload(examiner, found)
-                suite.check(examiner, with_sizes=is_last)
-                if is_last:
-                    with court.stage("shapes", "Trying other sizes"):
-                        shapes.try_other_sizes(examiner)  # last, because a crash here may be only a warning
+            with context.workload_scope(workload):
+                with context.stages.stage("health", "Checking the problem"):
+                    checker = _open(context, workload, gradients if workload.backward else ())
+                facts = checker.oracle.facts
+                has_varying_output |= not facts.is_constant
+                if is_last and not has_varying_output:
+                    raise ProblemError(CONSTANT_OUTPUT)
+                gradients = [layout for layout in facts.outputs if layout.element.is_floating_point]
+                _judge_workload(checker)
+                suite.check(checker, with_sizes=is_last)
+                if is_last:  # and last of all, because a crash here may be only a warning
+                    with context.stages.stage("shapes", "Trying other sizes"):
+                        shapes.check(checker)
         except WorkerFault as fault:
             if fault.role == "candidate" and not fault.fatal:
-                default_inputs.ask_home(court, court.workloads[number:])
+                default_inputs.check_remaining_upstream(context, context.workloads[number:])
             raise
-        examiner.table.release()
+        checker.oracle.release()
 
 
-def call_once(court: Court) -> None:
-    """One checked call, on the largest workload or else the last."""
-    workload = max(reversed(court.workloads), key=court.program.input_bytes)
-    with court.hearing(workload), court.stage("stock", "Calling it once"):
-        examiner = Examiner(court, workload)
-        court.findings.workloads.append(examiner.record)
-        court.instance(court.reference)
-        court.await_candidate()
-        with examiner.noting(DEFAULT_INPUTS.id):
-            examiner.examine(DEFAULT_INPUTS)
-
-
-def _judge_workload(examiner: Examiner, found: validate_problem.Health) -> None:
-    court = examiner.court
-    with court.stage("load", "Loading the candidate"):
-        court.await_candidate()
+def _judge_workload(checker: WorkloadChecker) -> None:
+    context, oracle, stage = checker.context, checker.oracle, checker.context.stages.stage
+    with stage("load", "Loading the candidate"):
+        context.await_candidate()
     with (
-        court.stage("stock", "Checking the problem's own inputs"),
-        shapes.shrinking_failures(examiner),
-        examiner.noting(DEFAULT_INPUTS.id),
+        stage("stock", "Checking the problem's own inputs"),
+        shapes.shrinking_failures(checker),
+        checker.record.noting(DEFAULT_INPUTS.id),
     ):
-        default_inputs.check(examiner, found)
-    with court.stage("probes", "Checking other values"), shapes.shrinking_failures(examiner):
-        valid = _check_probes(examiner)
-    examiner.go_private()
-    if found.is_constant:
-        message = f"One fixed answer passes on all inputs of {examiner.workload.id}, so that is not timed."
-        court.warn("constant-workload", message)
-    elif examiner.workload.timed:
-        with court.stage("warm-up"):
-            _warm_up_baseline(examiner)
-            prepare_stopwatch(court)
-        with court.stage("timing", "Timing"), court.exclusive(), examiner.noting("timed-calls"):
-            Measurement(examiner, _timed_mix(valid, found), *choose_stopwatch(court)).run()
-    with court.stage("variations", "Checking parameters and memory"):
-        _check_variations(examiner, found, SIGNED if SIGNED in valid else DEFAULT_INPUTS)
+        default_inputs.check(checker)
+    with stage("probes", "Checking other values"), shapes.shrinking_failures(checker):
+        fair_probes = probes.check(checker)
+    oracle.salt_with_candidate()
+    if oracle.facts.is_constant:
+        message = f"One fixed answer passes on all inputs of {oracle.workload.id}, so that is not timed."
+        context.findings.warn("constant-workload", message)
+    elif oracle.workload.timed:
+        timing.measure(checker, fair_probes)
+    with stage("variations", "Checking parameters and memory"):
+        probe = SIGNED if SIGNED in fair_probes else DEFAULT_INPUTS
+        own_kernels.check(checker)
+        parameters.check(checker, probe)
+        dropout.check(checker)
+        context.workers.use_model(context.spec.model_init)
+        memory.check(checker, probe)
 
 
-def _fit_to(court: Court, examiner: Examiner, found: validate_problem.Health) -> None:
-    court.extend_default_timeout(min(_CALLS_IN_DEFAULT_TIMEOUT * found.call_s, _LONGEST_DEFAULT_TIMEOUT_S))
-    tensor_bytes = examiner.table.input_bytes + sum(layout.span_bytes for layout in found.outputs)
-    court.make_room(tensor_bytes)
+def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout]) -> WorkloadChecker:
+    """Validates the workload, and fits the limits to it."""
+    oracle = Oracle.open(context, workload, gradients)
+    context.findings.workloads.append(record := oracle.new_record())
+    oracle = validate(oracle)
+    allowed_s = min(_CALLS_IN_DEFAULT_TIMEOUT * oracle.facts.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
+    context.workers.candidate.time.extend_default(allowed_s)
+    context.sharing.reserve_memory(oracle.tensor_bytes)
     # Idle OpenMP threads spin, and would take a core from a short call.
-    torch.set_num_threads(1 if tensor_bytes < _SMALL_PROBLEM_BYTES else court.threads)
-    if found.has_dropout:
-        court.warn(
-            "dropout-off", "Values are checked and timed with dropout off. Its statistics are checked apart."
-        )
-
-
-def _check_probes(examiner: Examiner) -> list[Probe]:
-    """Returns those that counted."""
-    if examiner.has_state:
-        return []
-    if not examiner.table.source.can_probe:
-        examiner.court.warn(
-            "no-probes", "The inputs hold no random floats from torch, so only stock values are checked."
-        )
-        return []
-    valid = []
-    for probe in VALUE_PROBES:
-        try:
-            excuse, _ = examiner.examine(probe)
-        except WorkerFault as fault:
-            examiner.note(probe.id, "failed")
-            if fault.role == "candidate" and fault.status is not Status.WRONG_ANSWER:
-                fault.args = (f"On {probe.description}: {fault}",)
-            raise
-        examiner.note(probe.id, "skipped" if excuse else "passed", excuse)
-        if not excuse:
-            valid.append(probe)
-    return valid
-
-
-def _warm_up_baseline(examiner: Examiner) -> None:
-    court = examiner.court
-    if court.baseline is not court.reference and not examiner.has_state:
-        court.progress("Warming the baseline up")
-        court.instance(court.baseline)
-        for _ in range(2):
-            examiner.table.play(court.baseline)
-    court.instance(court.baseline)
-
-
-def _timed_mix(valid: Sequence[Probe], found: validate_problem.Health) -> list[Probe]:
-    others = [probe for probe in (SIGNED, SIGNED, OUTLIERS) if probe in valid]
-    if found.stock_is_constant and valid:  # a remembered answer would pass on stock inputs
-        return others or list(valid)
-    return [DEFAULT_INPUTS, DEFAULT_INPUTS, *others]
-
-
-def _check_variations(examiner: Examiner, found: validate_problem.Health, probe: Probe) -> None:
-    court = examiner.court
-    variations.check_own_kernels(examiner)
-    renewed = variations.check_parameters(examiner, probe)
-    if found.has_dropout and not examiner.workload.backward:
-        with examiner.noting("dropout"):
-            dropout.check_statistics(examiner)
-        renewed = True
-    if renewed:
-        examiner.use(court.recipe)
-        for side in (court.reference, court.candidate):
-            court.construct(side, court.recipe)
-    variations.check_memory(examiner, probe)
+    torch.set_num_threads(1 if oracle.tensor_bytes < _SMALL_PROBLEM_BYTES else context.threads)
+    if oracle.facts.has_dropout:
+        message = "Values are checked and timed with dropout off. Its statistics are checked apart."
+        context.findings.warn("dropout-off", message)
+    return WorkloadChecker.of(oracle, record)

@@ -1,85 +1,83 @@
-"""The strict rules' first calls, on the problem's own inputs. They also show what its benchmark would say."""
+"""The first calls, on the problem's own inputs. They also show what the upstream benchmark would say."""
 
 from collections.abc import Sequence
 
 from assay.checks.probes import DEFAULT_INPUTS, EDGES, SIGNED
-from assay.formats.upstream import CheckResult
-from assay.judging.referee.context import Court
+from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
+from assay.judging.referee.oracle import Oracle
 from assay.judging.referee.steps.timing import LEAST_CALLS
-from assay.judging.referee.steps.validate_problem import Health
-from assay.judging.referee.workload_checker import Examiner
+from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
 from assay.verdict import Status
 
 _CALLS, _CALLS_AMONG_MANY_WORKLOADS = 5, 3
 
 
-def check(examiner: Examiner, found: Health) -> None:
-    court = examiner.court
+def check(checker: WorkloadChecker) -> None:
+    context, oracle = checker.context, checker.oracle
     refusal: WorkerFault | None = None
-    opinions: list[CheckResult] = []
+    upstream_errors: list[str] = []
     calls_s: list[float] = []
-    for _ in range(_CALLS if len(court.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS):
-        expected = examiner.expected(examiner.next_draw(DEFAULT_INPUTS))
+    for _ in range(_CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS):
+        expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS))
         try:
-            actual = examiner.table.play(court.candidate)
+            actual = checker.call_candidate()
         except WorkerFault as fault:
-            # The source has no guard pages or such rules.
-            _tell(examiner, None if fault.status in (Status.MEMORY_FAULT, Status.RULE_VIOLATION) else False)
+            # Upstream has no guard pages or such rules.
+            is_unknown = fault.status in (Status.MEMORY_FAULT, Status.RULE_VIOLATION)
+            context.findings.note_upstream(oracle.workload, None if is_unknown else False)
             raise
-        opinions.append(examiner.home_opinion(expected.outputs[0], actual.outputs[0]))
+        upstream_errors.append(checker.check_upstream(expected.outputs[0], actual.outputs[0]).error)
         try:
             if refusal is None:
-                examiner.check(expected, actual)
+                checker.check(expected, actual)
         except WorkerFault as fault:
             refusal = fault
-        if refusal and any(opinion.error for opinion in opinions):
+        if refusal and any(upstream_errors):
             break
         calls_s.append(actual.wall_ns / 1e9)
         if refusal is None:
-            court.give_up_if_too_slow(calls_s, LEAST_CALLS)
-    objections = [opinion.error for opinion in opinions if opinion.error]
-    # There, random numbers differ between the sides.
-    _tell(examiner, None if found.has_dropout or examiner.is_random else not objections)
+            context.give_up_if_too_slow(calls_s, LEAST_CALLS)
+    error = next(filter(None, upstream_errors), "")
+    # Upstream gives the two sides different random numbers.
+    is_unknown = oracle.facts.has_dropout or oracle.facts.is_random
+    context.findings.note_upstream(oracle.workload, None if is_unknown else not error)
     if refusal:
-        raise _plainer(examiner, refusal)
-    if objections and court.home.checker_scope == "values":
-        if len(objections) == len(opinions):
-            raise examiner.refusal(objections[0])
-        court.warn("checker-is-marginal", f"On some draws the answer is right, and yet: {objections[0]}")
+        raise _clearer(checker, refusal)
+    if error and checker.custom.scope == "values":
+        if all(upstream_errors):
+            raise checker.refusal(error)
+        context.findings.warn("checker-is-marginal", f"On some inputs the answer is right, and yet: {error}")
 
 
-def ask_home(court: Court, workloads: Sequence[Workload]) -> None:
-    """After a refusal: would the home benchmark have passed the workloads that were not reached?"""
+def check_remaining_upstream(context: EvalContext, workloads: Sequence[Workload]) -> None:
+    """After a refusal: would the upstream benchmark have passed the workloads that were not reached?"""
+    findings = context.findings
     for workload in (workload for workload in workloads if not workload.backward):
-        if court.findings.passes_source_rules is False or None in court.findings.passes_at_home.values():
+        if findings.passes_source_rules is False or None in findings.passes_upstream.values():
             return
         try:
-            examiner = Examiner(court, workload)
-            expected = examiner.expected(examiner.next_draw(DEFAULT_INPUTS))
-            opinion = examiner.home_opinion(
-                expected.outputs[0], examiner.table.play(court.candidate).outputs[0]
+            context.workers.use_model(context.spec.model_init)
+            oracle = Oracle.open(context, workload)
+            checker, expected = (
+                WorkloadChecker.of(oracle),
+                oracle.expected(oracle.next_sample(DEFAULT_INPUTS)),
             )
+            result = checker.check_upstream(expected.outputs[0], checker.call_candidate().outputs[0])
         except Exception:  # noqa: BLE001 - the verdict stands, and this stays unknown
             return
-        _tell(examiner, not opinion.error)
-        examiner.table.release()
+        findings.note_upstream(workload, not result.error)
+        oracle.release()
 
 
-def _tell(examiner: Examiner, passes: bool | None) -> None:
-    if not examiner.workload.backward:
-        examiner.court.note_home_verdict(examiner.workload, passes)
-
-
-def _plainer(examiner: Examiner, refusal: WorkerFault) -> WorkerFault:
+def _clearer(checker: WorkloadChecker, refusal: WorkerFault) -> WorkerFault:
     """On inputs that are all alike, a fault of logic can look like a lack of precision."""
     looks_small = refusal.evidence and refusal.evidence.kind == "imprecise"
-    for probe in (
-        (SIGNED, EDGES) if looks_small and examiner.table.source.can_probe and not examiner.has_state else ()
-    ):
+    can_probe = checker.oracle.can_probe and not checker.oracle.facts.has_state
+    for probe in (SIGNED, EDGES) if looks_small and can_probe else ():
         try:
-            examiner.examine(probe)
+            checker.check_probe(probe)
         except WorkerFault as fault:
             if fault.fatal or (fault.evidence and fault.evidence.kind != "imprecise"):
                 return fault

@@ -7,8 +7,8 @@ import torch
 
 from assay.checks.checker import Outputs
 from assay.checks.probes import DEFAULT_INPUTS
-from assay.judging.referee.worker_handle import Side
-from assay.judging.referee.workload_checker import Examiner
+from assay.judging.referee.worker_handle import WorkerHandle
+from assay.judging.referee.workload_checker import WorkloadChecker
 
 _CALLS = 10
 _STANDARD_ERRORS = 8.0
@@ -16,28 +16,33 @@ _RELATIVE_SLACK = 0.02
 _SAMPLE_ELEMENTS = 1 << 20
 
 
-def check_statistics(examiner: Examiner) -> None:
-    court = examiner.court
-    draw = examiner.next_draw(DEFAULT_INPUTS)
-    recipe = court.recipe.model_copy(update={"dropout": True})
-    measured: dict[Side, dict[str, list[float]]] = {}
+def check(checker: WorkloadChecker) -> None:
+    if checker.oracle.facts.has_dropout and not checker.oracle.workload.backward:
+        with checker.record.noting("dropout"):
+            _compare_statistics(checker)
+
+
+def _compare_statistics(checker: WorkloadChecker) -> None:
+    context, oracle, workers = checker.context, checker.oracle, checker.context.workers
+    sample = oracle.next_sample(DEFAULT_INPUTS)
+    measured: dict[WorkerHandle, dict[str, list[float]]] = {}
     form: Outputs = {}
-    for side in (court.reference, court.candidate):
-        court.construct(side, recipe)
+    for worker in (workers.reference, workers.candidate):
+        worker.use_model(context.spec.model_init.model_copy(update={"dropout": True}))
         runs = []
         for call in range(_CALLS):
-            examiner.deal([draw], seed=court.seed("dropout", side.role, call))
-            outputs = examiner.table.play(side).outputs[0]
+            oracle.set_inputs([sample], seed=context.seed("dropout", worker.role, call))
+            outputs = oracle.runner.call(worker).outputs[0]
             form = form or {name: torch.empty_like(tensor, device="meta") for name, tensor in outputs.items()}
-            examiner.check_form(form, outputs)
+            checker.check_form(form, outputs)
             runs.append(_flat_sample(outputs))
-        measured[side] = _statistics(runs)
-    size = statistics.fmean(measured[court.reference]["size"])
-    for name, expected in measured[court.reference].items():
-        actual = measured[court.candidate][name]
+        measured[worker] = _statistics(runs)
+    size = statistics.fmean(measured[workers.reference]["size"])
+    for name, expected in measured[workers.reference].items():
+        actual = measured[workers.candidate][name]
         if _differ(expected, actual, least_scale=size if name == "mean" else 1e-3 * size):
             want, got = statistics.fmean(expected), statistics.fmean(actual)
-            raise examiner.refusal(
+            raise checker.refusal(
                 f"With dropout on, the output's {name} is {got:.4g}, expected about {want:.4g}."
             )
 

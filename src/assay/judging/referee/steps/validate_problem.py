@@ -1,6 +1,6 @@
 """Asks whether a problem can tell right from wrong at all. The candidate builds meanwhile."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 
@@ -9,113 +9,94 @@ from assay.checks.checker import Mismatch, Outputs
 from assay.checks.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
 from assay.errors import ProblemError
-from assay.judging.referee.call_runner import Played
-from assay.judging.referee.workload_checker import Examiner
+from assay.judging.referee.call_runner import CallResult
+from assay.judging.referee.oracle import Oracle
+from assay.judging.referee.reference_cache import ProblemFacts
+from assay.judging.referee.workload_checker import NO_TENSOR
 from assay.memory.layout import Layout
-from assay.verdict import Note
 
-CONSTANT = "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
-
-_SAMPLE_ELEMENTS = 1 << 20
+_KEPT_ELEMENTS = 1 << 20
 _MOST_INPUTS_TRIED = 6
 _LARGE_CHANGE = 0.5
-# TF32 errs by a thousandth, and by some sixty times as much as a nudge makes it move.
+# TF32 errs by a thousandth, and by some sixty times as much as perturbed inputs move the result.
 _LOOSE_RELATIVE, _LOOSE_NOISE = 0.02, 64
-_MOST_DOUBTFUL_DRAWS = 2
-_PLAIN_DRAWS = 4  # a small answer in whole numbers may repeat by chance
+_MOST_DOUBTFUL_SAMPLES = 2
+_DEFAULT_SAMPLES = 4  # a small answer in whole numbers may repeat by chance
 
 
-@dataclass(frozen=True)
-class Health:
-    outputs: tuple[Layout, ...]
-    call_s: float
-    has_dropout: bool
-    stock_is_constant: bool
-    is_constant: bool
-    is_random: bool
-    non_finite: int
-    draws: int
-    warnings: dict[str, Note]
+def validate(oracle: Oracle) -> Oracle:
+    """Returns it with the facts. Raises ProblemError if it cannot be judged, and warns of lesser flaws."""
+    context, known = oracle.context, oracle.context.cache.facts
+    facts = known.get(oracle.workload.id) or _find_facts(oracle)
+    if not facts.has_state:
+        known[oracle.workload.id] = facts
+    context.workers.reference.await_model()
+    context.findings.warnings |= facts.warnings
+    oracle.sequence.count = facts.samples_used
+    return replace(oracle, facts=facts)
 
 
-def survey(examiner: Examiner) -> Health:
-    """Raises ProblemError for a problem that cannot be judged, and warns of lesser flaws."""
-    court = examiner.court
-    if (found := court.memo.health.get(examiner.workload.id)) is None:
-        found = _survey(examiner)
-        if not examiner.has_state:
-            court.memo.health[examiner.workload.id] = found
-    court.instance(court.reference)
-    examiner.is_random, examiner.stock_non_finite = found.is_random, found.non_finite
-    examiner.drawn = found.draws
-    court.findings.warnings |= found.warnings
-    return found
-
-
-def _survey(examiner: Examiner) -> Health:
-    court = examiner.court
-    earlier = set(court.findings.warnings)
-    draw = examiner.next_draw(DEFAULT_INPUTS)
-    played = _play(examiner, draw, seed=1)
-    outputs = played.outputs[0]
-    examiner.check_form(outputs, outputs)
-    layouts = tuple(map(Layout.of, outputs.values()))
-    _check_finite(examiner, outputs)
-    first = _sample(outputs)
-    again = _play(examiner, draw, seed=2)
-    if not _agree(examiner, first, _sample(again.outputs[0]), DEFAULT_INPUTS):
-        _explain_disagreement(examiner, draw, first)
+def _find_facts(oracle: Oracle) -> ProblemFacts:
+    context, findings = oracle.context, oracle.context.findings
+    earlier = set(findings.warnings)
+    sample = oracle.next_sample(DEFAULT_INPUTS)
+    result = _call(oracle, sample, seed=1)
+    if not (outputs := result.outputs[0]):
+        raise ProblemError(NO_TENSOR)
+    facts = ProblemFacts(
+        outputs=tuple(map(Layout.of, outputs.values())), non_finite=_non_finite(oracle, outputs)
+    )
+    first = _thinned(outputs)
+    again = _call(oracle, sample, seed=2)
+    if not _agree(oracle, first, _thinned(again.outputs[0]), DEFAULT_INPUTS):
+        facts = replace(facts, is_random=True, has_state=_has_state(oracle, sample, first))
+    oracle = replace(oracle, facts=facts)
     varies_with: Probe | None = DEFAULT_INPUTS
-    if examiner.workload.stored and not examiner.table.source.can_probe:
-        court.warn("fixed-inputs", "The inputs are given, and cannot be varied. Answers could be remembered.")
-    elif not examiner.has_state and (varies_with := _check_variety(examiner, draw, first)) is DEFAULT_INPUTS:
-        _check_inputs_matter(examiner, draw, first)
-    tolerance = court.home.absolute_tolerance
-    if tolerance and all(
-        sample.is_floating_point() and sample.abs().max() <= tolerance
-        for sample in first.values()
-        if len(sample)
-    ):
-        court.warn(
-            "under-source-tolerance",
-            f"Every stock output is below {tolerance:g}, so zeros pass the source's rules.",
+    if oracle.workload.stored and not oracle.can_probe:
+        findings.warn(
+            "fixed-inputs", "The inputs are given, and cannot be varied. Answers could be remembered."
         )
-    layers = court.instance(court.reference).has_dropout
-    has_dropout = layers or played.reply.skipped_dropout or court.program.takes_dropout_rate()
-    return Health(
-        outputs=layouts,
+    elif not facts.has_state and (varies_with := _check_variety(oracle, sample, first)) is DEFAULT_INPUTS:
+        _check_inputs_matter(oracle, sample, first)
+    _check_upstream_tolerance(oracle, first)
+    has_layers = context.workers.reference.await_model().has_dropout
+    return replace(
+        facts,
         call_s=again.wall_ns / 1e9,
-        has_dropout=has_dropout,
-        stock_is_constant=varies_with is not DEFAULT_INPUTS,
+        has_dropout=has_layers or result.reply.skipped_dropout or context.program.takes_dropout_rate(),
+        is_constant_on_default_inputs=varies_with is not DEFAULT_INPUTS,
         is_constant=varies_with is None,
-        is_random=examiner.is_random,
-        non_finite=examiner.stock_non_finite,
-        draws=examiner.drawn,
-        warnings={name: note for name, note in court.findings.warnings.items() if name not in earlier},
+        samples_used=oracle.sequence.count,
+        warnings={name: note for name, note in findings.warnings.items() if name not in earlier},
     )
 
 
-def _play(examiner: Examiner, draw: InputSample, *, seed: int = 1) -> Played:
-    examiner.court.instance(examiner.court.reference)
-    examiner.deal([draw], seed=seed)
-    return examiner.table.play(examiner.court.reference)
+def _call(oracle: Oracle, sample: InputSample, *, seed: int = 1) -> CallResult:
+    reference = oracle.context.workers.reference
+    reference.await_model()
+    oracle.set_inputs([sample], seed=seed)
+    return oracle.runner.call(reference)
 
 
-def _sample(outputs: Outputs) -> Outputs:
+def _thinned_output(oracle: Oracle, sample: InputSample) -> Outputs:
+    return _thinned(_call(oracle, sample).outputs[0])
+
+
+def _thinned(outputs: Outputs) -> Outputs:
     """A copy of elements spread evenly over each output."""
-    samples = {}
+    kept = {}
     for name, tensor in outputs.items():
         values = comparison.workable(tensor)
-        if tensor.numel() <= _SAMPLE_ELEMENTS:
-            samples[name] = values.flatten().clone()
+        if tensor.numel() <= _KEPT_ELEMENTS:
+            kept[name] = values.flatten().clone()
         else:  # a large prime stride shares no period with the shape
-            positions = torch.arange(_SAMPLE_ELEMENTS, device=tensor.device) * 2_654_435_761 % tensor.numel()
-            samples[name] = values.take(positions)
-    return samples
+            positions = torch.arange(_KEPT_ELEMENTS, device=tensor.device) * 2_654_435_761 % tensor.numel()
+            kept[name] = values.take(positions)
+    return kept
 
 
 def _agree(
-    examiner: Examiner,
+    oracle: Oracle,
     first: Outputs,
     second: Outputs,
     probe: Probe,
@@ -124,12 +105,12 @@ def _agree(
 ) -> bool:
     """Each of `noisy` is a pair of runs that differ by rounding alone.
 
-    What disagrees even `loosely` is further apart than a run in float64 could excuse.
+    What disagrees even `loosely` is further apart than a run in float64 could explain.
     """
     for name, expected in first.items():
         if name not in second or second[name].shape != expected.shape:
             return False
-        tolerance = examiner.tolerances.of(expected.dtype, probe)
+        tolerance = oracle.tolerances.of(expected.dtype, probe)
         if loosely and tolerance.relative:
             tolerance = replace(tolerance, relative=max(tolerance.relative, _LOOSE_RELATIVE))
         if comparison.certainly_close(expected, second[name], tolerance):
@@ -144,100 +125,96 @@ def _agree(
     return True
 
 
-def _check_finite(examiner: Examiner, outputs: Outputs) -> None:
+def _non_finite(oracle: Oracle, outputs: Outputs) -> int:
     tensors = list(outputs.values())
-    examiner.stock_non_finite = count = comparison.count_non_finite(tensors)
+    count = comparison.count_non_finite(tensors)
     if count and count == sum(tensor.numel() for tensor in tensors):
         raise ProblemError("The reference gives only NaN or infinity on its own inputs.")
     if count:
-        examiner.court.warn(
-            "non-finite-output", f"{count:,} of the reference's stock outputs are NaN or infinite."
-        )
+        message = f"{count:,} of the reference's outputs on its own inputs are NaN or infinite."
+        oracle.context.findings.warn("non-finite-output", message)
+    return count
 
 
-def _explain_disagreement(examiner: Examiner, draw: InputSample, first: Outputs) -> None:
-    court = examiner.court
-    examiner.is_random = True
-    court.construct(court.reference, court.recipe)
-    fresh, repeated = (_sample(_play(examiner, draw).outputs[0]) for _ in range(2))
-    if not _agree(examiner, first, fresh, DEFAULT_INPUTS):
+def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
+    """For a reference that has given two answers to one sample. If not, it draws random numbers."""
+    context, reference = oracle.context, oracle.context.workers.reference
+    reference.construct(context.spec.model_init)
+    fresh, repeated = (_thinned_output(oracle, sample) for _ in range(2))
+    if not _agree(oracle, first, fresh, DEFAULT_INPUTS):
         raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
-    if _agree(examiner, first, repeated, DEFAULT_INPUTS):
-        court.warn(
-            "random-reference",
-            "The reference draws random numbers. A candidate must draw the same ones from torch.",
-        )
-        return
-    examiner.has_state = True
-    court.construct(court.reference, court.recipe)  # it must have seen just the calls that the candidate has
-    court.warn(
-        "stateful-reference",
-        "The reference's answer depends on earlier calls, so only stock inputs are checked.",
-    )
+    if _agree(oracle, first, repeated, DEFAULT_INPUTS):
+        message = "The reference draws random numbers. A candidate must draw the same ones from torch."
+        context.findings.warn("random-reference", message)
+        return False
+    reference.construct(context.spec.model_init)  # it must have seen just the calls that the candidate has
+    message = "The reference's answer depends on earlier calls, so only its own inputs are checked."
+    context.findings.warn("stateful-reference", message)
+    return True
 
 
-def _check_variety(examiner: Examiner, draw: InputSample, first: Outputs) -> Probe | None:
+def _check_variety(oracle: Oracle, sample: InputSample, first: Outputs) -> Probe | None:
     """The first kind of inputs on which one fixed answer does not pass."""
 
     def perturbed(plain: InputSample) -> Outputs:
-        return _sample(
-            _play(examiner, replace(plain, perturbation=examiner.tolerances.perturbation)).outputs[0]
-        )
+        return _thinned_output(oracle, replace(plain, perturbation=oracle.tolerances.perturbation))
 
-    first_twin = perturbed(draw)
+    first_twin = perturbed(sample)
     varying: list[InputSample] = []
     for probe in (
-        (DEFAULT_INPUTS, *VALUE_PROBES)
-        if examiner.table.source.can_probe
-        else (DEFAULT_INPUTS,) * _PLAIN_DRAWS
+        (DEFAULT_INPUTS, *VALUE_PROBES) if oracle.can_probe else (DEFAULT_INPUTS,) * _DEFAULT_SAMPLES
     ):
-        other_draw = examiner.next_draw(probe)
-        if isinstance(examiner.answer(other_draw), str):
+        other_sample = oracle.next_sample(probe)
+        if isinstance(oracle.answer(other_sample), str):
             continue
-        other = _sample(_play(examiner, other_draw).outputs[0])
-        if _agree(examiner, other, first, probe):
+        other = _thinned_output(oracle, other_sample)
+        if _agree(oracle, other, first, probe):
             continue
-        noisy = (first, first_twin), (other, perturbed(other_draw))
-        plainly = not _agree(examiner, other, first, probe, *noisy, loosely=True)
-        if not plainly and _agree(examiner, other, first, probe, *noisy):
+        noisy = (first, first_twin), (other, perturbed(other_sample))
+        clearly = not _agree(oracle, other, first, probe, *noisy, loosely=True)
+        if not clearly and _agree(oracle, other, first, probe, *noisy):
             continue
-        varying.append(other_draw)
-        if plainly or (len(varying) == _MOST_DOUBTFUL_DRAWS and _refuses(examiner, draw, varying)):
+        varying.append(other_sample)
+        if clearly or (len(varying) == _MOST_DOUBTFUL_SAMPLES and _refuses(oracle, sample, varying)):
             break
     else:
-        untried = varying[_MOST_DOUBTFUL_DRAWS:] if len(varying) >= _MOST_DOUBTFUL_DRAWS else varying
-        if not _refuses(examiner, draw, untried):
+        untried = varying[_MOST_DOUBTFUL_SAMPLES:] if len(varying) >= _MOST_DOUBTFUL_SAMPLES else varying
+        if not _refuses(oracle, sample, untried):
             return None
     if varying[0].probe is not DEFAULT_INPUTS:
-        examiner.court.warn(
-            "constant-on-stock", "One fixed answer passes for all of the problem's own inputs."
-        )
+        message = "One fixed answer passes for all of the problem's own inputs."
+        oracle.context.findings.warn("constant-on-stock", message)
     return varying[0].probe
 
 
-def _refuses(examiner: Examiner, remembered: InputSample, others: list[InputSample]) -> bool:
-    """Whether the whole rule, with its dearer steps, refuses one draw's answer on any of the others."""
+def _refuses(oracle: Oracle, remembered: InputSample, others: list[InputSample]) -> bool:
+    """Whether the full comparison, reruns included, refuses one sample's answer on any of the others."""
     if not others:
         return False
-    fixed = {name: tensor.clone() for name, tensor in _play(examiner, remembered).outputs[0].items()}
+    fixed = {name: tensor.clone() for name, tensor in _call(oracle, remembered).outputs[0].items()}
     return any(
-        isinstance(examiner.finding(examiner.expected(other).outputs[0], fixed), Mismatch) for other in others
+        isinstance(oracle.compare(oracle.expected(each).outputs[0], fixed), Mismatch) for each in others
     )
 
 
-def _check_inputs_matter(examiner: Examiner, draw: InputSample, first: Outputs) -> None:
-    layouts = examiner.table.source.layouts
-    inputs = [position for position in range(len(layouts)) if position not in examiner.table.source.buffers]
-    floats = [position for position in inputs if layouts[position].element.is_floating_point]
-    if len(inputs) < 2 or examiner.workload != examiner.court.workloads[0]:
+def _check_inputs_matter(oracle: Oracle, sample: InputSample, first: Outputs) -> None:
+    source = oracle.runner.source
+    types = {at: layout.element for at, layout in enumerate(source.layouts) if at not in source.buffers}
+    if len(types) < 2 or oracle.workload != oracle.context.workloads[0]:
         return
-    for position in (
-        position for position in floats[:_MOST_INPUTS_TRIED] if layouts[position].element.itemsize > 1
-    ):
-        changed = _sample(
-            _play(examiner, replace(draw, perturbation=_LARGE_CHANGE, perturbed_input=position)).outputs[0]
+    floats = [position for position, dtype in types.items() if dtype.is_floating_point]
+    for position in (position for position in floats[:_MOST_INPUTS_TRIED] if types[position].itemsize > 1):
+        changed = _thinned_output(
+            oracle, replace(sample, perturbation=_LARGE_CHANGE, perturbed_input=position)
         )
         if all(torch.equal(first[name], changed[name]) for name in first):
-            examiner.court.warn(
-                f"ignored-input-{position}", f"The reference's output does not depend on input {position}."
-            )
+            message = f"The reference's output does not depend on input {position}."
+            oracle.context.findings.warn(f"ignored-input-{position}", message)
+
+
+def _check_upstream_tolerance(oracle: Oracle, outputs: Outputs) -> None:
+    tolerance = oracle.context.upstream.absolute_tolerance
+    values = [each for each in outputs.values() if len(each)]
+    if tolerance and all(each.is_floating_point() and each.abs().max() <= tolerance for each in values):
+        message = f"Every output on its own inputs is below {tolerance:g}, so zeros pass the source's rules."
+        oracle.context.findings.warn("under-source-tolerance", message)

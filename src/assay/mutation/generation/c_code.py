@@ -10,7 +10,7 @@ import tree_sitter_cuda
 from tree_sitter import Node
 
 from assay.building.literals import Literal, string_literals
-from assay.mutation.mutant import Edit
+from assay.mutation.generation.mutant import Edit
 
 _SUFFIXES = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".inl")
 _HAS_FUNCTION = re.compile(r"\)\s*(?:const\s*)?\{[^;]*;")

@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from assay.mutation.c_code import Function, Piece, ancestors, walk
-from assay.mutation.mutant import Edit, edited, files_of, with_file
-from assay.mutation.planting import Site
+from assay.mutation.generation.c_code import Function, Piece, ancestors, walk
+from assay.mutation.generation.generate import Site
+from assay.mutation.generation.mutant import Edit, edited, files_of, with_file
 from assay.problem import Source
 
 _SELECTOR = "mutation_selector"
@@ -18,7 +18,7 @@ _SCOPES = ("translation_unit", "declaration_list", "namespace_definition", "link
 _IN_MUTANT = re.compile(r"\bmutant(\d+)\.src[:(]\d+[\d:)]*: +(?:fatal |catastrophic )?error")
 
 
-def can_carry(site: Site, source: Source) -> bool:
+def fits_in_schema(site: Site, source: Source) -> bool:
     piece = site.piece
     if "\0" in piece.text or _has_state(piece):
         return False
@@ -35,7 +35,7 @@ def can_carry(site: Site, source: Source) -> bool:
     )
 
 
-def carrier(source: Source, sites: Sequence[Site]) -> Source:
+def mutant_schema(source: Source, sites: Sequence[Site]) -> Source:
     """The sites lie in one piece. They become the variants 1, 2 and so on, and 0 is the source as it was."""
     piece = sites[0].piece
     added: dict[int, list[str]] = defaultdict(list)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from tree_sitter import Node
 
-from assay.mutation.c_code import Function, Piece, ancestors, walk
-from assay.mutation.c_scope import Scope, bare, operands
-from assay.mutation.mutant import LARGEST_EPSILON, Change, Edit, slipped
+from assay.mutation.generation.c_code import Function, Piece, ancestors, walk
+from assay.mutation.generation.c_scope import Scope, bare, operands
+from assay.mutation.generation.mutant import LARGEST_EPSILON, Change, Edit, slipped
 
 Changes = Iterator[Change]
 

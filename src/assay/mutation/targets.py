@@ -20,8 +20,8 @@ from assay.formats.suites import read_suite
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.mutation.cases import RESERVED_NAMES
-from assay.mutation.mutant import Change, Edit, Mutant, files_of
-from assay.mutation.planting import Planting, chosen, plant
+from assay.mutation.generation.generate import MutantSet, chosen, plant
+from assay.mutation.generation.mutant import Change, Edit, Mutant, files_of
 from assay.problem import Record, Source
 from assay.suite import Suite
 from assay.text import encodable
@@ -44,7 +44,7 @@ class _OwnMutants(Record):
 
 
 @dataclass(frozen=True)
-class Terms:
+class AuditOptions:
     """What all problems of an audit share."""
 
     options: Options
@@ -54,7 +54,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Files:
+class AuditFiles:
     problem: Path
     candidate: Path | None = None
     mutants: Path | None = None
@@ -63,12 +63,12 @@ class Files:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class AuditTarget:
     """One problem and the kernel that is mutated."""
 
-    files: Files
+    files: AuditFiles
     job: Job
-    planting: Planting
+    planting: MutantSet
     mutants: Sequence[Mutant]
     keep_sizes: bool
     suites: dict[str, Suite] = field(default_factory=dict)
@@ -86,7 +86,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-def read_subject(files: Files, terms: Terms) -> Subject:
+def read_subject(files: AuditFiles, terms: AuditOptions) -> AuditTarget:
     own_characters = None
     if files.candidate:
         job = Job.from_files(files.problem, files.candidate, terms.options, terms.seed)
@@ -101,15 +101,17 @@ def read_subject(files: Files, terms: Terms) -> Subject:
         for path in files.right
     }
     mutants = chosen(planting.mutants, terms.limit)
-    return Subject(files, job, planting, mutants, terms.keep_sizes, _read_suites(files.suites), right)
+    return AuditTarget(files, job, planting, mutants, terms.keep_sizes, _read_suites(files.suites), right)
 
 
-def read_subjects(jobs: Path, suites: Sequence[Path], terms: Terms) -> tuple[list[Subject], list[BadJob]]:
+def read_subjects(
+    jobs: Path, suites: Sequence[Path], terms: AuditOptions
+) -> tuple[list[AuditTarget], list[BadJob]]:
     """`suites` are for every line."""
     base = folder_of(jobs)
     _read_suites(suites)
 
-    def parse(line: Fields) -> Subject:
+    def parse(line: Fields) -> AuditTarget:
         def one(key: str) -> Path | None:
             return None if line.get(key) is None else base / path_in(line, key)
 
@@ -118,7 +120,7 @@ def read_subjects(jobs: Path, suites: Sequence[Path], terms: Terms) -> tuple[lis
             return [base / path_in({key: path}, key) for path in paths]
 
         problem, theirs = base / path_in(line, "problem"), several("suites")
-        files = Files(problem, one("candidate"), one("mutants"), [*suites, *theirs], several("right"))
+        files = AuditFiles(problem, one("candidate"), one("mutants"), [*suites, *theirs], several("right"))
         return read_subject(files, terms)
 
     subjects, bad_jobs = read_lines(jobs, parse)
@@ -131,7 +133,7 @@ def read_subjects(jobs: Path, suites: Sequence[Path], terms: Terms) -> tuple[lis
     )
 
 
-def _with_reference_as_candidate(path: Path, terms: Terms) -> tuple[Job, int]:
+def _with_reference_as_candidate(path: Path, terms: AuditOptions) -> tuple[Job, int]:
     given = open_problem(path)
     place = given.path and given.path.with_name(_REFERENCE)
 
@@ -155,7 +157,7 @@ def _read_suites(paths: Sequence[Path]) -> dict[str, Suite]:
     return suites
 
 
-def _plant_own(planting: Planting, path: Path) -> None:
+def _plant_own(planting: MutantSet, path: Path) -> None:
     fields = parse_versioned_json(read_source(path, "file of mutants").text, str(path))
     files = files_of(planting.source)
     for number, own in enumerate(validate(_OwnMutants, fields, str(path)).mutants):

@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from assay.mutation.mutant import LARGEST_EPSILON, Category, Change, Edit, slipped
-from assay.mutation.python_code import PythonFunction, Spans
+from assay.mutation.generation.mutant import LARGEST_EPSILON, Category, Change, Edit, slipped
+from assay.mutation.generation.python_code import PythonFunction, Spans
 
 Changes = Iterator[Change]
 

@@ -5,8 +5,8 @@ import re
 
 from tree_sitter import Node
 
-from assay.mutation.c_code import Function, Piece, declared_name, walk
-from assay.mutation.mutant import Category, Change, Edit
+from assay.mutation.generation.c_code import Function, Piece, declared_name, walk
+from assay.mutation.generation.mutant import Category, Change, Edit
 
 _FLOAT_TYPE = re.compile(r"float|double|[hH]alf|bf16|scalar|acc|^\w?T$")
 _INTEGER_TYPE = re.compile(r"\b(?:int|long|short|unsigned|size_t|u?int\d+_t|index_t|ptrdiff_t)\b")

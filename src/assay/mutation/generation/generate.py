@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from assay.mutation import c_faults, python_faults
-from assay.mutation.c_code import Function, Piece, pieces_in, walk
-from assay.mutation.mutant import Change, Edit, Mutant, Place, described, files_of
-from assay.mutation.python_code import parse, reached_functions
+from assay.mutation.generation import c_faults, python_faults
+from assay.mutation.generation.c_code import Function, Piece, pieces_in, walk
+from assay.mutation.generation.mutant import Change, Edit, Mutant, Place, described, files_of
+from assay.mutation.generation.python_code import parse, reached_functions
 from assay.problem import Source
 from assay.text import one_line
 
@@ -27,7 +27,7 @@ class Site:
 
 
 @dataclass
-class Planting:
+class MutantSet:
     source: Source
     mutants: list[Mutant] = field(default_factory=list)
     sites: dict[str, Site] = field(default_factory=dict)
@@ -57,9 +57,9 @@ class Planting:
         return identifier
 
 
-def plant(source: Source, entries: Sequence[str], *, own_characters: int | None = None) -> Planting:
+def plant(source: Source, entries: Sequence[str], *, own_characters: int | None = None) -> MutantSet:
     """Only the first `own_characters` of the main file are mutated, where the rest is Assay's."""
-    planting, files = Planting(source), files_of(source)
+    planting, files = MutantSet(source), files_of(source)
     if sum(map(len, files.values())) > MAX_CHARACTERS:
         planting.notes.append(
             f"The source has over {MAX_CHARACTERS:,} characters, which is too much to mutate."
@@ -104,7 +104,7 @@ def chosen(mutants: Iterable[Mutant], limit: int) -> list[Mutant]:
     return sorted([*own, *itertools.islice(in_turns, limit)], key=lambda each: (each.file, each.edits))
 
 
-def _plant_in_c(planting: Planting, piece: Piece, names: Counter[str]) -> None:
+def _plant_in_c(planting: MutantSet, piece: Piece, names: Counter[str]) -> None:
     text = files_of(planting.source)[piece.file]
     if lines := list(dict.fromkeys(_unparsed_lines(piece, text))):
         where = f"{piece.file}:{', '.join(map(str, lines[:8]))}"

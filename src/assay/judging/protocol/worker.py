@@ -1,0 +1,163 @@
+"""What a worker is asked, and what it may reply. Its replies are untrusted."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from assay.building.request import BuildReport, BuildRequest
+from assay.memory.records import ArenaPlan, Mappings, OutputLocation
+from assay.problem import Problem, Record, Source
+from assay.timing.spec import TimerSpec
+
+MAX_REPLY_BYTES = 4 << 20
+MAX_REASON = 600
+MAX_DETAIL = 16_000
+STANDALONE_FILE = "job.json"
+"""Holds a `StandaloneRequest`, in the working folder of that run."""
+
+CallMode = Literal["plain", "guarded", "profiled", "empty"]
+"""A guarded call's allocations have red zones. An empty call does everything but run the model."""
+
+_Label = Annotated[str, Field(max_length=MAX_REASON)]
+_Nanoseconds = Annotated[float, Field(gt=0, lt=1e15)]
+
+
+class ModelInit(Record):
+    """How to construct an instance of the model."""
+
+    seed: int
+    dropout: bool = False
+    parameter_seed: int | None = None
+    """Moves the parameters that start as constants."""
+
+
+class Load(Record):
+    """A worker's first request, and the next after each reset."""
+
+    kind: Literal["load"] = "load"
+    problem: Problem
+    candidate: Source | None
+    target: str
+    strict: bool
+    init: ModelInit
+    compiled: bool = False
+    build_only: bool = False
+    variant: int = 0
+    """Which of the mutants in its build is to run."""
+
+
+class Share(Record):
+    """Blocks of memory, whose descriptors come alongside. Not answered."""
+
+    kind: Literal["share"] = "share"
+    sizes: tuple[int, ...]
+
+
+class Construct(Record):
+    kind: Literal["construct"] = "construct"
+    init: ModelInit
+
+
+class Attach(Record):
+    """The blocks shared since the last time are the arena from now on."""
+
+    kind: Literal["attach"] = "attach"
+    plan: ArenaPlan
+    tree_spec: str
+    backward: bool
+
+
+class Call(Record):
+    kind: Literal["call"] = "call"
+    count: int = 1
+    tree_specs: dict[int, str] = {}
+    """For the calls whose non-tensor arguments differ from the usual ones."""
+    seeds: tuple[int, ...] = ()
+    mode: CallMode = "plain"
+    timer: TimerSpec | None = None
+    """The worker then times itself, and returns its last call's results."""
+
+
+class Calibrate(Record):
+    kind: Literal["kernels", "long_kernel"]
+    count: int
+
+
+class Reset(Record):
+    """Other code will be loaded. A candidate's worker only gets this in an audit."""
+
+    kind: Literal["reset"] = "reset"
+
+
+class ResetDone(Record):
+    kind: Literal["reset_done"] = "reset_done"
+    dirty: bool
+    """The code that it ran has changed torch's settings or functions."""
+
+
+class Constructed(Record):
+    kind: Literal["constructed"] = "constructed"
+    has_dropout: bool
+    constants: tuple[_Label, ...]
+
+
+class Activity(Record):
+    name: _Label
+    own: bool
+    time_ns: _Nanoseconds
+
+
+class Returned(Record):
+    kind: Literal["returned"] = "returned"
+    calls: tuple[tuple[OutputLocation, ...], ...]
+    mappings: Mappings
+    skipped_dropout: bool = False
+    overruns: tuple[_Label, ...] = ()
+    """The writes into red zones."""
+    activities: tuple[Activity, ...] = ()
+    samples_ns: tuple[_Nanoseconds, ...] = ()
+
+
+class Done(Record):
+    kind: Literal["done"] = "done"
+    samples_ns: tuple[_Nanoseconds, ...] = ()
+
+
+class Failed(Record):
+    kind: Literal["failed"] = "failed"
+    status: Literal[
+        "compile_error", "runtime_error", "memory_fault", "out_of_memory", "timeout", "rule_violation"
+    ]
+    reason: _Label
+    detail: Annotated[str, Field(max_length=MAX_DETAIL)] = ""
+    wanted_gpu: bool = False
+    fatal: bool = False
+    """The worker cannot go on."""
+
+
+class BuildReply(Record):
+    """The coordinator's answer to a `BuildRequest`. The libraries come alongside as descriptors."""
+
+    report: BuildReport
+    libraries: tuple[str, ...] = ()
+
+
+class StandaloneRequest(Record):
+    """For a process that a tool starts, and that calls the candidate without a referee."""
+
+    problem: Problem
+    candidates_problem: Problem
+    candidate: Source
+    target: str
+    workload: str
+    init: ModelInit
+    input_seed: int
+    builds: tuple[tuple[BuildRequest, BuildReply], ...]
+
+
+Request = Load | Share | Construct | Attach | Call | Calibrate | Reset
+Reply = Constructed | Returned | Done | ResetDone | Failed
+REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
+REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
+BUILD_REQUEST = TypeAdapter(BuildRequest)
+BUILD_REPLY = TypeAdapter(BuildReply)

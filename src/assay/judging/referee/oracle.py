@@ -1,0 +1,174 @@
+"""The reference's side of one workload: it chooses inputs, and says what is right on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from assay.checks import checker, comparison
+from assay.checks.checker import Decision, Mismatch, Outputs, Reruns
+from assay.checks.inputs import InputSample, InputSource
+from assay.checks.oversize import RefusingOversize, check_fits
+from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.tolerance import Tolerances
+from assay.formats.program import Size
+from assay.judging.protocol.worker import ModelInit
+from assay.judging.referee.call_runner import BufferPlan, CallResult, CallRunner
+from assay.judging.referee.context import EvalContext
+from assay.judging.referee.errors import FatalProbe, WorkerFault, is_fatal
+from assay.judging.referee.findings import WorkloadRecord
+from assay.judging.referee.reference_cache import ProblemFacts, ReferenceCache
+from assay.judging.referee.reference_error import CallReruns, RefereeModels
+from assay.memory.layout import Layout
+from assay.problem import Workload
+from assay.verdict import Status
+
+
+@dataclass
+class SampleSequence:
+    """With the secret and the workload, this decides the seed of the next sample."""
+
+    count: int = 0
+    salt: str = ""
+    is_private: bool = False
+    """No other candidate will see these samples, so their answers are not worth keeping."""
+
+
+@dataclass(frozen=True)
+class Oracle:
+    context: EvalContext
+    workload: Workload
+    runner: CallRunner
+    tolerances: Tolerances
+    models: RefereeModels
+    sequence: SampleSequence
+    facts: ProblemFacts
+
+    @classmethod
+    def open(
+        cls,
+        context: EvalContext,
+        workload: Workload,
+        gradients: Sequence[Layout] = (),
+        *,
+        buffers: BufferPlan = "rounds",
+        reserves_memory: bool = True,
+    ) -> "Oracle":
+        """`gradients` are the layouts of the float outputs, for a workload that goes backward too."""
+        spec, program, target = context.spec, context.program, context.target
+
+        def arguments(seed: int) -> Sequence[object]:
+            drawn = program.draw_inputs(workload, seed)
+            upstream = [torch.empty(layout.shape).uniform_(-1, 1) for layout in gradients]
+            return [*drawn, upstream] if gradients else drawn
+
+        memory_bytes = target.memory_bytes()[1]
+        with RefusingOversize(memory_bytes):
+            program.prepare(workload)
+            source = InputSource(arguments, target.device, program.cast, probing=spec.is_strict)
+        input_bytes = sum(layout.span_bytes for layout in source.layouts)
+        check_fits(input_bytes, memory_bytes, "The inputs")
+        if reserves_memory:
+            context.sharing.reserve_memory(2 * input_bytes)
+        buffers = buffers if spec.is_strict else "padded"
+        runner = CallRunner(target, source, backward=workload.backward, buffers=buffers)
+        context.runners.add(runner)
+        types, options = [layout.element for layout in source.layouts], spec.options
+        tolerances = Tolerances(types, "tf32" in options.allow, options.rtol, options.atol)
+        models = RefereeModels(context, spec.model_init, backward=workload.backward)
+        return cls(context, workload, runner, tolerances, models, SampleSequence(), ProblemFacts())
+
+    def with_model(self, init: ModelInit) -> "Oracle":
+        self.models.release()
+        return replace(self, models=RefereeModels(self.context, init, backward=self.workload.backward))
+
+    def with_sizes(self, sizes: Mapping[str, Size], buffers: BufferPlan = "rounds") -> "Oracle":
+        """For the same instances of the model."""
+        other = self.open(self.context, resized(self.workload, sizes), buffers=buffers, reserves_memory=False)
+        facts = ProblemFacts(is_random=self.facts.is_random)
+        return replace(other, models=self.models, sequence=replace(self.sequence, count=0), facts=facts)
+
+    @property
+    def can_probe(self) -> bool:
+        return self.runner.source.can_probe
+
+    @property
+    def tensor_bytes(self) -> int:
+        """Of one call's inputs and outputs."""
+        return self.runner.input_bytes + sum(layout.span_bytes for layout in self.facts.outputs)
+
+    @property
+    def cache(self) -> ReferenceCache:
+        return ReferenceCache() if self.sequence.is_private or self.facts.has_state else self.context.cache
+
+    def new_record(self) -> WorkloadRecord:
+        return WorkloadRecord(self.workload.id, tuple(map(str, self.runner.source.layouts)))
+
+    def salt_with_candidate(self) -> None:
+        """From here on no other candidate gets the same samples, even with the same seed."""
+        self.sequence.salt, self.sequence.is_private = self.context.candidate_hash, True
+
+    def next_sample(self, probe: Probe) -> InputSample:
+        sequence = self.sequence
+        sequence.count += 1
+        return InputSample(probe, self.context.seed("input", self.workload.id, sequence.count, sequence.salt))
+
+    def set_inputs(self, samples: Sequence[InputSample], *, seed: int | None = None) -> None:
+        self.context.sharing.checkpoint()
+        derived = [self.context.seed("call", each.seed) for each in samples] if self.facts.is_random else []
+        self.runner.set_inputs(samples, derived if seed is None else [seed])
+
+    def expected(self, sample: InputSample) -> CallResult:
+        """Sets the inputs, and returns the reference's result, which an earlier candidate may have left."""
+
+        def call() -> CallResult:
+            self.context.workers.reference.use_model(self.models.init)
+            return self.runner.call(self.context.workers.reference)
+
+        self.set_inputs([sample])
+        return self.cache.answer(sample, call)
+
+    def answer(self, sample: InputSample) -> CallResult | str:
+        """As `expected`, or why the sample is no fair test. That is decided from the reference alone."""
+        probe = sample.probe
+        if probe.id in self.context.retry.fatal_probes:
+            return "the reference does not survive these inputs"
+        try:
+            expected = self.expected(sample)
+        except Exception as error:
+            lacks_memory = isinstance(error, WorkerFault) and error.status is Status.OUT_OF_MEMORY
+            if probe is DEFAULT_INPUTS or lacks_memory or isinstance(error, torch.OutOfMemoryError):
+                raise
+            if is_fatal(error) or self.context.target.lasting_fault():
+                raise FatalProbe(probe.id) from error
+            return "the problem refuses these inputs"
+        return self.skip_reason(sample, expected.outputs[0]) or expected
+
+    def skip_reason(self, sample: InputSample, expected: Outputs) -> str:
+        known, outputs = self.cache.skip_reasons, list(expected.values())
+        if sample.probe is not DEFAULT_INPUTS and sample not in known:
+            if not self.facts.non_finite and comparison.count_non_finite(outputs):
+                known[sample] = "the reference gives NaN or infinity"
+            else:
+                known[sample] = "the reference gives only zeros" if comparison.all_zero(outputs) else ""
+        return known.get(sample, "")
+
+    def compare(self, expected: Outputs, actual: Outputs, call: int = 0) -> Decision | Mismatch:
+        reruns = None if self.facts.has_state else self.reruns(call)
+        return checker.check(expected, actual, self.runner.samples[call].probe, self.tolerances, reruns)
+
+    def reruns(self, call: int) -> Reruns:
+        return self.cache.reruns(self.runner.samples[call], CallReruns(self.models, self.runner, call))
+
+    def release(self) -> None:
+        self.runner.release()
+        self.context.runners.discard(self.runner)
+
+
+def resized(workload: Workload, sizes: Mapping[str, Size]) -> Workload:
+    constants = {**workload.constants, **{name: repr(size) for name, size in sizes.items()}}
+    return workload.model_copy(update={"id": describe_sizes(sizes), "constants": constants})
+
+
+def describe_sizes(sizes: Mapping[str, Size]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())
