@@ -17,7 +17,7 @@ class Source(Record):
     name: str
     text: str
     companions: dict[str, str] = {}
-    """The files that belong to it, by relative path."""
+    """Further files that it needs, by relative path."""
     language: str = "python"
 
     @property
@@ -30,12 +30,12 @@ class Workload(Record):
 
     id: str
     constants: dict[str, str] = {}
-    """Python literals that replace the problem's constants when inputs are drawn."""
+    """Python literals that replace the problem's constants when inputs are generated."""
     backward: bool = False
     """Gradients are computed too, and count as outputs."""
     timed: bool = True
     stored: bool = False
-    """Some of its inputs are given, and not drawn."""
+    """Some of its inputs are given as data, and not generated."""
     details: str = ""
     """JSON that only its format understands."""
 
@@ -44,9 +44,9 @@ class Problem(Record):
     format: str
     source: Source
     workloads: tuple[Workload, ...] = ()
-    """Empty where only the problem's code can tell."""
+    """Empty if they are only known after running the problem's code."""
     selection: tuple[str, ...] = ()
-    """Then these patterns choose among them."""
+    """Patterns that select among the workloads that the problem's code lists."""
     precision: Precision = "fp32"
     constants: dict[str, str] = {}
     """Python literals that replace the problem's constants everywhere."""

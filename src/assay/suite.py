@@ -1,4 +1,4 @@
-"""Test inputs beyond Assay's own, as plain data: what an audit saves, and an author may write."""
+"""Suites: extra test cases for a problem, which an audit saves or its author writes."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Self
@@ -24,7 +24,7 @@ AWKWARD: tuple[Callable[[int], int], ...] = (
     lambda size: (size + 1) | 1,
     lambda size: 1,
 )
-"""What the strict rules make of a size, to see whether a kernel relies on it."""
+"""The other sizes that the strict rules try, to see whether a kernel relies on the given one."""
 
 
 def changed(sizes: Mapping[str, int | tuple[int, ...]], change: Callable[[int], int]) -> Sizes:
@@ -35,7 +35,7 @@ def changed(sizes: Mapping[str, int | tuple[int, ...]], change: Callable[[int], 
 
 
 def unequal(sizes: Sizes) -> Sizes:
-    """Equal sizes would hide a kernel's confusion of one with another."""
+    """Makes all sizes above 1 distinct, since equal ones would hide a kernel that mixes them up."""
     taken: set[int] = set()
 
     def free(size: int) -> int:
@@ -48,7 +48,7 @@ def unequal(sizes: Sizes) -> Sizes:
 
 
 class SuiteCase(Record):
-    """A kind of inputs. It holds no seed, so that no answer can be remembered."""
+    """A distribution of inputs. It has no seed, so that a candidate cannot store the answers."""
 
     probe: Literal["stock", StrictProbe, FurtherProbe] = "stock"
     scale: _Number = 1.0
@@ -57,7 +57,7 @@ class SuiteCase(Record):
     """The least relative tolerance, in place of the probe's."""
     sizes: Sizes = {}
     parameters: bool = False
-    """Those that start as constants are moved."""
+    """Whether parameters that start as constants are randomised."""
     guarded: bool = False
     calls: Annotated[int, Field(ge=1, le=64)] = 1
 

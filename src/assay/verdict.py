@@ -1,4 +1,4 @@
-"""The answer to "is it right, and how much faster is it?", as plain data."""
+"""The result of judging one candidate, as plain data: whether it is right, and how much faster."""
 
 from enum import StrEnum
 from typing import Literal
@@ -24,9 +24,18 @@ class Status(StrEnum):
 
 
 class Part(BaseModel):
-    """Unknown keys are ignored, so that this version reads what a later one adds."""
+    """Immutable output data. Unknown keys are ignored, so that this version reads what a later one adds."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Versioned(Part):
+    """The top level of a JSON file, which states the version of its format."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+
+    def to_json(self, *, indent: int | None = None) -> str:
+        return self.model_dump_json(indent=indent)
 
 
 class Note(Part):
@@ -50,14 +59,14 @@ class Speedup(Part):
 
 
 class Times(Part):
-    """One side's time for one call, and the samples behind it in the order taken."""
+    """The candidate's or the baseline's time for one call, and its samples in the order taken."""
 
     scored_ns: float
     device_ns: float | None = None
     call_ns: float | None = None
     device_samples_ns: tuple[float, ...] = ()
     call_samples_ns: tuple[float, ...] = ()
-    """Whole rounds divided by their calls, with nothing subtracted."""
+    """Each timing round's wall time divided by its calls, with no overhead subtracted."""
 
 
 class Timing(Part):
@@ -66,9 +75,9 @@ class Timing(Part):
     stop: Literal["converged", "budget", "fixed_count"]
     calls_per_round: int = 1
     round_overhead_ns: float = 0.0
-    """A call's share of an empty round, measured on the baseline."""
+    """The overhead of a round without calls, per call, measured on the baseline's worker."""
     switch_ns: float | None = None
-    """What one turn on the GPU costs, measured on the baseline."""
+    """The cost of one context switch on the GPU, measured on the baseline's worker."""
 
 
 class Evidence(Part):
@@ -96,7 +105,7 @@ class Check(Part):
 
 
 class Values(Part):
-    """Of one call, with tensors as nested lists."""
+    """The inputs and outputs of one call, with tensors as nested lists."""
 
     inputs: list[JsonValue]
     outputs: list[JsonValue]
@@ -106,7 +115,7 @@ class Values(Part):
 class WorkloadResult(Part):
     id: str
     status: Status | None = None
-    """Null if the verdict ended for a reason that lies elsewhere."""
+    """Null if judging stopped for a reason outside this workload."""
     reason: str = ""
     inputs: tuple[str, ...] = ()
     calls_checked: int = 0
@@ -140,14 +149,13 @@ class OwnKernels(Part):
     kernels: tuple[Kernel, ...]
 
 
-class Verdict(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Verdict(Versioned):
     status: Status
     reason: str = ""
     passes_source_rules: bool | None = None
     speedup: Speedup | None = None
     figures: dict[str, float] = {}
-    """The score in the terms of the problem's home benchmark, or in modelled cycles."""
+    """The score as the upstream benchmark states it, or in modelled cycles."""
     target: str
     rules: Rules
     checks_version: int = CHECKS_VERSION
@@ -164,14 +172,14 @@ class Verdict(Part):
     """After a failed build, a command that finds the definition at fault."""
     workloads: tuple[WorkloadResult, ...] = ()
     workload_count: int = 0
-    """With those that a refusal left untried."""
+    """Includes the workloads that were not tried after a failure."""
     own_kernels: OwnKernels | None = None
     builds: tuple[Build, ...] = ()
     warnings: tuple[Note, ...] = ()
     isolation: tuple[Note, ...] = ()
     machine: dict[str, str | int] = {}
     attempts: int = 1
-    """More than one where the first had too little room, or left doubt about whose fault a failure was."""
+    """More than one if the first ran short of memory, or another job may have caused its failure."""
     finished: str = ""
     """When, in ISO 8601."""
     seconds: dict[str, float] = {}
@@ -180,6 +188,3 @@ class Verdict(Part):
     @property
     def accepted(self) -> bool:
         return self.status is Status.ACCEPTED
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)

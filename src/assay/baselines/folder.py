@@ -1,4 +1,4 @@
-"""A folder with a JSON file for each variant."""
+"""A folder of compiler baselines, with one JSON file for each variant."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from assay.errors import UsageError
 from assay.formats.cfunction import library
 from assay.formats.documents import parse_versioned_json, validate
 from assay.formats.sources import is_present, read_source
-from assay.storage.files import replace_file
+from assay.storage.files import replace_json
 
 
 def path_of(folder: Path, variant: str) -> Path:
@@ -15,23 +15,23 @@ def path_of(folder: Path, variant: str) -> Path:
 
 
 def read_baseline(path: Path) -> Baseline | None:
-    """None if there is no such file. Raises UsageError if it is something else."""
+    """None if there is no such file. Raises UsageError if the file is not a baseline."""
     if not is_present(path):
         return None
     return validate(Baseline, parse_versioned_json(read_source(path, "baseline").text, str(path)), str(path))
 
 
 def read_baselines(folder: Path) -> list[Baseline]:
-    """In the library's order."""
+    """In the order of the problem library's variants."""
     return list(filter(None, (read_baseline(path_of(folder, name)) for name in library.variants())))
 
 
 def write_baseline(folder: Path, baseline: Baseline) -> None:
-    replace_file(path_of(folder, baseline.variant), [baseline.model_dump_json(indent=1).encode(), b"\n"])
+    replace_json(path_of(folder, baseline.variant), baseline)
 
 
 def kept(folder: Path, variant: str, cpu: str) -> Baseline | None:
-    """Raises UsageError for a file that must not be replaced."""
+    """The baseline that an earlier run stored, if any. Raises UsageError if it must not be replaced."""
     path = path_of(folder, variant)
     try:
         found = read_baseline(path)

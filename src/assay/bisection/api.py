@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from assay.bisection import sides
-from assay.bisection.folder import Folder
-from assay.bisection.procedure import Concluded, Search
-from assay.bisection.report import Attempt, Bisection, Definition
-from assay.bisection.running import Runner
-from assay.bisection.sources import read_subject
-from assay.bisection.toolchains import Side, checked
-from assay.bisection.trials import OutOfBudget, Trials
+from assay.bisection.attempts import AttemptRunner, OutOfBudget
+from assay.bisection.commands.command import Side, checked
+from assay.bisection.commands.setup import set_up
+from assay.bisection.folder import SearchFolder
+from assay.bisection.procedure import Search, SearchEnded
+from assay.bisection.report import Attempt, Bisection, SourceDefinition
+from assay.bisection.runner import CommandRunner
+from assay.bisection.source.reading import read_and_split
 from assay.errors import UsageError
 from assay.sandbox.policy import host_memory_bytes
 from assay.storage.files import claimed
@@ -23,6 +23,7 @@ from assay.text import encodable
 FilePath = str | os.PathLike[str]
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])I?)?B?")
 _LEAST_MEMORY = 1 << 20
+_RESUME = "Run the same command to resume."
 
 
 def bisect(
@@ -47,37 +48,31 @@ def bisect(
     """
     _check_limits(timeout, budget, repeats)
     deadline = time.monotonic() + budget
-    commands: dict[Side, str] = {} if accepted is None else {"accepted": checked("accepted", accepted)}
-    commands["candidate"] = checked("candidate", candidate)
+    texts: dict[Side, str] = {} if accepted is None else {"accepted": checked("accepted", accepted)}
+    texts["candidate"] = checked("candidate", candidate)
     blank = Bisection(
         source=encodable(os.fspath(source)), timeout_seconds=timeout, memory_bytes=_bytes(memory)
     )
     with claimed(Path(out)):
-        folder = Folder(Path(out), blank)
+        folder = SearchFolder(Path(out), blank)
         try:
-            subject = read_subject(Path(source), split)
-            listed = enumerate(subject.outline.definitions, 1)
-            folder.update(
-                definitions=tuple(Definition(id=n, name=each.name, line=each.line) for n, each in listed)
-            )
-            runner = Runner(subject, blank.memory_bytes)
-            named = [(Path(ours), Path(theirs)) for ours, theirs in dependencies]
+            split_source = read_and_split(Path(source), split)
+            numbered = enumerate(split_source.outline.definitions, 1)
+            listed = tuple(SourceDefinition(id=n, name=each.name, line=each.line) for n, each in numbered)
+            folder.update(definitions=listed)
+            runner = CommandRunner(split_source, blank.memory_bytes)
+            named = [(Path(old), Path(new)) for old, new in dependencies]
             pins = [pin] if isinstance(pin, str) else list(pin)
-            toolchains = sides.set_up(commands, subject, runner, folder, named=named, pin=pins, split=split)
-            trials = Trials(
-                subject.outline, toolchains, runner, folder, deadline, progress or (lambda _: None)
-            )
-            reason = Search(subject, trials, folder).conduct(repeats, reduce)
+            commands = set_up(texts, split_source, runner, folder, named=named, pin=pins, split=split)
+            attempts = AttemptRunner(split_source.outline, commands, runner, folder, deadline, progress)
+            reason = Search(split_source, attempts, folder).run(repeats, reduce)
             folder.update(status="found", reason=reason, complete=True)
-        except Concluded as end:
+        except SearchEnded as end:
             folder.update(status=end.status, reason=str(end), complete=end.status == "not_reproduced")
         except OutOfBudget:
-            folder.update(
-                status="out_of_budget",
-                reason=f"The budget of {budget:g} s is spent. The same command goes on.",
-            )
+            folder.update(status="out_of_budget", reason=f"The budget of {budget:g} s is spent. {_RESUME}")
         except KeyboardInterrupt:
-            folder.update(status="interrupted", reason="It was interrupted. The same command goes on.")
+            folder.update(status="interrupted", reason=f"It was interrupted. {_RESUME}")
             raise
         except Exception as error:
             folder.update(status="error", reason=encodable(str(error)))

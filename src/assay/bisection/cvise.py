@@ -1,4 +1,4 @@
-"""A shell script that exits with 0 while a file shows the failure, as C-Vise wants. It needs no Assay."""
+"""Writes C-Vise's interestingness test: a standalone script that exits with 0 while a file fails."""
 
 import os
 import re
@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from assay.bisection import failures
+from assay.bisection.commands.command import BuildCommand, Side, words_of
 from assay.bisection.report import Attempt, Bisection
-from assay.bisection.toolchains import Side, Toolchain, words_of
 
 NAME = "interesting.sh"
 _SCRIPT = """\
 #!/usr/bin/env bash
 # Exits with 0 while {file} in the current folder shows the failure. To shrink it further:
-#   cvise --timeout {patience} ./{name} {file}
+#   cvise --timeout {cvise_timeout} ./{name} {file}
 export TMPDIR=$(mktemp -d)
 trap 'rm -rf "$TMPDIR"' EXIT
 file=$TMPDIR/{file} log=$TMPDIR/log
@@ -31,15 +31,15 @@ status=$?
 def script(
     file: str,
     report: Bisection,
-    toolchains: Mapping[Side, Toolchain],
+    commands: Mapping[Side, BuildCommand],
     original: Attempt,
     paths: Mapping[str, str],
 ) -> str:
-    is_here = any(_names_a_relative_path(side, each) for side, each in toolchains.items())
+    needs_cwd = any(_names_a_relative_path(side, each) for side, each in commands.items())
     setting = [f"export {name}={shlex.quote(folder)}${{{name}:+:${name}}}" for name, folder in paths.items()]
-    setting.append(f"cd {shlex.quote(str(Path.cwd()))} || exit 2" if is_here else 'cd "$TMPDIR"')
-    accepted = toolchains.get("accepted")
-    message = shlex.quote(max(failures.steady_parts(original.message), key=len))
+    setting.append(f"cd {shlex.quote(str(Path.cwd()))} || exit 2" if needs_cwd else 'cd "$TMPDIR"')
+    accepted = commands.get("accepted")
+    message = shlex.quote(max(failures.stable_parts(original.message), key=len))
     late = "[ $status = 124 ] || [ $status = 137 ]"
     verdicts = {
         "timeout": late,
@@ -50,18 +50,18 @@ def script(
     return _SCRIPT.format(
         name=NAME,
         file=file,
-        patience=round(2 * report.timeout_seconds + 10),
+        cvise_timeout=round(2 * report.timeout_seconds + 10),
         setting="\n".join(setting),
         memory=report.memory_bytes >> 10,
         timeout=report.timeout_seconds,
-        control=f"build {shlex.quote(accepted.command)} || exit 1\n" if accepted else "",
-        candidate=shlex.quote(toolchains["candidate"].command),
+        control=f"build {shlex.quote(accepted.line)} || exit 1\n" if accepted else "",
+        candidate=shlex.quote(commands["candidate"].line),
         verdict=verdicts[original.outcome],
     )
 
 
-def _names_a_relative_path(side: Side, toolchain: Toolchain) -> bool:
-    words = (re.sub(r"^(?:-[IL]|@|[\w-]+=)", "", word) for word in words_of(side, toolchain.command))
+def _names_a_relative_path(side: Side, command: BuildCommand) -> bool:
+    words = (re.sub(r"^(?:-[IL]|@|[\w-]+=)", "", word) for word in words_of(side, command.line))
     return any(
         not part.startswith("/") and os.path.lexists(part) for word in words for part in word.split(":")
     )

@@ -2,14 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field
-
+from assay.bisection.commands.command import Side
 from assay.bisection.failures import Outcome
-from assay.bisection.toolchains import Side
-from assay.verdict import Note, Part
+from assay.verdict import Note, Part, Versioned
 
 Role = Literal["control", "search", "validity", "repeat", "boundary", "reduce", "stage"]
-ExitInfo = Literal[
+SearchStatus = Literal[
     "running",
     "found",
     "not_reproduced",
@@ -22,9 +20,9 @@ ExitInfo = Literal[
 ]
 
 
-class Definition(Part):
+class SourceDefinition(Part):
     id: int
-    """From 1. A prefix of this length ends with it."""
+    """Counts from 1, so the prefix of this length ends with this definition."""
     name: str
     line: int
 
@@ -41,7 +39,7 @@ class Attempt(Part):
     message: str = ""
     """The first error."""
     marked: str = ""
-    """The last stage or pass that it began."""
+    """The last compiler stage or pass that was started."""
     key: str
     """A hash of what was run."""
 
@@ -87,10 +85,9 @@ class Reproducer(Part):
     """No single definition can be left out."""
 
 
-class Bisection(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Bisection(Versioned):
     kind: Literal["bisection"] = "bisection"
-    status: ExitInfo = "running"
+    status: SearchStatus = "running"
     reason: str = ""
     complete: bool = False
     reproduced: bool = False
@@ -106,7 +103,4 @@ class Bisection(Part):
     memory_bytes: int
     dependencies: tuple[Dependency, ...] = ()
     attempts: tuple[Attempt, ...] = ()
-    definitions: tuple[Definition, ...] = ()
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)
+    definitions: tuple[SourceDefinition, ...] = ()

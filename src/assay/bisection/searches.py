@@ -1,9 +1,9 @@
-"""The two searches, apart from what they run: for the first failing prefix, and for a smallest set."""
+"""The two search algorithms: for the first failing prefix, and for a minimal failing subset."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from assay.bisection.outline import Piece
+from assay.bisection.source.outline import Fragment
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 
@@ -11,7 +11,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 def first_failing(count: int, fails: Callable[[int], bool | None]) -> tuple[int | None, int]:
     """The longest length known to pass, and the shortest known to fail. `count` is known to fail.
 
-    `fails` gives None where it cannot tell. The two edges of a stretch of those are searched apart.
+    `fails` returns None for a length that is inconclusive. The search then continues above and below it.
     """
     passing, failing, unknown = 0, count, list[int]()
     while True:
@@ -31,9 +31,9 @@ def first_failing(count: int, fails: Callable[[int], bool | None]) -> tuple[int 
 
 
 def reductions(
-    definitions: Sequence[Piece], count: int, fails: Callable[[list[int]], bool]
+    definitions: Sequence[Fragment], count: int, fails: Callable[[list[int]], bool]
 ) -> Iterator[list[int]]:
-    """Ever smaller sets that still fail, each with the prefix's last. From the final one, none can go."""
+    """Ever smaller failing subsets of the prefix, each with its last definition. The final one is minimal."""
     kept, tried = list(range(count)), set[tuple[int, ...]]()
 
     def is_better(trial: list[int]) -> bool:
@@ -42,12 +42,12 @@ def reductions(
         return is_new and fails(trial)
 
     # Each set that still stalls costs a whole timeout, so a good guess saves minutes.
-    if is_better(guess := _named_by_last(definitions[:count])):
+    if is_better(guess := _used_by_last(definitions[:count])):
         yield (kept := guess)
     size = max(1, (len(kept) - 1) // 2)
     while True:
         before, end = len(kept), len(kept) - 1
-        while end > 0:  # from the end, since users go before what they use
+        while end > 0:  # from the end, since a definition can only go after those that use it
             start = max(0, end - size)
             if is_better(trial := kept[:start] + kept[end:]):
                 yield (kept := trial)
@@ -57,13 +57,13 @@ def reductions(
         size = max(1, size // 2)
 
 
-def _named_by_last(definitions: Sequence[Piece]) -> list[int]:
-    """The last, those that it mentions, those that they mention, and all that have no plain name."""
+def _used_by_last(definitions: Sequence[Fragment]) -> list[int]:
+    """The last definition, all that it refers to directly or indirectly, and all without a plain name."""
     by_name: dict[str, list[int]] = {}
     pending = [len(definitions) - 1]
-    for position, piece in enumerate(definitions):
-        name = piece.name.rpartition("::")[2]
-        is_plain = _NAME.fullmatch(name) and not piece.text.lstrip().startswith("using namespace")
+    for position, fragment in enumerate(definitions):
+        name = fragment.name.rpartition("::")[2]
+        is_plain = _NAME.fullmatch(name) and not fragment.text.lstrip().startswith("using namespace")
         (by_name.setdefault(name, []) if is_plain else pending).append(position)
     needed: set[int] = set()
     while pending:

@@ -1,1 +1,1 @@
-"""Ways to tell a right answer from a wrong one. They know tensors, and no format or process."""
+"""Correctness checks on tensors. Nothing here depends on a problem format or on a process."""

@@ -1,25 +1,25 @@
-"""Compares two tensors piece by piece, under the tolerance rule."""
+"""Compares two tensors under the tolerance rule, chunk by chunk to bound memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
 
-from assay.checks.pieces import Piece, pieces
+from assay.checks.pieces import Chunk, pieces, split
 from assay.checks.tolerance import NOISE_FACTOR, Tolerance
 
 _MOST_POSITIONS = 1 << 20
 _SUMMED_NATIVELY = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_SIGNED_TWIN = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
-# Measuring in float64 takes a dozen temporaries of a piece's size.
-_EXACT_PIECE_ELEMENTS = 1 << 22
+_SIGNED_TYPES = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+# Comparing in float64 takes a dozen temporaries of a chunk's size.
+_FLOAT64_CHUNK_ELEMENTS = 1 << 22
 
 RowValues = list[torch.Tensor]
-"""One number for each row, piece by piece."""
+"""One number for each row, as one tensor for each chunk."""
 
 
 @dataclass
-class Comparison:
+class TensorComparison:
     elements: int
     mismatched: int = 0
     non_finite: int = 0
@@ -27,7 +27,7 @@ class Comparison:
     zeros: int = 0
     """Mismatches where the candidate gave zero."""
     largest_error: float = 0.0
-    """Among the mismatches, as a share of the scale."""
+    """Among the mismatches, relative to the larger of the element's magnitude and its row's RMS."""
     positions: list[torch.Tensor] = field(default_factory=list)
     """Of the first million mismatches, in the flattened tensor."""
     worst_position: int = 0
@@ -39,8 +39,8 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Measured:
-    piece: Piece
+class ChunkComparison:
+    chunk: Chunk
     right: torch.Tensor
     want: torch.Tensor
     got: torch.Tensor
@@ -54,17 +54,17 @@ def certainly_close(expected: torch.Tensor, actual: torch.Tensor, tolerance: Tol
         return expected.dtype.itemsize > 1 and all(torch.equal(*pair) for pair in _paired(expected, actual))
     wide = torch.promote_types(expected.dtype, torch.float32)
     excess = []
-    for piece in pieces(expected.shape):
-        want, got = piece.rows(expected), piece.rows(actual)
+    for chunk in pieces(expected.shape):
+        want, got = chunk.rows(expected), chunk.rows(actual)
         error = (got - want).abs_().amax(1)
         norm = torch.linalg.vector_norm(want, dim=1, dtype=wide)
         # Dividing would hide an overflow of the norm; infinity times zero keeps it as NaN.
-        excess.append(norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / piece.row**0.5).max())
+        excess.append(norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / chunk.row**0.5).max())
     return not excess or bool((torch.stack(excess).max() if excess[1:] else excess[0]) <= tolerance.absolute)
 
 
 def all_close(reference: torch.Tensor, actual: torch.Tensor, tolerance: float) -> bool:
-    """`torch.allclose` with one number for both tolerances, in pieces."""
+    """`torch.allclose` with the same `rtol` and `atol`, chunk by chunk."""
     narrow = reference.is_floating_point() and reference.element_size() == 1
     return all(
         torch.allclose(want.float() if narrow else want, got.float() if narrow else got, tolerance, tolerance)
@@ -73,26 +73,25 @@ def all_close(reference: torch.Tensor, actual: torch.Tensor, tolerance: float) -
 
 
 def count_further_than(distances: RowValues, expected: torch.Tensor, actual: torch.Tensor) -> int:
-    """Among the elements that should be finite."""
+    """How many elements with a finite expected value are off by more than their row's distance."""
     wide = torch.promote_types(expected.dtype, torch.float32)
     counts = []
-    for piece, distance in zip(_exact_pieces(expected), distances, strict=True):
-        want = piece.rows(expected).to(wide)
-        near = (want - piece.rows(actual)).abs_() <= distance.to(wide)[:, None]
+    for chunk, distance in zip(_float64_chunks(expected), distances, strict=True):
+        want = chunk.rows(expected).to(wide)
+        near = (want - chunk.rows(actual)).abs_() <= distance.to(wide)[:, None]
         counts.append(torch.count_nonzero(want.isfinite() > near))
     return int(sum(counts))
 
 
-def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> Comparison:
+def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> TensorComparison:
     return summary(measure(truth, actual, tolerance))
 
 
-def summary(parts: Iterable[Measured]) -> Comparison:
-    result = Comparison(elements=0)
+def summary(parts: Iterable[ChunkComparison]) -> TensorComparison:
+    result = TensorComparison(elements=0)
     for part in parts:
-        zeros_pass, all_right = torch.stack(
-            [(part.want.abs() <= part.allowed).all(), part.right.all()]
-        ).tolist()
+        flags = [(part.want.abs() <= part.allowed).all(), part.right.all()]
+        zeros_pass, all_right = torch.stack(flags).tolist()
         result.most_allowed.append(part.allowed.amax(1))
         result.elements += part.right.numel()
         result.zeros_would_pass &= bool(zeros_pass)
@@ -101,16 +100,16 @@ def summary(parts: Iterable[Measured]) -> Comparison:
     return result
 
 
-def passes(parts: Iterable[Measured]) -> bool:
-    """Whether `summary` would find no mismatch. It stops soon after one, and rarely waits."""
-    unread = []
+def passes(parts: Iterable[ChunkComparison]) -> bool:
+    """Whether `summary` would find no mismatch. It synchronizes only after chunks 1, 2, 4, 8 and so on."""
+    unchecked = []
     for number, part in enumerate(parts, 1):
-        unread.append(part.right.all())
+        unchecked.append(part.right.all())
         if number.bit_count() == 1:
-            if not torch.stack(unread).all():
+            if not torch.stack(unchecked).all():
                 return False
-            unread.clear()
-    return not unread or bool(torch.stack(unread).all())
+            unchecked.clear()
+    return not unchecked or bool(torch.stack(unchecked).all())
 
 
 def measure(
@@ -121,10 +120,10 @@ def measure(
     reference: torch.Tensor | None = None,
     noise: RowValues | None = None,
     least_scale: float = 0.0,
-) -> Iterator[Measured]:
-    """An element that equals the reference's is right too, be it infinite or NaN."""
-    for number, piece in enumerate(_exact_pieces(truth)):
-        want, got = _widened(piece, truth), _widened(piece, actual)
+) -> Iterator[ChunkComparison]:
+    """Applies the rule to each chunk. An element equal to the reference's passes, even if it is NaN."""
+    for number, chunk in enumerate(_float64_chunks(truth)):
+        want, got = _widened(chunk, truth), _widened(chunk, actual)
         scale = _magnitude(want)
         if not tolerance.elementwise:
             scale = torch.maximum(scale, _row_rms(scale).clamp_(min=least_scale)[:, None])
@@ -133,23 +132,24 @@ def measure(
             allowed += NOISE_FACTOR * noise[number][:, None]
         right = _identical(want, got) | ((got - want).abs() <= allowed)
         if reference is not None and reference is not truth:
-            right |= _identical(_widened(piece, reference), got)
-        yield Measured(piece, right, want, got, scale, allowed)
+            right |= _identical(_widened(chunk, reference), got)
+        yield ChunkComparison(chunk, right, want, got, scale, allowed)
 
 
 def row_errors(truth: torch.Tensor, run: torch.Tensor, tolerance: Tolerance) -> RowValues:
     """The worst error in each row of one run of the reference."""
     errors = []
-    for piece in _exact_pieces(truth):
-        want = _widened(piece, truth)
-        error = _magnitude(_widened(piece, run) - want) - tolerance.rounding * _magnitude(want)
+    for chunk in _float64_chunks(truth):
+        want = _widened(chunk, truth)
+        error = _magnitude(_widened(chunk, run) - want) - tolerance.rounding * _magnitude(want)
         errors.append(error.amax(1).clamp_(min=0))
     return errors
 
 
 def row_scales(truth: torch.Tensor, least_scale: float = 0.0) -> RowValues:
     return [
-        _row_rms(_magnitude(_widened(piece, truth))).clamp_(min=least_scale) for piece in _exact_pieces(truth)
+        _row_rms(_magnitude(_widened(chunk, truth))).clamp_(min=least_scale)
+        for chunk in _float64_chunks(truth)
     ]
 
 
@@ -165,43 +165,39 @@ def share_of_rows_above(errors: RowValues, scales: RowValues, limit: float, slac
 def count_non_finite(tensors: Sequence[torch.Tensor]) -> int:
     floats = [tensor for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()]
     # A finite sum is the common case, and takes one pass.
-    doubtful = [tensor for tensor in floats if tensor.element_size() < 4 or not tensor.sum().isfinite()]
-    parts = (tensor[piece.index] for tensor in doubtful for piece in pieces(tensor.shape))
-    return sum(
-        int((~(part.float() if part.element_size() == 1 else part).isfinite()).sum()) for part in parts
-    )
+    suspect = [tensor for tensor in floats if tensor.element_size() < 4 or not tensor.sum().isfinite()]
+    return sum(int((~workable(part).isfinite()).sum()) for tensor in suspect for part in split(tensor))
 
 
 def all_zero(tensors: Sequence[torch.Tensor]) -> bool:
-    parts = (tensor[piece.index] for tensor in tensors for piece in pieces(tensor.shape))
-    return not any(workable(part).any() for part in parts)
+    return not any(workable(part).any() for tensor in tensors for part in split(tensor))
 
 
 def workable(tensor: torch.Tensor) -> torch.Tensor:
-    """In a type that every operator knows, with the same elements equal and the same ones zero."""
-    if tensor.dtype in _SIGNED_TWIN:
-        return tensor.view(_SIGNED_TWIN[tensor.dtype])
+    """Converts to a dtype that all operators support, preserving equality and zeros."""
+    if tensor.dtype in _SIGNED_TYPES:
+        return tensor.view(_SIGNED_TYPES[tensor.dtype])
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
 def _paired(first: torch.Tensor, second: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    return [(first[piece.index], second[piece.index]) for piece in pieces(first.shape)]
+    return [(first[chunk.index], second[chunk.index]) for chunk in pieces(first.shape)]
 
 
-def _exact_pieces(tensor: torch.Tensor) -> list[Piece]:
-    return list(pieces(tensor.shape, _EXACT_PIECE_ELEMENTS))
+def _float64_chunks(tensor: torch.Tensor) -> list[Chunk]:
+    return list(pieces(tensor.shape, _FLOAT64_CHUNK_ELEMENTS))
 
 
-def _widened(piece: Piece, tensor: torch.Tensor) -> torch.Tensor:
-    """Integers stay integers, which float64 would round."""
-    rows = piece.rows(tensor)
+def _widened(chunk: Chunk, tensor: torch.Tensor) -> torch.Tensor:
+    """The chunk's rows in 64 bits. Integers stay integers, since float64 would round them."""
+    rows = chunk.rows(tensor)
     if rows.is_complex():
         return rows.to(torch.complex128)
     return rows.double() if rows.is_floating_point() else rows.long()
 
 
 def _magnitude(values: torch.Tensor) -> torch.Tensor:
-    """What is not finite sets no scale."""
+    """Absolute values, with zero for NaN and infinity so that they do not affect the scale."""
     return values.abs().double().nan_to_num_(0.0, 0.0, 0.0)
 
 
@@ -214,8 +210,8 @@ def _identical(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return (first == second) | (first.isnan() & second.isnan())
 
 
-def _record(result: Comparison, part: Measured) -> None:
-    piece, where = part.piece, (~part.right).flatten().nonzero()[:, 0]
+def _record(result: TensorComparison, part: ChunkComparison) -> None:
+    chunk, where = part.chunk, (~part.right).flatten().nonzero()[:, 0]
     want, got, scale, allowed = (
         values.flatten()[where] for values in (part.want, part.got, part.scale, part.allowed)
     )
@@ -223,11 +219,11 @@ def _record(result: Comparison, part: Measured) -> None:
     worst = int(errors.argmax())
     if not result.mismatched or errors[worst] > result.largest_error:
         result.largest_error = float(errors[worst])
-        result.worst_position = piece.start + int(where[worst])
+        result.worst_position = chunk.start + int(where[worst])
         result.expected, result.actual = want[worst].item(), got[worst].item()
         result.allowed = float(allowed[worst])
     if result.mismatched < _MOST_POSITIONS:
-        result.positions.append(where[:_MOST_POSITIONS].cpu() + piece.start)
+        result.positions.append(where[:_MOST_POSITIONS].cpu() + chunk.start)
     result.mismatched += len(where)
     result.non_finite += int((~got.isfinite()).sum())
     result.zeros += int((got == 0).sum())

@@ -5,7 +5,7 @@ from typing import Literal
 
 import torch
 
-from assay.checks.comparison import Comparison
+from assay.checks.comparison import TensorComparison
 from assay.checks.probes import Probe
 from assay.verdict import Evidence
 
@@ -15,7 +15,7 @@ _LONGEST_TAIL = 0.25
 
 
 def explain(
-    comparison: Comparison, shape: Sequence[int], *, output: str, probe: Probe, call: int
+    comparison: TensorComparison, shape: Sequence[int], *, output: str, probe: Probe, call: int
 ) -> Evidence:
     return Evidence(
         kind=_kind(comparison, probe),
@@ -41,8 +41,8 @@ def summarise(evidence: Evidence, inputs: str) -> str:
     )
 
 
-def _kind(comparison: Comparison, probe: Probe) -> Literal["imprecise", "fragile", "wrong"]:
-    # A lone error is a fault of logic, unless it is the first of many to cross the line.
+def _kind(comparison: TensorComparison, probe: Probe) -> Literal["imprecise", "fragile", "wrong"]:
+    # A single mismatch is a logic error, unless it only just exceeds the tolerance.
     just_over = abs(comparison.actual - comparison.expected) <= 2 * comparison.allowed
     small = comparison.largest_error <= _SMALL_ERROR and comparison.allowed
     if small and (comparison.mismatched > 1 or just_over):
@@ -54,7 +54,7 @@ def _kind(comparison: Comparison, probe: Probe) -> Literal["imprecise", "fragile
     return "fragile" if extreme and overflowed else "wrong"
 
 
-def _pattern(comparison: Comparison, shape: Sequence[int]) -> str:
+def _pattern(comparison: TensorComparison, shape: Sequence[int]) -> str:
     count, total = comparison.mismatched, comparison.elements
     if count == 1:
         return "It is the only element that differs." if total > 1 else ""
@@ -62,7 +62,7 @@ def _pattern(comparison: Comparison, shape: Sequence[int]) -> str:
         f"All {total:,} elements differ" if count == total else f"{count:,} of {total:,} elements differ"
     ]
     positions = torch.cat(comparison.positions)
-    if len(positions) == count and count < total and (place := _place(positions, shape, total)):
+    if len(positions) == count and count < total and (place := _region(positions, shape, total)):
         sentences[0] += f", all in {place}"
     if comparison.non_finite == count:
         sentences.append("They are NaN or infinite")
@@ -76,18 +76,19 @@ def _pattern(comparison: Comparison, shape: Sequence[int]) -> str:
     return ". ".join(sentences) + "."
 
 
-def _place(positions: torch.Tensor, shape: Sequence[int], total: int) -> str:
+def _region(positions: torch.Tensor, shape: Sequence[int], total: int) -> str:
     if len(positions) == total - int(positions[0]) and len(positions) % shape[-1]:
         return f"the last {len(positions):,} elements"
     names = {len(shape) - 1: "column", len(shape) - 2: "row"}
     parts = [
-        _stretch(int(along.min()), int(along.max()), shape[axis], names.get(axis, f"slice of axis {axis}"))
+        _range_in_words(along, shape[axis], names.get(axis, f"slice of axis {axis}"))
         for axis, along in enumerate(_coordinates(positions, shape))
     ]
     return " and ".join(filter(None, parts))
 
 
-def _stretch(first: int, last: int, size: int, name: str) -> str:
+def _range_in_words(indices: torch.Tensor, size: int, name: str) -> str:
+    first, last = int(indices.min()), int(indices.max())
     count = last - first + 1
     if count == size or (count > 1 and count > _LONGEST_TAIL * size):
         return ""

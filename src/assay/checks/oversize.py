@@ -1,4 +1,4 @@
-"""Refuses a tensor that cannot fit before it is allocated. A host would promise it, and fail later."""
+"""Refuses an oversized tensor before it is allocated. Linux would overcommit, and fail later."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 
 from assay.errors import ProblemError
 
-_COPIES = 2  # as drawn, and as handed to the workers
+_COPIES = 2  # one as generated, and one in the arena
 _FACTORIES = {torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn, torch.randint}
 
 

@@ -1,4 +1,4 @@
-"""Moves parameters off the constants that they start at, so that ignoring them shows."""
+"""Randomises parameters that start as constants, so that a candidate that ignores them fails."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,14 +12,14 @@ _SPREAD = 0.5
 
 
 class ConstantParameters:
-    """Finds them as each layer's constructor ends, which is before a candidate can copy them.
+    """Finds constant parameters as each layer's constructor ends, before a candidate can copy them.
 
-    The new values depend only on the seed, the size and the constant. So both sides get the same, whatever
-    they call their parameters and in whatever order they make them.
+    The new values depend only on the seed, the size and the constant. So the reference and the candidate
+    get the same, whatever they name their parameters and in whatever order they make them.
     """
 
     def __init__(self, seed: int | None) -> None:
-        """Without a seed they are found and left alone."""
+        """Without a seed, the parameters are found but not changed."""
         self._seed = seed
         self._found: dict[int, tuple[torch.Tensor, torch.Tensor, str]] = {}
 
@@ -33,7 +33,7 @@ class ConstantParameters:
             yield
 
     def intact(self) -> list[str]:
-        """Those that nothing has initialised again since, each named by its size and constant."""
+        """The parameters that nothing has initialised again since, each named by its size and constant."""
         return sorted(
             label
             for parameter, values, label in self._found.values()
@@ -65,9 +65,8 @@ class ConstantParameters:
         constant = float(values[0])
         if self._seed is not None:
             generator = torch.Generator().manual_seed(hash((self._seed, len(values), constant)) % 2**63)
-            offsets = (
-                (2 * torch.rand(len(values), generator=generator) - 1) * _SPREAD * (abs(constant) or 1.0)
-            )
+            uniform = 2 * torch.rand(len(values), generator=generator) - 1
+            offsets = uniform * _SPREAD * (abs(constant) or 1.0)
             parameter.detach().add_(offsets.view(parameter.shape).to(parameter))
         self._found[id(parameter)] = (parameter, parameter.detach().clone(), f"{len(values)}x{constant}")
 

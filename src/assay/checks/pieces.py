@@ -1,4 +1,4 @@
-"""Cuts a tensor into pieces of whole rows, so that working on it takes little memory."""
+"""Splits a tensor into chunks of whole rows, so that temporaries stay small."""
 
 import itertools
 import math
@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import torch
 
 LEAST_ROW = 64
-_PIECE_ELEMENTS = 1 << 24
+_CHUNK_ELEMENTS = 1 << 24
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     index: tuple[int | slice, ...]
     row: int
-    """Elements in a row: the trailing axes, merged until they hold enough for a scale."""
+    """Elements in a row: the trailing axes, merged until there are enough for a stable RMS."""
     start: int
     """The position of its first element in the flattened tensor."""
 
@@ -23,14 +23,14 @@ class Piece:
         return tensor[self.index].reshape(-1, self.row)
 
 
-def pieces(shape: Sequence[int], limit: int = _PIECE_ELEMENTS) -> Iterator[Piece]:
-    """A row longer than the limit counts as several."""
+def pieces(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk]:
+    """Chunks of at most `limit` elements. A longer row is split, and counts as several rows."""
     trailing = [math.prod(shape[axis:]) for axis in range(len(shape) + 1)]
     if trailing[0] == 0:
         return
     row = next((size for size in reversed(trailing) if size >= LEAST_ROW), trailing[0])
     if trailing[0] <= limit:
-        yield Piece((), row, 0)
+        yield Chunk((), row, 0)
         return
     axis = next(axis for axis in range(len(shape)) if trailing[axis + 1] <= limit)
     step = limit // trailing[axis + 1]
@@ -38,6 +38,10 @@ def pieces(shape: Sequence[int], limit: int = _PIECE_ELEMENTS) -> Iterator[Piece
         for first in range(0, shape[axis], step):
             size = min(step, shape[axis] - first) * trailing[axis + 1]
             start = outer * trailing[axis] + first * trailing[axis + 1]
-            yield Piece(
-                (*prefix, slice(first, first + step)), row if row <= trailing[axis + 1] else size, start
-            )
+            row_here = row if row <= trailing[axis + 1] else size
+            yield Chunk((*prefix, slice(first, first + step)), row_here, start)
+
+
+def split(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """A view of each chunk."""
+    return (tensor[chunk.index] for chunk in pieces(tensor.shape))

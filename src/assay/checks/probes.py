@@ -1,4 +1,4 @@
-"""Families of input values that show faults which stock inputs hide."""
+"""Probes: distributions of input values that expose bugs which a problem's default inputs hide."""
 
 import random
 from collections.abc import Callable
@@ -15,18 +15,18 @@ _OUTLIERS = 8
 class Probe:
     id: str
     description: str
-    shape: Callable[[torch.Tensor], object] | None
-    """Changes standard normal values in place. None keeps the problem's own draws."""
+    transform: Callable[[torch.Tensor], object] | None
+    """Transforms standard normal values in place. None keeps the problem's own random values."""
     least_tolerance: float = 1e-2
-    """Extreme values cost a right kernel digits, while the faults that they show are gross."""
+    """The least relative tolerance. Extreme values cost a right kernel digits, and expose gross bugs."""
 
     def fill(self, tensor: torch.Tensor) -> None:
-        if self.shape:
-            self.shape(tensor.normal_())
+        if self.transform:
+            self.transform(tensor.normal_())
 
 
 def _edges(factor: float) -> Callable[[torch.Tensor], None]:
-    """A lost tail vanishes in a long sum unless the tail is large."""
+    """Enlarges each axis's first and last slice, since a long sum hides a small dropped tail."""
 
     def enlarge(z: torch.Tensor) -> None:
         for axis in (axis for axis, size in enumerate(z.shape) if size >= 4):
@@ -41,13 +41,13 @@ def _sparse(z: torch.Tensor) -> None:
 
 
 def _mixed_scales(z: torch.Tensor) -> None:
-    # On the host, since a GPU loads each kind of kernel at its first use.
+    # On the CPU, since loading each further kind of GPU kernel takes time.
     scales = torch.logspace(-2, 2, len(z), device="cpu")[torch.randperm(len(z), device="cpu")]
     z.mul_(scales.to(z.device).view(-1, *[1] * (z.dim() - 1)))
 
 
 def _outliers(z: torch.Tensor) -> None:
-    """Large enough to move the mean of everything, so that no element may be skipped."""
+    """A few values large enough to move the overall mean, so that a skipped element shows."""
     size = min(max(z.numel() ** 0.5, 8.0), torch.finfo(z.dtype).max ** 0.25)
     places = torch.randint(z.numel(), (_OUTLIERS,), device="cpu").to(z.device)
     z.put_(places, torch.randn(_OUTLIERS, device=z.device, dtype=z.dtype) * size)
@@ -58,7 +58,7 @@ def _spread(z: torch.Tensor) -> None:
 
 
 def _ramp(rise: float) -> Callable[[torch.Tensor], object]:
-    """Each element along the last axis is a new maximum, or the first is the only one."""
+    """A slope along the last axis: a running maximum changes at every element, or never."""
     return lambda z: z.mul_(0.01).add_(torch.linspace(-rise, rise, z.shape[-1], device=z.device))
 
 
@@ -67,7 +67,7 @@ def _blank_rows(z: torch.Tensor) -> None:
 
 
 DEFAULT_INPUTS = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
-# The scale varies so that an average over many elements cannot be remembered.
+# The scale varies, so that an average over many elements cannot be cached.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
 EDGES = Probe("edges", "inputs with large first and last elements", _edges(30))
 OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers)
@@ -83,7 +83,7 @@ VALUE_PROBES = (
     Probe("negative", "negative inputs", lambda z: z.abs_().add_(0.1).neg_()),
     Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120)),
     Probe("sparse", "inputs that are 90% zeros", _sparse),
-    # Not zero, which a nudge could not move to show whether the answer hangs on a tie.
+    # No zeros: a relative perturbation cannot move them, to show whether the answer depends on a tie.
     Probe("ties", "inputs with many equal values", lambda z: z.floor_().clamp_(-2, 1).add_(0.25)),
     EDGES,
     Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4)),
@@ -98,18 +98,17 @@ FURTHER_PROBES = (
     Probe("falling", "inputs that fall along the last axis", _ramp(-4)),
     Probe("blank-rows", "inputs whose every second item is zero", _blank_rows),
 )
-"""For suites, and an audit's search."""
+"""Not part of the strict rules. Suites may use them, and an audit tries them on surviving mutants."""
+_BY_ID = {probe.id: probe for probe in (DEFAULT_INPUTS, *VALUE_PROBES, *FURTHER_PROBES)}
 
 
 def probe_for(case: SuiteCase) -> Probe:
-    family = next(
-        probe for probe in (DEFAULT_INPUTS, *VALUE_PROBES, *FURTHER_PROBES) if probe.id == case.probe
-    )
-    if (shape := family.shape) is None or (case.scale, case.shift, case.rtol) == (1, 0, None):
+    family = _BY_ID[case.probe]
+    if (transform := family.transform) is None or (case.scale, case.shift, case.rtol) == (1, 0, None):
         return family
 
     def moved(z: torch.Tensor) -> None:
-        shape(z)
+        transform(z)
         z.mul_(case.scale).add_(case.shift)
 
     varies_little = abs(case.scale) <= 0.02 * max(abs(case.shift), 1)

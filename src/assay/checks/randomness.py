@@ -1,4 +1,4 @@
-"""Seeds, and the switch that takes dropout out of a model."""
+"""Seeds the random generators, and switches a model's dropout off."""
 
 import functools
 import random
@@ -41,12 +41,12 @@ def switch_off_dropout_layers(model: torch.nn.Module) -> bool:
 
 
 class DropoutFunctions:
-    """Takes the place of `torch.nn.functional.dropout` and its kin, for rates written into `forward`."""
+    """Patches `torch.nn.functional.dropout` and its variants, for rates written into `forward`."""
 
     def __init__(self) -> None:
         self.enabled = True
         self.suppressed = False
-        """Whether a call was ever made with dropout that would have had an effect."""
+        """Whether dropout was ever skipped in a call where it would have had an effect."""
         for name in _DROPOUT_FUNCTIONS:
             setattr(functional, name, self._wrap(getattr(functional, name), "alpha" not in name))
 

@@ -1,6 +1,6 @@
-"""Poisons the tensors that a call allocates, and puts guard zones round them.
+"""Fills the uninitialised tensors that a call allocates with NaN, and puts red zones around all.
 
-This runs in the candidate's process. It finds honest mistakes, and cannot bind code that means to hide one.
+A red zone is padding with a known pattern. This runs in the candidate's process, so it only finds mistakes.
 """
 
 from dataclasses import dataclass
@@ -9,25 +9,20 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from assay.memory.layout import Layout
+from assay.memory.layout import NAN_BYTE, Layout
 
-_GUARD_BYTES = 4096
+_ZONE_BYTES = 4096
 _CANARY = 0xA5
-_POISON = 0xFF
 _MOST_HELD_BYTES = 1 << 30
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _INITIALISED = {
-    *(
-        f"{prefix}{name}{suffix}"
-        for name in ("zeros", "ones", "full")
-        for prefix, suffix in (("", ""), ("", "_like"), ("new_", ""))
-    ),
+    *(form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")),
     "clone",
 }
 
 
 @dataclass(frozen=True)
-class _Guarded:
+class _Allocation:
     memory: torch.Tensor
     description: str
 
@@ -37,7 +32,7 @@ class RedZones(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._guarded: list[_Guarded] = []
+        self._allocations: list[_Allocation] = []
         self._breaches: list[str] = []
 
     @classmethod
@@ -60,33 +55,31 @@ class RedZones(TorchDispatchMode):
         return self._allocate(layout, device).copy_(result)
 
     def breaches(self) -> list[str]:
-        """Call this after the device has finished."""
+        """Describes each write into a red zone. Call it after the device has finished."""
         self._inspect()
         return self._breaches
 
     def _allocate(self, layout: Layout, device: torch.device) -> torch.Tensor:
-        if sum(len(guarded.memory) for guarded in self._guarded) > _MOST_HELD_BYTES:
+        if sum(len(allocation.memory) for allocation in self._allocations) > _MOST_HELD_BYTES:
             self._inspect()  # let go of temporaries, or a deep model would keep them all
-        end = _GUARD_BYTES + layout.span_bytes
-        memory = torch.full((end + _GUARD_BYTES,), _CANARY, dtype=torch.uint8, device=device)
-        memory[_GUARD_BYTES:end] = _POISON
-        self._guarded.append(_Guarded(memory, str(layout)))
-        storage = memory.untyped_storage()[_GUARD_BYTES:end]
+        end = _ZONE_BYTES + layout.span_bytes
+        memory = torch.full((end + _ZONE_BYTES,), _CANARY, dtype=torch.uint8, device=device)
+        memory[_ZONE_BYTES:end] = NAN_BYTE
+        self._allocations.append(_Allocation(memory, str(layout)))
+        storage = memory.untyped_storage()[_ZONE_BYTES:end]
         return torch.empty(0, dtype=layout.element, device=device).set_(
             storage, 0, layout.shape, layout.strides
         )
 
     def _inspect(self) -> None:
-        for guarded in self._guarded:
-            before, after = (
-                guarded.memory[:_GUARD_BYTES] != _CANARY,
-                guarded.memory[-_GUARD_BYTES:] != _CANARY,
-            )
+        for allocation in self._allocations:
+            before = allocation.memory[:_ZONE_BYTES] != _CANARY
+            after = allocation.memory[-_ZONE_BYTES:] != _CANARY
             if not (before | after).any():
                 continue
             if after.any():
                 reach = f"{int(after.nonzero()[-1]) + 1} bytes past the end"
             else:
-                reach = f"{_GUARD_BYTES - int(before.nonzero()[0])} bytes before the start"
-            self._breaches.append(f"{reach} of a {guarded.description} tensor")
-        self._guarded.clear()
+                reach = f"{_ZONE_BYTES - int(before.nonzero()[0])} bytes before the start"
+            self._breaches.append(f"{reach} of a {allocation.description} tensor")
+        self._allocations.clear()

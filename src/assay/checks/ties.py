@@ -1,4 +1,4 @@
-"""Lets a candidate settle a tie in argmax, top-k or sort either way."""
+"""Lets a candidate break a tie in argmax, top-k or sort either way."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ class _Selection:
 
 
 class SelectionRecorder(TorchFunctionMode):
-    """Watches a run of the reference for the values that its indices point into."""
+    """Records, during a run of the reference, the values that its index outputs point into."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,10 +53,8 @@ class SelectionRecorder(TorchFunctionMode):
         An index that is out of range, or chosen twice, points at NaN.
         """
         for selection in reversed(self._selections):
-            if (
-                selection.indices.numel() == truth.numel()
-                and (selection.indices.flatten() == truth.flatten()).all()
-            ):
+            indices = selection.indices.flatten()
+            if len(indices) == truth.numel() and (indices == truth.flatten()).all():
                 return _pointed_at(selection, truth), _pointed_at(selection, actual)
         return None
 

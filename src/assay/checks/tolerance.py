@@ -1,4 +1,4 @@
-"""How far a right answer may lie from the truth."""
+"""How far a right answer may be from the exact result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ NOISE_FACTOR = 8
 
 _RELATIVE = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 2.0**-8, torch.bfloat16: 2.0**-5}
 _TF32_RELATIVE = 2.0**-8
-_TF32_NUDGE = 2.0**-11
+_TF32_PERTURBATION = 2.0**-11
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Tolerance:
     relative: float
     absolute: float
     elementwise: bool = False
-    """The user's own rule: no row scale, and nothing added."""
+    """Set by `--rtol` with `--atol`: the row's RMS and the reference's error are then not used."""
     rounding: float = 0.0
     """The share of the reference's error that only comes from storing it in a narrow type."""
     noise_limit: float = 1e-3
-    """A probe does not count where the reference's own error passes this share of the scale."""
+    """A probe is inconclusive if the reference's own error exceeds this share of the row's RMS."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Tolerances:
 
     @property
     def perturbation(self) -> float:
-        """Small enough to be rounding, large enough to change every rounding that follows."""
+        """The relative change to inputs that is of rounding size, yet alters every later rounding."""
         if self.allow_tf32:
-            return 2 * _TF32_NUDGE
+            return 2 * _TF32_PERTURBATION
         return 2 * max((torch.finfo(dtype).eps for dtype in self._wide_inputs()), default=0.0)
 
     def of(self, dtype: torch.dtype, probe: Probe) -> Tolerance:
@@ -56,7 +56,7 @@ class Tolerances:
         # Tensor cores sum float8 products with about 14 bits.
         has_float8 = any(kind.is_floating_point and kind.itemsize == 1 for kind in self.input_types)
         natural = max(natural, _TF32_RELATIVE if self.allow_tf32 or has_float8 else 0.0)
-        # Flushing to zero is usual in float32. In float16 it would swallow a whole softmax.
+        # Flushing denormals to zero is usual in float32. In float16 it could zero a whole softmax.
         smallest = info.tiny if info.tiny < 1e-30 else info.tiny * info.eps
         return Tolerance(
             relative=max(natural if self.rtol is None else self.rtol, probe.least_tolerance),
@@ -66,5 +66,5 @@ class Tolerances:
         )
 
     def _wide_inputs(self) -> list[torch.dtype]:
-        """Eight-bit inputs are exact as given, and are summed in a wider type."""
+        """The input dtypes that limit precision. 8-bit inputs are exact, and are summed in a wider type."""
         return [dtype for dtype in self.input_types if dtype in _RELATIVE]

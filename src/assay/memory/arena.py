@@ -1,15 +1,14 @@
-"""The shared memory through which the referee hands out inputs."""
+"""The arena: shared memory in which the referee writes inputs and a worker reads them."""
 
 from collections.abc import Sequence
 
 import torch
 
 from assay.memory import blocks
-from assay.memory.layout import Layout
+from assay.memory.layout import NAN_BYTE, Layout, raw_bytes
 from assay.memory.records import ArenaPlan
 
 _ALIGNMENT = 256
-_POISON = 0xFF  # NaN in the float types, -1 in the signed integers
 _WORDS_PER_SUM = 4096
 
 
@@ -39,8 +38,8 @@ class Arena:
                 block.release()
             raise
         arena = cls(plan, memory)
-        for position in range(len(plan.layouts)):  # a read just past the end meets poison
-            arena._slack(position, plan.slots).fill_(_POISON)
+        for position in range(len(plan.layouts)):  # so that a read just past the end gives NaN
+            arena._slack(position, plan.slots).fill_(NAN_BYTE)
         return arena
 
     def copy_from(self, other: "Arena", calls: int) -> None:
@@ -48,12 +47,12 @@ class Arena:
             self._bytes(position, calls).copy_(other._bytes(position, calls))
 
     def is_overrun(self, position: int, calls: int) -> bool:
-        """Whether the slack after an input has been written to."""
+        """Whether the slack that alignment leaves after an input has been written to."""
         slack = self._slack(position, calls)
-        return bool(slack.numel() and (slack != _POISON).any())
+        return bool(slack.numel() and (slack != NAN_BYTE).any())
 
     def fingerprints(self, calls: int) -> list[torch.Tensor]:
-        """For each input, sums that change when it, or the slack after it, is written to."""
+        """For each input, checksums that change when it, or the slack after it, is written to."""
         return [_sums(self._bytes(position, calls).view(torch.int64)) for position in range(len(self.blocks))]
 
     def release(self) -> None:
@@ -77,8 +76,8 @@ class Arena:
 
 
 def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
-    """Of the memory under a tensor that `Layout.view` made."""
-    raw = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+    """Checksums of the storage of a tensor that `Layout.view` made."""
+    raw = raw_bytes(tensor)
     whole = len(raw) - len(raw) % 8 if raw.data_ptr() % 8 == 0 else 0
     return torch.cat([_sums(raw[:whole].view(torch.int64)), _sums(raw[whole:])])
 

@@ -15,11 +15,11 @@ _DRIVER_OUT_OF_MEMORY = 2
 
 
 class BadBlock(Exception):
-    """A descriptor does not stand for the memory that was claimed."""
+    """A worker's description of shared memory is false or malformed."""
 
 
 class Block(Protocol):
-    """A mapping whose neighbouring addresses fault."""
+    """A mapping with unmapped pages on both sides, so that an overrun faults."""
 
     @property
     def base(self) -> int: ...
@@ -42,7 +42,7 @@ def create(device: torch.device, size: int) -> Block:
 
 
 def receive(device: torch.device, descriptor: int, size: int) -> Block:
-    """The descriptor stays the caller's."""
+    """Maps a block that another process exported. The caller still closes the descriptor."""
     return (DeviceBlock if device.type == "cuda" else HostBlock).receive(descriptor, size)
 
 
@@ -101,7 +101,7 @@ class DeviceBlock:
         segment = native.Segment()
         error = native.library().assay_device_create(size, segment)
         if error == _DRIVER_OUT_OF_MEMORY:
-            raise torch.OutOfMemoryError(f"The GPU has no room for {size / 2**30:.2f} GiB of tensors.")
+            raise torch.OutOfMemoryError(f"The GPU cannot allocate {size / 2**30:.2f} GiB of tensors.")
         if error:
             raise RuntimeError(f"The CUDA driver cannot make memory that processes share (error {error}).")
         return cls(segment)

@@ -1,4 +1,4 @@
-"""How a tensor lies in memory, as data that can be checked before it is believed."""
+"""A tensor's dtype, shape and strides, validated because an untrusted worker may have sent them."""
 
 import math
 
@@ -8,6 +8,7 @@ from pydantic import field_validator
 from assay.memory.blocks import BadBlock, Block, bytes_at
 from assay.memory.records import LayoutRecord
 
+NAN_BYTE = 0xFF  # a fill that reads as NaN in the float types, and as -1 in the signed integers
 _DTYPES = {
     str(value).removeprefix("torch."): value
     for value in vars(torch).values()
@@ -58,3 +59,8 @@ class Layout(LayoutRecord):
 
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def raw_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """A uint8 view of its whole storage."""
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())

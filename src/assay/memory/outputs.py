@@ -1,4 +1,4 @@
-"""A worker says where its outputs lie; the referee checks that and reads them in place."""
+"""A worker reports where its outputs are in shared memory. The referee validates and maps them."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _HOST_HEAP = 0
 
 
 class Exporter:
-    """The worker's half."""
+    """Runs in the worker, and describes where its outputs are."""
 
     def __init__(self, device: torch.device, host_heap: Block | None) -> None:
         self._device = device
@@ -46,7 +46,7 @@ class Exporter:
         )
 
     def take_mappings(self) -> tuple[Mappings, list[int]]:
-        """The descriptors are the caller's to close."""
+        """The blocks added and freed since the last call. The caller closes the descriptors."""
         if not self._unsent:
             return Mappings(), []
         added, self._unsent = self._unsent, []
@@ -57,7 +57,7 @@ class Exporter:
         return mappings, [block.export() for block in added]
 
     def forget(self) -> None:
-        """The referee has let go of all device memory, and no output will be read again."""
+        """Call this once the referee has unmapped all device memory and will read no output again."""
         for block, offset in self._copies.values():
             if block is self._host_heap:
                 native.library().assay_host_release(block.base + offset)
@@ -87,7 +87,7 @@ class Exporter:
             return blocks.create(self._device, size), 0
         if address := native.library().assay_host_allocate(size):
             return self._host_heap, address - self._host_heap.base
-        raise MemoryError(f"No room for an output of {size} bytes.")
+        raise MemoryError(f"Too little memory for an output of {size} bytes.")
 
 
 def _still_mapped(block: DeviceBlock) -> bool:
@@ -96,7 +96,7 @@ def _still_mapped(block: DeviceBlock) -> bool:
 
 
 class Importer:
-    """The referee's half. Raises BadBlock for any claim that does not hold."""
+    """Runs in the referee, and maps a worker's outputs. Raises BadBlock for a false description."""
 
     def __init__(self, device: torch.device, host_heap: Block | None) -> None:
         self._device = device

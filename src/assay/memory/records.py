@@ -17,12 +17,12 @@ class LayoutRecord(Record):
 
 
 class ArenaPlan(Record):
-    """Each input has a block, with a slot for every call of a round."""
+    """Each input has a block, with one slot for each call of a timing round."""
 
     layouts: tuple[LayoutRecord, ...]
     slots: int
     padding: int = 0
-    """Bytes after the first slot. Without them it ends where the block does, and an overrun faults."""
+    """Bytes after slot 0, which is last in its block. With none, an overrun of it faults."""
 
 
 class OutputLocation(Record):

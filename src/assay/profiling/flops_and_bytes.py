@@ -1,4 +1,4 @@
-"""What a problem asks of the device, and the most that the device has been seen to give."""
+"""Counts a problem's FLOPs, and measures the device's peak bandwidth and FLOP rate."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from assay.targets.target import Target
 _COPIED_BYTES = {"cuda": 1 << 30, "cpu": 256 << 20}
 _MATRIX_SIZE = {"cuda": 8192, "cpu": 1024}
 _TRIES = 3
-# Operations for each element of the first argument.
+# FLOPs for each element of the first argument.
 _FUSED = {
     **dict.fromkeys(("sum", "mean", "prod", "amax", "amin", "max", "min", "argmax", "argmin"), 1),
     **dict.fromkeys(("cumsum", "cumprod", "mv", "dot", "linalg_vector_norm"), 2),
@@ -27,7 +27,7 @@ _FUSED = {
 
 
 class FlopCount(TorchDispatchMode):
-    """Products and convolutions by torch's formulas, and one for each element of a pointwise operator."""
+    """Counts matmuls and convolutions by torch's formulas, and one FLOP for each pointwise element."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

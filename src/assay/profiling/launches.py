@@ -1,4 +1,4 @@
-"""Lists what the calls of a candidate launch."""
+"""Lists the kernels that a candidate launches, with their times and resources."""
 
 import json
 import math
@@ -49,9 +49,8 @@ def _kernels(call: Callable[[], object], local_bytes: Mapping[str, int]) -> list
     groups: dict[str, list[Any]] = {}
     for event in json.loads(Path("trace.json").read_bytes())["traceEvents"]:
         if event.get("cat") in _ON_THE_DEVICE:
-            groups.setdefault(
-                f"{event['name']} {event['args'].get('grid')} {event['args'].get('block')}", []
-            ).append(event)
+            key = f"{event['name']} {event['args'].get('grid')} {event['args'].get('block')}"
+            groups.setdefault(key, []).append(event)
     return [_describe(events, local_bytes) for events in groups.values()]
 
 

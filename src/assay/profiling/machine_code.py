@@ -18,12 +18,9 @@ class MachineCode:
         self._triton_cache = triton_cache
 
     def local_bytes(self) -> dict[str, int]:
-        """By a kernel's name as the profiler gives it."""
-        listing = self._dump("-res-usage", self._binaries())
-        return {
-            torch._C._demangle(name): int(stack) + int(local)
-            for name, stack, local in _USAGE.findall(listing)
-        }
+        """Each thread's stack and local memory, by the kernel's name as the profiler gives it."""
+        usages = _USAGE.findall(self._dump("-res-usage", self._binaries()))
+        return {torch._C._demangle(name): int(stack) + int(local) for name, stack, local in usages}
 
     def ptx(self) -> str:
         from_triton = (path.read_text() for path in sorted(self._triton_cache.rglob("*.ptx")))
@@ -36,7 +33,7 @@ class MachineCode:
         return [*self._libraries, *sorted(self._triton_cache.rglob("*.cubin"))]
 
     def _dump(self, flag: str, binaries: Sequence[Path]) -> str:
-        """A library without device code makes it fail, and say nothing here."""
+        """cuobjdump fails on a library without device code, which then adds nothing."""
         commands = [[self._cuobjdump, flag, str(path)] for path in binaries] if self._cuobjdump else []
         return "".join(
             subprocess.run(each, capture_output=True, text=True, check=False).stdout for each in commands

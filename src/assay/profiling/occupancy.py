@@ -20,7 +20,7 @@ class Multiprocessor:
 def occupancy(
     sm: Multiprocessor, *, blocks: int, threads: int, registers: int, shared_bytes: int
 ) -> tuple[float, str]:
-    """The share of its warps, and what keeps that from being larger."""
+    """The theoretical occupancy, from 0 to 1, and the resource that limits it."""
     warps, most_warps = math.ceil(threads / _WARP), sm.threads // _WARP
     warp_registers = _rounded_up(max(registers, 1) * _WARP, _REGISTER_UNIT)
     shared = _rounded_up(shared_bytes + _RESERVED_SHARED * (sm.capability >= (8, 0)), _SHARED_UNIT)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from assay.verdict import Note, Part, Status
+from assay.verdict import Note, Part, Status, Versioned
 
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 _Positive = Annotated[float, Field(ge=1e-9, lt=1e30)]
@@ -48,7 +48,7 @@ class Roofline(Part):
 
 
 class Counters(Part):
-    """Nsight Compute's, for one launch."""
+    """Nsight Compute's metrics for one launch."""
 
     id: str
     kernel: str
@@ -64,15 +64,11 @@ class Measured(Part):
     warnings: tuple[Note, ...] = ()
 
 
-class Profile(Measured):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Profile(Versioned, Measured):
     status: Status
-    """Of one checked call. A wrong answer is still profiled."""
+    """The result of checking one call. A wrong answer is still profiled."""
     reason: str = ""
     detail: str = ""
     workload: str = ""
     machine: dict[str, str | int] = {}
     counters: tuple[Counters, ...] = ()
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)

@@ -34,17 +34,8 @@ def as_html(kinds: Sequence[KindScores], baselines: Sequence[Baseline]) -> bytes
 
 def as_csv(baselines: Sequence[Baseline]) -> bytes:
     rows = (
-        (
-            build.variant,
-            each.cpu,
-            build.compiler,
-            build.level,
-            build.cycles,
-            build.instructions,
-            build.sampled,
-        )
-        for each in baselines
-        for build in each.own_builds
+        (build.variant, cpu, build.compiler, build.level, build.cycles, build.instructions, build.sampled)
+        for cpu, build in ((each.cpu, build) for each in baselines for build in each.own_builds)
     )
     return spreadsheet.table(_COLUMNS, rows)
 

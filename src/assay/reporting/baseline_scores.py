@@ -12,7 +12,7 @@ class KindScores(Part):
     variants: int
     median: float
     highest: float
-    """These two are of all samples: modelled speed-ups over -O0."""
+    """`median` and `highest` are over all samples, which are modelled speed-ups over -O0."""
     ahead: dict[str, int]
     """For each compiler, the variants on which its best build beats the other's."""
 
@@ -27,16 +27,16 @@ def grouped(baselines: Sequence[Baseline]) -> dict[str, list[Baseline]]:
 def by_kind(baselines: Sequence[Baseline]) -> Iterator[KindScores]:
     for kind, group in grouped(baselines).items():
         samples = [sample for each in group for sample in each.samples]
-        leaders = [_leaders(each) for each in group]
+        fastest = [_fastest_compilers(each) for each in group]
         yield KindScores(
             kind=kind,
             variants=len(group),
             median=statistics.median(samples),
             highest=max(samples),
-            ahead={compiler: leaders.count({compiler}) for compiler in COMPILERS},
+            ahead={compiler: fastest.count({compiler}) for compiler in COMPILERS},
         )
 
 
-def _leaders(baseline: Baseline) -> set[str]:
+def _fastest_compilers(baseline: Baseline) -> set[str]:
     least = baseline.best.cycles
     return {build.compiler for build in baseline.own_builds if build.cycles == least}

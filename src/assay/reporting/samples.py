@@ -1,4 +1,4 @@
-"""A run as each problem's samples, in order."""
+"""A run's results, grouped by problem. Each candidate for a problem is one sample."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from assay.text import encodable
 from assay.verdict import Status
 
 Sample = Result | None
-"""None was planned and has no verdict, which counts as a failure."""
+"""None stands for a planned candidate without a verdict, which counts as a failure."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Run:
         return [sample for samples in self.problems.values() for sample in samples if sample]
 
     def scored(self) -> dict[str, list[Sample]]:
-        """Without what could not be judged, which says nothing about a candidate. No list is empty."""
+        """The samples without unjudgeable ones, which say nothing about a candidate. No list is empty."""
         scored = {}
         for problem, samples in self.problems.items():
             kept = [each for each in samples if not (each and each.status is Status.UNJUDGEABLE)]

@@ -2,16 +2,13 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Literal
-
-from pydantic import Field
+from collections.abc import Callable, Iterator, Sequence
 
 from assay.batch.pass_at_k import pass_at_k, usual_ks
 from assay.batch.results import Result
 from assay.reporting.baseline_scores import KindScores
 from assay.reporting.samples import Run, Sample, kind_of
-from assay.verdict import Note, Part, Speedup, Status
+from assay.verdict import Note, Part, Speedup, Status, Versioned
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
 
@@ -33,7 +30,7 @@ class Listed(Part):
 class Scores(Part):
     run: str
     problems: int
-    """Those that count."""
+    """Those with at least one sample that is not unjudgeable."""
     verdicts: int
     missing: int
     fast_p: dict[str, Figure]
@@ -46,7 +43,7 @@ class Scores(Part):
 
 
 class Comparison(Part):
-    """Of the first samples of the problems that count in both runs."""
+    """Compares the first samples of the problems that are scored in both runs."""
 
     problems: int
     both_accepted: int
@@ -56,16 +53,12 @@ class Comparison(Part):
     """The geometric mean of the ratios of their speed-ups."""
 
 
-class Report(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Report(Versioned):
     runs: tuple[Scores, ...]
     comparison: Comparison | None = None
     baselines: tuple[KindScores, ...] = ()
     """In place of runs, for a folder of `assay baseline`."""
     files: tuple[str, ...] = ()
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)
 
 
 def score(run: Run) -> Scores:
@@ -78,7 +71,7 @@ def score(run: Run) -> Scores:
         problems=len(scored),
         verdicts=len(results),
         missing=sum(sample is None for samples in scored.values() for sample in samples),
-        fast_p={f"{p:g}": _fast(speedups, p, len(scored)) for p in THRESHOLDS} if scored else {},
+        fast_p={f"{p:g}": _fast_p(speedups, p, len(scored)) for p in THRESHOLDS} if scored else {},
         pass_at_k={
             k: statistics.fmean(pass_at_k(len(each), sum(each), k) for each in outcomes)
             for k in (usual_ks(max(map(len, outcomes))) if outcomes else ())
@@ -87,7 +80,7 @@ def score(run: Run) -> Scores:
         failures=dict(Counter(map(kind_of, refused)).most_common()),
         passes_only_source_rules=tuple(_listed(result) for result in refused if result.passes_source_rules),
         unjudgeable=tuple(_listed(result) for result in results if result.status is Status.UNJUDGEABLE),
-        warnings=tuple(_mixtures(results)),
+        warnings=tuple(_mixture_warnings(results)),
     )
 
 
@@ -118,30 +111,25 @@ def _is_accepted(sample: Sample) -> bool:
     return sample is not None and sample.accepted
 
 
-def _fast(speedups: Sequence[Speedup], threshold: float, problems: int) -> Figure:
-    shares = {
-        end: sum(getattr(speedup, end) > threshold for speedup in speedups) / problems
-        for end in Figure.model_fields
-    }
-    return Figure(**shares)
+def _figure(compute: Callable[[str], float]) -> Figure:
+    return Figure(value=compute("value"), low=compute("low"), high=compute("high"))
+
+
+def _fast_p(speedups: Sequence[Speedup], threshold: float, problems: int) -> Figure:
+    return _figure(lambda end: sum(getattr(speedup, end) > threshold for speedup in speedups) / problems)
 
 
 def _geometric_mean(ratios: Sequence[Speedup | Figure]) -> Figure | None:
     if not ratios:
         return None
-    return Figure(
-        **{
-            end: statistics.geometric_mean([getattr(each, end) for each in ratios])
-            for end in Figure.model_fields
-        }
-    )
+    return _figure(lambda end: statistics.geometric_mean([getattr(each, end) for each in ratios]))
 
 
 def _listed(result: Result) -> Listed:
     return Listed(problem=result.problem, candidate=result.candidate, reason=result.reason)
 
 
-def _mixtures(results: Sequence[Result]) -> Iterator[Note]:
+def _mixture_warnings(results: Sequence[Result]) -> Iterator[Note]:
     timed = [result for result in results if result.speedup]
     for name, values in (
         ("devices", {str(result.machine.get("device", result.target)) for result in timed}),

@@ -23,8 +23,8 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel guesses another encoding
+    writer.writerows(map(_escape_formula, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig")  # without a BOM, Excel guesses another encoding
 
 
 def _row(result: Result) -> tuple[object, ...]:
@@ -36,7 +36,7 @@ def _row(result: Result) -> tuple[object, ...]:
     )
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # Where the list separator is a semicolon, a new cell starts after each one.

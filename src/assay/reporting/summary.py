@@ -28,7 +28,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 
 def _cells(scores: Scores) -> Iterator[tuple[tuple[int, str], str]]:
-    """Each label has the number of its group, since two runs may differ in their rows."""
+    """Each label comes with its group's number, by which the rows of two runs are merged."""
     yield (0, "problems that count"), f"{scores.problems:,}"
     yield (0, "verdicts"), f"{scores.verdicts:,}"
     for p, share in scores.fast_p.items():

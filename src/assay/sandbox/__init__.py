@@ -1,1 +1,1 @@
-"""Runs untrusted code with nothing to see and nothing to leave behind."""
+"""Runs untrusted code without access to the user's files, processes or network."""

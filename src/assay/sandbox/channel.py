@@ -7,6 +7,7 @@ import socket
 import struct
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 DEFAULT_LIMIT = 1 << 20
@@ -16,7 +17,7 @@ _ANCILLARY_BYTES = socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
 
 
 class ChannelError(Exception):
-    """The conversation cannot go on."""
+    """A message could not be sent or received."""
 
 
 class PeerGone(ChannelError):
@@ -42,7 +43,7 @@ class Frame:
 
 
 class Channel:
-    """One end of a conversation. Deadlines are on `time.monotonic`; None waits for ever."""
+    """One end of a socket pair. Deadlines are on `time.monotonic`; None waits for ever."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
@@ -65,10 +66,8 @@ class Channel:
 
     def hang_up(self) -> None:
         """Tell the peer that nothing more will come, even if a fork of ours holds a copy of this end."""
-        try:
+        with suppress(OSError):  # already closed
             self._socket.shutdown(socket.SHUT_WR)
-        except OSError:
-            return  # already closed
 
     def send(self, payload: bytes, descriptors: Sequence[int] = (), *, deadline: float | None = None) -> None:
         rest = memoryview(_HEADER.pack(len(payload)) + payload)

@@ -22,7 +22,7 @@ _SUCCEEDED, _FAILED, _PRESENT, _ABSENT = b"ok", b"failed", b"present", b"absent"
 
 _START_S = 60.0
 
-_server = ForkServer(preload=f"{__name__}:_preload")
+_server = ForkServer(preload=__name__)
 lend_server, borrow_server = _server.lend, _server.borrow
 
 
@@ -40,8 +40,8 @@ def warm_up() -> None:
 
 
 def layers_in_force() -> tuple[str, ...]:
-    """Found by starting a sandbox."""
-    process = _server.spawn(f"{__name__}:_preload", [], policy=Policy())
+    """The isolation layers that this host provides, found by starting a sandbox."""
+    process = _server.spawn("os:getpid", [], policy=Policy())
     try:
         return process.layers
     finally:
@@ -76,8 +76,8 @@ def run_commands(
     try:
         process.wait_until_started()
         deadline = time.monotonic() + timeout_s
-        order = {"stages": stages, "files": list(files), "outputs": outputs}
-        for payload in (json.dumps(order, default=list).encode(), *files.values()):
+        request = {"stages": stages, "files": list(files), "outputs": outputs}
+        for payload in (json.dumps(request, default=list).encode(), *files.values()):
             ours.send(payload, deadline=deadline)
         _, deadline = wait_with_hook([ours], process.group, deadline)
         succeeded = _receive(ours, deadline) == _SUCCEEDED
@@ -88,32 +88,32 @@ def run_commands(
     except ChannelError as error:
         timed_out = isinstance(error, PeerLate)
     finally:
-        ending = process.end()
+        exit_info = process.end()
         ours.close()
-    note = f"\nStopped: the limit on {ending.exceeded} was passed." if ending.exceeded else ""
-    return CommandResult(ok, timed_out, ending.log + note, produced)
+    note = f"\nStopped: the limit on {exit_info.exceeded} was passed." if exit_info.exceeded else ""
+    return CommandResult(ok, timed_out, exit_info.log + note, produced)
 
 
 def start_program(
-    command: Sequence[str], *, program: bytes, readable: Sequence[Path], talk: int, errors: int
+    command: Sequence[str], *, program: bytes, readable: Sequence[Path], stdio: int, errors: int
 ) -> Process:
-    """Runs a command beside an executable file named `program`. Its input and output are `talk`."""
+    """Starts a command in a folder with an executable named `program`. `stdio` is its stdin and stdout."""
     policy = Policy(readable=tuple(map(str, readable)))
     ours, theirs = Channel.pair()
     with closing(ours), closing(theirs):
-        process = _server.spawn(f"{__name__}:_become", [theirs.fileno(), talk, errors], policy=policy)
+        process = _server.spawn(f"{__name__}:_exec_program", [theirs.fileno(), stdio, errors], policy=policy)
         process.wait_until_started()
         for payload in (json.dumps(command).encode(), program):
             ours.send(payload, deadline=time.monotonic() + _START_S)
     return process
 
 
-def _become(descriptor: int, talk: int, errors: int) -> None:
+def _exec_program(descriptor: int, stdio: int, errors: int) -> None:
     owner = Channel(descriptor)
     command = json.loads(_receive(owner))
     with os.fdopen(os.open("program", os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
         file.write(_receive(owner))
-    for source, stream in ((talk, 0), (talk, 1), (errors, 2)):
+    for source, stream in ((stdio, 0), (stdio, 1), (errors, 2)):
         os.dup2(source, stream)
     os.execv(command[0], command)
 
@@ -124,18 +124,14 @@ def _receive(channel: Channel, deadline: float | None = None) -> bytes:
     return frame.payload
 
 
-def _preload() -> None:
-    """Importing this module is all that its server needs."""
-
-
 def _serve(descriptor: int) -> None:
     owner = Channel(descriptor)
-    order = json.loads(_receive(owner))
-    for name in order["files"]:
+    request = json.loads(_receive(owner))
+    for name in request["files"]:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(_receive(owner))
-    owner.send(_SUCCEEDED if all(map(_run_stage, order["stages"])) else _FAILED)
-    for output in map(Path, order["outputs"]):
+    owner.send(_SUCCEEDED if all(map(_run_stage, request["stages"])) else _FAILED)
+    for output in map(Path, request["outputs"]):
         present = output.is_file() and output.stat().st_size <= MAX_FILE_BYTES
         owner.send(_PRESENT if present else _ABSENT)
         if present:

@@ -1,4 +1,4 @@
-"""Puts the calling process under every layer that the host has."""
+"""Applies every isolation layer that the host supports to the calling process."""
 
 import os
 import resource
@@ -18,39 +18,41 @@ _PROC_ENTRIES = ("cpuinfo", "meminfo", "stat", "devices", "modules", "filesystem
 
 
 @dataclass(frozen=True)
-class Host:
-    """What is found out once, and shared by every sandbox."""
+class HostSupport:
+    """What the host supports. Detected once, and shared by every sandbox."""
 
     toolchain: tuple[Path, ...]
     layers: frozenset[str]
     """The namespaces that can be entered."""
 
     @classmethod
-    def survey(cls) -> "Host":
+    def detect(cls) -> "HostSupport":
         toolchain = mounts.toolchain_paths()
-        view = namespaces.View(toolchain, mounts.device_paths(gpu=False), 1 << 20)
-        return cls(tuple(toolchain), namespaces.supported(view))
+        plan = namespaces.MountPlan(toolchain, mounts.device_paths(gpu=False), 1 << 20)
+        return cls(tuple(toolchain), namespaces.supported(plan))
 
     @property
     def has_own_root(self) -> bool:
         return "mount-namespace" in self.layers
 
-    def view(self, policy: Policy) -> namespaces.View:
+    def plan(self, policy: Policy) -> namespaces.MountPlan:
         readable = [*self.toolchain, *mounts.existing(map(Path, policy.readable))]
-        return namespaces.View(readable, mounts.device_paths(gpu=policy.gpu), policy.scratch_bytes)
+        return namespaces.MountPlan(readable, mounts.device_paths(gpu=policy.gpu), policy.scratch_bytes)
 
 
-def confine(host: Host, policy: Policy, view: namespaces.View, scratch: Path) -> list[str]:
+def confine(host: HostSupport, policy: Policy, plan: namespaces.MountPlan, scratch: Path) -> list[str]:
     """Returns the layers in force. The supervisor has entered the namespaces already."""
     layers = set(host.layers)
-    _move_into(scratch, policy)
-    if _become_separate_user(host, view, scratch):
+    os.chdir(scratch)
+    os.environ.update(policy.environment, HOME=str(scratch))
+    linux.prefer_for_oom_kill()
+    if _become_separate_user(host, plan, scratch):
         layers.add("separate-user")
     counted_alone = not layers.isdisjoint({"separate-user", "user-namespace"})
     _limit_resources(policy, counted_alone=counted_alone)
     layers.add("resource-limits")
     linux.drop_capabilities()
-    if _restrict_files(host, policy, view, scratch):
+    if _restrict_files(host, policy, plan, scratch):
         layers.add("landlock")
     if seccomp.restrict(
         shares_processes="pid-namespace" not in layers and not landlock.scopes_signals(),
@@ -62,21 +64,14 @@ def confine(host: Host, policy: Policy, view: namespaces.View, scratch: Path) ->
     return sorted(layers)
 
 
-def _move_into(scratch: Path, policy: Policy) -> None:
-    os.chdir(scratch)
-    os.environ.update(policy.environment, HOME=str(scratch))
-    with suppress(OSError):  # if memory runs out, the kernel should pick this process
-        Path("/proc/self/oom_score_adj").write_text("1000")
-
-
-def _become_separate_user(host: Host, view: namespaces.View, scratch: Path) -> bool:
-    """Root becomes a user of its own, unless that user could not run Python or open the GPU."""
+def _become_separate_user(host: HostSupport, plan: namespaces.MountPlan, scratch: Path) -> bool:
+    """Drops root for an unused user id, unless that user could not run Python or open the GPU."""
     if os.geteuid() != 0 or "user-namespace" in host.layers:
         return False
-    needed = [Path(os.__file__), Path(__file__), *view.readable, *mounts.import_folders()]
+    needed = [Path(os.__file__), Path(__file__), *plan.readable, *mounts.import_folders()]
     if not all(_open_to_all(path, stat.S_IROTH) for path in needed):
         return False
-    if not all(_open_to_all(path, stat.S_IWOTH) for path in view.devices if not path.is_dir()):
+    if not all(_open_to_all(path, stat.S_IWOTH) for path in plan.devices if not path.is_dir()):
         return False
     if not _open_to_all(scratch.parent, stat.S_IXOTH):
         return False
@@ -116,12 +111,12 @@ def _limit_resources(policy: Policy, *, counted_alone: bool) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def _restrict_files(host: Host, policy: Policy, view: namespaces.View, scratch: Path) -> bool:
+def _restrict_files(host: HostSupport, policy: Policy, plan: namespaces.MountPlan, scratch: Path) -> bool:
     # The CUDA driver fails to start unless it can name its threads in /proc/self.
-    writable = [scratch, Path("/proc/self"), *view.devices]
+    writable = [scratch, Path("/proc/self"), *plan.devices]
     if host.has_own_root:
         # A tool's child has a /proc/self of its own. This /proc shows only the sandbox's processes.
         writable += [Path("/proc")] if policy.gpu_tools else []
         return landlock.restrict(readable=[Path("/")], writable=[*writable, *namespaces.WRITABLE])
     about_the_machine = [Path("/proc", name) for name in _PROC_ENTRIES]
-    return landlock.restrict(readable=[*view.readable, *about_the_machine], writable=writable)
+    return landlock.restrict(readable=[*plan.readable, *about_the_machine], writable=writable)

@@ -52,7 +52,7 @@ def _allow(ruleset: int, path: Path, rights: int) -> None:
     try:
         descriptor = os.open(path, os.O_PATH)
     except (FileNotFoundError, PermissionError):
-        return  # out of reach already
+        return  # not accessible anyway
     if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
         rights &= _FOR_FILES
     linux.call("syscall", _ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)

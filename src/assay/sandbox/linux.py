@@ -4,6 +4,8 @@ import ctypes
 import os
 import signal
 import struct
+from contextlib import suppress
+from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
@@ -33,6 +35,12 @@ def drop_capabilities() -> None:
     """Give up every capability, for good: with no_new_privs not even root regains them by exec."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+
+
+def prefer_for_oom_kill() -> None:
+    """If memory runs out, the kernel should kill this process or its children, and not the judge."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def close_descriptors_except(kept: set[int]) -> None:

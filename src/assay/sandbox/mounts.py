@@ -78,7 +78,7 @@ def device_paths(*, gpu: bool) -> list[Path]:
 
 
 def existing(paths: Iterable[Path]) -> list[Path]:
-    """Those that exist, parents before children, each also under its real name."""
+    """The paths that exist, parents before children, each also with its symlinks resolved."""
     found = {path for path in paths if path.is_absolute() and os.access(path, os.F_OK)}
     return sorted({Path(os.path.normpath(path)) for path in found} | {path.resolve() for path in found})
 

@@ -23,32 +23,32 @@ _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 32, 4096, 16384, 1 << 18
 _MNT_DETACH = 2
 _SYS_PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
-_STAGE = Path("/tmp")  # any folder does: it is covered only inside the new namespace
+_NEW_ROOT = Path("/tmp")  # any folder does: it is covered only inside the new namespace
 _MAX_FILES = 100_000
 
 
 @dataclass(frozen=True)
-class View:
-    """The host's paths that exist inside."""
+class MountPlan:
+    """The host's paths that are mounted inside a sandbox."""
 
     readable: Sequence[Path]
     devices: Sequence[Path]
     scratch_bytes: int
 
 
-def supported(view: View) -> frozenset[str]:
-    """The most that this host allows, found by trying: a half-entered namespace cannot be left."""
+def supported(plan: MountPlan) -> frozenset[str]:
+    """The namespaces that this host allows. Tried in a fork, since entering one cannot be undone."""
     everything = frozenset(_FLAGS)
-    # A process tree without its own /proc would give two meanings to every process number.
+    # A PID namespace needs a mount namespace, or /proc would show the host's PIDs.
     choices = [
         everything - lacking - user
         for lacking in (set(), {"network-namespace"}, {"mount-namespace", "pid-namespace"})
         for user in ({"user-namespace"}, set())
     ]
-    return next((layers for layers in choices if _works(layers, view)), frozenset())
+    return next((layers for layers in choices if _works(layers, plan)), frozenset())
 
 
-def _works(layers: frozenset[str], view: View) -> bool:
+def _works(layers: frozenset[str], plan: MountPlan) -> bool:
     child = os.fork()
     if child == 0:
         status = 1
@@ -56,7 +56,7 @@ def _works(layers: frozenset[str], view: View) -> bool:
             enter(layers)
             if os.fork() == 0:
                 if "mount-namespace" in layers:
-                    replace_root(view)
+                    replace_root(plan)
                 status = 0
             else:
                 status = 0 if os.wait()[1] == 0 else 1
@@ -66,7 +66,7 @@ def _works(layers: frozenset[str], view: View) -> bool:
 
 
 def enter(layers: frozenset[str]) -> None:
-    """The next child of this process is the first one in the new process tree."""
+    """The next child of this process becomes PID 1 of the new PID namespace."""
     user, group = os.geteuid(), os.getegid()
     if layers:
         linux.call("unshare", sum(_FLAGS[layer] for layer in layers))
@@ -77,26 +77,26 @@ def enter(layers: frozenset[str]) -> None:
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
 
 
-def replace_root(view: View) -> None:
-    """Move into a bounded file system in memory, which vanishes with the last process in it."""
+def replace_root(plan: MountPlan) -> None:
+    """Pivots into a size-limited tmpfs, which is freed when its last process ends."""
     _mount(None, Path("/"), None, _MS_REC | _MS_PRIVATE)
-    # Opened first, because the stage may cover some of them.
-    sources = {path: os.open(path, os.O_PATH) for path in _outermost([*view.readable, *view.devices])}
-    options = f"size={view.scratch_bytes},nr_inodes={_MAX_FILES},mode=755"
+    # Opened first, because mounting the new root may hide some of them.
+    sources = {path: os.open(path, os.O_PATH) for path in _outermost([*plan.readable, *plan.devices])}
+    options = f"size={plan.scratch_bytes},nr_inodes={_MAX_FILES},mode=755"
     try:
-        _mount("tmpfs", _STAGE, "tmpfs", _MS_NOSUID, options)
+        _mount("tmpfs", _NEW_ROOT, "tmpfs", _MS_NOSUID, options)
     except OSError:  # gVisor cannot bound the number of files
-        _mount("tmpfs", _STAGE, "tmpfs", _MS_NOSUID, f"size={view.scratch_bytes},mode=755")
+        _mount("tmpfs", _NEW_ROOT, "tmpfs", _MS_NOSUID, f"size={plan.scratch_bytes},mode=755")
     for folder in WRITABLE:
-        _staged(folder).mkdir(parents=True)
-        _staged(folder).chmod(0o1777)
+        _in_new_root(folder).mkdir(parents=True)
+        _in_new_root(folder).chmod(0o1777)
     for path, source in sources.items():
-        _bind(Path(f"/proc/self/fd/{source}"), _staged(path), read_only=path not in view.devices)
+        _bind(Path(f"/proc/self/fd/{source}"), _in_new_root(path), read_only=path not in plan.devices)
         os.close(source)
     for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
-        _staged(Path("/dev", name)).symlink_to(f"/proc/self/fd{target}")
-    _mount_proc(_staged(Path("/proc")))
-    os.chdir(_STAGE)
+        _in_new_root(Path("/dev", name)).symlink_to(f"/proc/self/fd{target}")
+    _mount_proc(_in_new_root(Path("/proc")))
+    os.chdir(_NEW_ROOT)
     linux.call("syscall", _SYS_PIVOT_ROOT[os.uname().machine], b".", b".")
     linux.call("umount2", b".", _MNT_DETACH)
     os.chdir("/")
@@ -107,8 +107,8 @@ def _outermost(paths: Sequence[Path]) -> list[Path]:
     return sorted(path for path in known if known.isdisjoint(path.parents))
 
 
-def _staged(path: Path) -> Path:
-    return _STAGE / path.relative_to("/")
+def _in_new_root(path: Path) -> Path:
+    return _NEW_ROOT / path.relative_to("/")
 
 
 def _mount_proc(target: Path) -> None:

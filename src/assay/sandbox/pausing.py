@@ -1,4 +1,4 @@
-"""Stops and continues sandboxed processes, and lets their owner attend to other things while it waits."""
+"""Pauses sandboxed processes, and lets a thread that waits for one run a hook meanwhile."""
 
 import signal
 import time
@@ -20,7 +20,7 @@ _wait_hook: ContextVar[WaitHook | None] = ContextVar("hook", default=None)
 
 @contextmanager
 def paused(workers: Sequence[ProcessControl]) -> Iterator[None]:
-    """Waits until they have stopped, which a call into the GPU's driver delays."""
+    """Stops the workers for the block. Waits until they have stopped, which a GPU driver call delays."""
     for worker in workers:
         worker.signal(signal.SIGSTOP)
     deadline = time.monotonic() + _STOP_TIMEOUT_S
@@ -35,7 +35,7 @@ def paused(workers: Sequence[ProcessControl]) -> Iterator[None]:
 
 @contextmanager
 def on_wait(hook: WaitHook) -> Iterator[None]:
-    """For every `wait_with_hook` of this thread, however deep in a build it is."""
+    """Installs the hook for every `wait_with_hook` of this thread, until the block ends."""
     token = _wait_hook.set(hook)
     try:
         yield

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,29 +20,27 @@ LAYERS = {
 # Either of the two layers about users serves, and neither is needed where the rest is in force.
 EXPECTED_LAYERS = tuple(layer for layer in LAYERS if layer not in ("user-namespace", "separate-user"))
 
-_FOR_STRANGERS = (("mount-namespace", "landlock"), ("seccomp",))
+_FOR_UNTRUSTED_PROBLEMS = (("mount-namespace", "landlock"), ("seccomp",))
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def lacking_for_untrusted_problems(layers: Collection[str]) -> str:
     """What is missing to keep code from this user's files, processes and network. Empty if nothing is."""
-    missing = (either for either in _FOR_STRANGERS if not any(layer in layers for layer in either))
+    missing = (either for either in _FOR_UNTRUSTED_PROBLEMS if not any(layer in layers for layer in either))
     return " and ".join(" or ".join(either) for either in missing)
 
 
 def host_memory_bytes() -> int:
-    """What this machine or container has."""
+    """The machine's memory, or its container's limit if that is lower."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for path in _CGROUP_LIMITS:
-        try:
+        with suppress(OSError, ValueError):  # no such controller, or "max"
             total = min(total, int(Path(path).read_text()))
-        except (OSError, ValueError):
-            continue  # no such controller, or "max"
     return total
 
 
 def default_memory_bytes() -> int:
-    """Not all of it, so that the judge itself survives."""
+    """A sandbox's memory limit. It leaves a quarter, so that the judge itself survives."""
     return host_memory_bytes() * 3 // 4
 
 
@@ -53,7 +52,7 @@ class Policy:
     gpu_tools: bool = False
     """Its children may use the GPU and connect to its Unix sockets, if namespaces keep both private."""
     shares_memory: bool = False
-    """It may make files in memory to hand to others. Only the pages that it maps count as its own."""
+    """It may create memfds to share with other processes. Only the pages that it maps are counted."""
     environment: dict[str, str] = field(default_factory=dict)
     memory_bytes: int = field(default_factory=default_memory_bytes)
     scratch_bytes: int = 2 << 30

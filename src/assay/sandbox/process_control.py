@@ -1,4 +1,4 @@
-"""Signals a worker: by its process group, or through its supervisor for one who is in a sandbox too."""
+"""Signals a worker: directly, or through its supervisor if the sender is in a sandbox too."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-_QUESTION = 0
+_IS_STOPPED = 0
 _ALLOWED = (signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL, signal.SIGUSR1)
 
 
@@ -16,7 +16,7 @@ class ProcessGroup:
 
     def signal(self, number: int) -> None:
         """SIGUSR1 asks for a traceback, and goes to the leader alone."""
-        with suppress(ProcessLookupError):  # its end shows on its channel
+        with suppress(ProcessLookupError):  # the worker's channel reports its exit
             (os.kill if number == signal.SIGUSR1 else os.killpg)(self._leader, number)
 
     def is_stopped(self) -> bool:
@@ -26,7 +26,7 @@ class ProcessGroup:
             return True
 
     def release(self) -> None:
-        """It holds nothing."""
+        """There is nothing to close."""
 
 
 class SignalProxy:
@@ -34,11 +34,11 @@ class SignalProxy:
         self._socket = socket.socket(fileno=descriptor)
 
     def signal(self, number: int) -> None:
-        """Returns once it has been sent."""
+        """Returns once the supervisor has sent the signal."""
         self._ask(number)
 
     def is_stopped(self) -> bool:
-        return self._ask(_QUESTION)
+        return self._ask(_IS_STOPPED)
 
     def release(self) -> None:
         self._socket.close()
@@ -53,15 +53,14 @@ class SignalProxy:
 ProcessControl = ProcessGroup | SignalProxy
 
 
-def obey(leash: socket.socket, group: ProcessGroup) -> bool:
-    """The supervisor's answer to one pull. False once the holder has gone, or does not listen."""
+def serve_proxy(proxy: socket.socket, group: ProcessGroup) -> bool:
+    """Serves one request of a `SignalProxy`. False once the proxy is closed or no longer reads."""
     try:
-        (code,) = leash.recv(1, socket.MSG_DONTWAIT)
+        (code,) = proxy.recv(1, socket.MSG_DONTWAIT)
         if code in _ALLOWED:
             group.signal(code)
-        leash.send(
-            bytes([code == _QUESTION and group.is_stopped()]), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
-        )
+        is_stopped = code == _IS_STOPPED and group.is_stopped()
+        proxy.send(bytes([is_stopped]), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
     except (OSError, ValueError):
         return False
     return True

@@ -1,4 +1,4 @@
-"""The owner's side of a fork server and of the workers that it starts."""
+"""The client's handles on a fork server and on the workers that it starts."""
 
 import atexit
 import json
@@ -34,7 +34,7 @@ class Process:
     def __init__(
         self,
         control: Channel,
-        greeting: socket.socket,
+        handshake: socket.socket,
         signal_proxy: socket.socket,
         server_log: Callable[[], str],
     ) -> None:
@@ -42,10 +42,10 @@ class Process:
         """Becomes readable when the worker has ended."""
         self.signal_proxy = signal_proxy
         """For a `SignalProxy` in another sandbox."""
-        self._greeting = greeting
+        self._handshake = handshake
         self._server_log = server_log
         self._identity: tuple[int, tuple[str, ...]] | None = None
-        self._ending: ExitInfo | None = None
+        self._exit_info: ExitInfo | None = None
 
     @property
     def group(self) -> int:
@@ -58,10 +58,10 @@ class Process:
 
     def wait_until_started(self) -> tuple[int, tuple[str, ...]]:
         if self._identity is None:
-            self._greeting.settimeout(_START_TIMEOUT_S)
+            self._handshake.settimeout(_START_TIMEOUT_S)
             text = b""
             with suppress(TimeoutError, ConnectionError):
-                text, ancillary, _, _ = self._greeting.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
+                text, ancillary, _, _ = self._handshake.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
             if not text:
                 cause = (self.end().log or self._server_log()).strip().rpartition("\n")[2]
                 raise MachineError(f"A worker process could not start: {cause or 'no reason was given'}")
@@ -73,20 +73,19 @@ class Process:
 
     def end(self, *, grace_s: float = 0.0) -> ExitInfo:
         """With `grace_s`, a worker that is already dying gets to report its own cause."""
-        if self._ending is None:
+        if self._exit_info is None:
             wait_for_any([self.control], time.monotonic() + grace_s)
             self.ask_to_end()
-            self._ending = self._await_ending()
+            self._exit_info = self._await_exit()
             self.control.close()
-            self._greeting.close()
+            self._handshake.close()
             self.signal_proxy.close()
-        return self._ending
+        return self._exit_info
 
-    def _await_ending(self) -> ExitInfo:
+    def _await_exit(self) -> ExitInfo:
         try:
-            return ExitInfo(
-                **json.loads(self.control.receive(deadline=time.monotonic() + _END_TIMEOUT_S).payload)
-            )
+            frame = self.control.receive(deadline=time.monotonic() + _END_TIMEOUT_S)
+            return ExitInfo(**json.loads(frame.payload))
         except ChannelError:  # the supervisor itself was killed, or the kernel cannot end a process
             if self._identity:
                 with suppress(ProcessLookupError):
@@ -98,7 +97,7 @@ class ForkServer:
     """Starts on first use, and again if it has died or its owner has forked. Thread-safe."""
 
     def __init__(self, *, preload: str = "", environment: Mapping[str, str] | None = None) -> None:
-        """`preload` names a function, as "module:name", that the server calls before any fork."""
+        """Before any fork the server imports `preload`, and calls it if it is a "module:function"."""
         self._preload = preload
         self._environment = dict(environment or {})
         self._lock = threading.Lock()
@@ -114,27 +113,27 @@ class ForkServer:
             self._ensure_running()
 
     def lend(self) -> int:
-        """A copy of the line to the server, for a trusted process to `borrow`. The caller closes it."""
+        """A duplicate of the server's socket, for a trusted process to `borrow`. The caller closes it."""
         with self._lock:
             return os.dup(self._ensure_running().fileno())
 
     def borrow(self, descriptor: int) -> None:
-        """Use another process's server. Orders do not mix, since each is one small write."""
+        """Use another process's server. Requests cannot interleave, since each is one small write."""
         self._borrowed = Channel(descriptor)
 
     def spawn(self, entry: str, descriptors: Sequence[int], *, policy: Policy | None) -> Process:
         """Call `entry`, given as "module:name", with the descriptors. No policy means no sandbox."""
         control, their_control = Channel.pair()
-        greeting, their_greeting = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        greeting.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        signal_proxy, their_leash = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        theirs: list[Channel | socket.socket] = [their_control, their_greeting, their_leash]
-        order = json.dumps({"entry": entry, "policy": policy and asdict(policy)}).encode()
+        handshake, their_handshake = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        handshake.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        signal_proxy, their_proxy = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        theirs: list[Channel | socket.socket] = [their_control, their_handshake, their_proxy]
+        request = json.dumps({"entry": entry, "policy": policy and asdict(policy)}).encode()
         with self._lock, suppress(PeerGone):  # a dead server shows as a worker that does not start
-            self._ensure_running().send(order, [*(end.fileno() for end in theirs), *descriptors])
+            self._ensure_running().send(request, [*(end.fileno() for end in theirs), *descriptors])
         for end in theirs:
             end.close()
-        return Process(control, greeting, signal_proxy, self._log)
+        return Process(control, handshake, signal_proxy, self._log)
 
     def close(self) -> None:
         if self._running:
@@ -154,12 +153,9 @@ class ForkServer:
         self.close()
         requests, theirs = Channel.pair()
         log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the server
+        program = python_command("from assay.sandbox.server import main; main()")
         server = subprocess.Popen(
-            [
-                *python_command("from assay.sandbox.server import main; main()"),
-                str(theirs.fileno()),
-                self._preload,
-            ],
+            [*program, str(theirs.fileno()), self._preload],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -176,9 +172,8 @@ class ForkServer:
         if self._running is None:
             return ""
         descriptor = self._running[2].fileno()
-        return os.pread(descriptor, 4096, max(0, os.fstat(descriptor).st_size - 4096)).decode(
-            errors="replace"
-        )
+        tail = os.pread(descriptor, 4096, max(0, os.fstat(descriptor).st_size - 4096))
+        return tail.decode(errors="replace")
 
     def _forget(self) -> None:
         if self._running:
@@ -193,8 +188,8 @@ def python_command(code: str) -> list[str]:
 
 
 def _import_path() -> list[str]:
-    """The caller's own, so that workers get the same packages, less the folders of its project."""
-    home = str(mounts.PACKAGE_FOLDER.parent)
+    """The caller's `sys.path` without its project folders, so that workers get the same packages."""
+    root = str(mounts.PACKAGE_FOLDER.parent)
     installed = [Path(sys.base_prefix, sys.platlibdir), *mounts.import_folders()]
-    kept = [entry for entry in sys.path if entry == home or any(map(Path(entry).is_relative_to, installed))]
-    return kept if home in kept else [*kept, home]
+    kept = [entry for entry in sys.path if entry == root or any(map(Path(entry).is_relative_to, installed))]
+    return kept if root in kept else [*kept, root]

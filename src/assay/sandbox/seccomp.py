@@ -1,4 +1,4 @@
-"""A seccomp filter: the system calls by which code could reach out, or wake itself while stopped."""
+"""A seccomp filter against system calls that reach outside the sandbox or wake a stopped process."""
 
 import ctypes
 import errno
@@ -129,7 +129,7 @@ def _assemble(rules: Sequence[_Rule]) -> Iterator[_Instruction]:
 
 
 def _test_argument(rule: _Rule) -> Iterator[_Instruction]:
-    """Falls through to the refusal that follows, or jumps over it."""
+    """BPF that falls through to the error return that follows, or jumps over it."""
     if rule.argument is None:
         return
     yield (_LOAD, 0, 0, 16 + 8 * rule.argument)

@@ -20,16 +20,16 @@ from typing import NoReturn
 
 from assay.sandbox import linux, namespaces
 from assay.sandbox.channel import Channel, Frame, PeerGone
-from assay.sandbox.confine import Host, confine
+from assay.sandbox.confine import HostSupport, confine
 from assay.sandbox.policy import Policy
 from assay.sandbox.supervisor import Supervisor
 
 
 def serve(requests: Channel, preload: str) -> None:
-    host = Host.survey()  # before the imports, while forks are cheap
+    host = HostSupport.detect()  # before the imports, while forks are cheap
     gc.disable()  # imports leave little garbage, and looking for it is a seventh of torch's import
-    if preload:
-        pkgutil.resolve_name(preload)()
+    if preload and callable(loaded := pkgutil.resolve_name(preload)):
+        loaded()
     gc.freeze()  # or every fork would copy the pages that its collector visits
     gc.enable()
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
@@ -53,26 +53,26 @@ def _run_to_exit(function: Callable[..., object], *arguments: object) -> NoRetur
         os._exit(status)
 
 
-def _start(host: Host, request: Frame) -> None:
+def _start(host: HostSupport, request: Frame) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     linux.close_descriptors_except(set(request.descriptors))
-    order = json.loads(request.payload)
-    policy = Policy(**order["policy"]) if order["policy"] else None
+    fields = json.loads(request.payload)
+    policy = Policy(**fields["policy"]) if fields["policy"] else None
     if policy:
         namespaces.enter(host.layers)
         if "pid-namespace" in host.layers and os.fork() != 0:
             return
-    _supervise(host, policy, order["entry"], request.descriptors)
+    _supervise(host, policy, fields["entry"], request.descriptors)
 
 
-def _supervise(host: Host, policy: Policy | None, entry: str, descriptors: Sequence[int]) -> None:
-    control, greeting, leash, *handed_on = descriptors
+def _supervise(host: HostSupport, policy: Policy | None, entry: str, descriptors: Sequence[int]) -> None:
+    control, handshake, proxy, *passed_on = descriptors
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
-    view = host.view(policy) if policy else None
+    plan = host.plan(policy) if policy else None
     scratch_on_host = None
-    if view and host.has_own_root:
+    if plan and host.has_own_root:
         os.umask(0o022)
-        namespaces.replace_root(view)
+        namespaces.replace_root(plan)
     else:
         scratch_on_host = Path(tempfile.mkdtemp(prefix="assay-"))
     output, worker_output = os.pipe()
@@ -81,22 +81,22 @@ def _supervise(host: Host, policy: Policy | None, entry: str, descriptors: Seque
         os.setsid()
         os.dup2(worker_output, 1)
         os.dup2(worker_output, 2)
-        linux.close_descriptors_except({greeting, *handed_on})
+        linux.close_descriptors_except({handshake, *passed_on})
         scratch = scratch_on_host or namespaces.SCRATCH
-        with socket.socket(fileno=greeting) as line:
-            layers = confine(host, policy, view, scratch) if policy and view else []
-            line.send(json.dumps(layers).encode())  # the kernel adds our number as the owner knows it
+        with socket.socket(fileno=handshake) as connection:
+            layers = confine(host, policy, plan, scratch) if policy and plan else []
+            connection.send(json.dumps(layers).encode())  # SO_PASSCRED adds our PID as the owner sees it
         os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
-        pkgutil.resolve_name(entry)(*handed_on)
+        pkgutil.resolve_name(entry)(*passed_on)
 
     worker = os.fork()
     if worker == 0:
         _run_to_exit(work)
-    linux.close_descriptors_except({control, leash, output})
+    linux.close_descriptors_except({control, proxy, output})
     owner = Channel(control)
-    ending = Supervisor(worker, output, policy, scratch_on_host).run(owner, socket.socket(fileno=leash))
+    exit_info = Supervisor(worker, output, policy, scratch_on_host).run(owner, socket.socket(fileno=proxy))
     with suppress(PeerGone):
-        owner.send(json.dumps(asdict(ending)).encode())
+        owner.send(json.dumps(asdict(exit_info)).encode())
 
 
 def main() -> None:

@@ -15,10 +15,10 @@ from typing import Literal
 from assay.sandbox import linux
 from assay.sandbox.channel import Channel
 from assay.sandbox.policy import Policy
-from assay.sandbox.process_control import ProcessGroup, obey
+from assay.sandbox.process_control import ProcessGroup, serve_proxy
 
 LOG_BYTES = 64 << 10
-_PATROL_INTERVAL_S = 0.25
+_LIMIT_CHECK_S = 0.25
 
 Limit = Literal["memory", "processes", "scratch"]
 
@@ -60,10 +60,10 @@ class Supervisor:
         self._scratch_on_host = scratch_on_host
         self._log = BoundedLog()
 
-    def run(self, control: Channel, leash: socket.socket) -> ExitInfo:
+    def run(self, control: Channel, proxy: socket.socket) -> ExitInfo:
         """Returns once no process or file is left. `control` becomes readable when its owner goes."""
-        exit_code, exceeded = self._watch(control, leash)
-        leash.close()
+        exit_code, exceeded = self._monitor(control, proxy)
+        proxy.close()
         self._end_everything()
         while self._collect_output():
             pass
@@ -71,31 +71,31 @@ class Supervisor:
             _remove_tree(self._scratch_on_host)
         return ExitInfo(exit_code, exceeded, self._log.text())
 
-    def _watch(self, control: Channel, leash: socket.socket) -> tuple[int | None, Limit | None]:
+    def _monitor(self, control: Channel, proxy: socket.socket) -> tuple[int | None, Limit | None]:
         child_ended, notify = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
-        # The worker is stopped and continued round every timed call, which must not wake a bystander.
+        # The worker is stopped and continued around every timed call. Waking for that would add noise.
         signal.signal(signal.SIGCHLD, lambda *_: None)
         linux.ignore_stopped_children()
         os.set_blocking(self._output, False)
         poller = select.poll()
-        for source in (control.fileno(), leash.fileno(), self._output, child_ended):
+        for source in (control.fileno(), proxy.fileno(), self._output, child_ended):
             poller.register(source, select.POLLIN)
-        next_patrol = time.monotonic() + _PATROL_INTERVAL_S
+        next_check = time.monotonic() + _LIMIT_CHECK_S
         owner_gone = False
         while (exit_code := self._reap()) is None and not owner_gone:
-            ready = dict(poller.poll(_PATROL_INTERVAL_S * 1000))
+            ready = dict(poller.poll(_LIMIT_CHECK_S * 1000))
             owner_gone = control.fileno() in ready
-            if leash.fileno() in ready and not obey(leash, ProcessGroup(self._worker)):
-                poller.unregister(leash)
+            if proxy.fileno() in ready and not serve_proxy(proxy, ProcessGroup(self._worker)):
+                poller.unregister(proxy)
             if child_ended in ready:
                 os.read(child_ended, 4096)
             if self._output in ready and not self._collect_output():
                 poller.unregister(self._output)
-            if time.monotonic() >= next_patrol:
+            if time.monotonic() >= next_check:
                 if exceeded := self._exceeded_limit():
                     return None, exceeded
-                next_patrol = time.monotonic() + _PATROL_INTERVAL_S
+                next_check = time.monotonic() + _LIMIT_CHECK_S
         return exit_code, None
 
     def _collect_output(self) -> bool:
@@ -115,16 +115,16 @@ class Supervisor:
     def _exceeded_limit(self) -> Limit | None:
         if self._policy is None:
             return None
-        members = list(self._members())
-        if len(members) > self._policy.processes:
+        processes = list(self._processes())
+        if len(processes) > self._policy.processes:
             return "processes"
-        if sum(map(_resident_bytes, members)) > self._policy.memory_bytes:
+        if sum(map(_resident_bytes, processes)) > self._policy.memory_bytes:
             return "memory"
         if self._scratch_on_host and _tree_bytes(self._scratch_on_host) > self._policy.scratch_bytes:
             return "scratch"
         return None
 
-    def _members(self) -> Iterator[int]:
+    def _processes(self) -> Iterator[int]:
         own = os.getpid()
         for pid in (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()):
             with suppress(OSError):
@@ -133,10 +133,10 @@ class Supervisor:
 
     def _end_everything(self) -> None:
         while True:
-            # The first process of a namespace reaches all others, and no more, through -1.
-            for victim in [-1] if os.getpid() == 1 else [-self._worker, *_children()]:
+            # For PID 1 of a namespace, -1 means all other processes in it.
+            for target in [-1] if os.getpid() == 1 else [-self._worker, *_children()]:
                 with suppress(ProcessLookupError):
-                    os.kill(victim, signal.SIGKILL)
+                    os.kill(target, signal.SIGKILL)
             try:
                 os.wait()
             except ChildProcessError:
@@ -144,7 +144,7 @@ class Supervisor:
 
 
 def _children() -> list[int]:
-    """Orphans come back to the supervisor, also those that left the worker's group."""
+    """Includes orphans, even from other process groups, since the supervisor is a subreaper."""
     try:
         return [int(pid) for pid in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()]
     except OSError:
@@ -152,7 +152,7 @@ def _children() -> list[int]:
 
 
 def _resident_bytes(pid: int) -> int:
-    """Without mapped files, which the kernel can drop."""
+    """Resident memory without mapped files, which the kernel can evict."""
     try:
         lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
     except OSError:

@@ -1,1 +1,1 @@
-"""Solutions that ship as a binary, to be the bar to beat without showing their source."""
+"""Sealed solutions: binaries that others can time against without seeing the source."""

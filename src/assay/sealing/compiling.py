@@ -1,12 +1,13 @@
 """Compiles a solution for sealing. The source reaches only a sandbox's scratch folder, and no cache."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from assay.building.attempts import Attempts
 from assay.building.compile_commands import CompileCommands
 from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
+from assay.context import Progress
 from assay.errors import AssayError, MachineError
 from assay.formats.flashinfer_trace.sealed import MAX_BINARY_BYTES
 from assay.sandbox.mounts import cutlass_include_dirs
@@ -14,8 +15,8 @@ from assay.sealing import scrubbing
 
 _TIMEOUT_S = 1800.0
 # Without NDEBUG, each assert would quote its condition.
-_HIDING = ("-DNDEBUG", "-fvisibility=hidden")
-_HIDING_IN_CUDA = ("-DNDEBUG", "-Xcompiler=-fvisibility=hidden", "-Xfatbin=-compress=false")
+_STRIP_FLAGS = ("-DNDEBUG", "-fvisibility=hidden")
+_CUDA_STRIP_FLAGS = ("-DNDEBUG", "-Xcompiler=-fvisibility=hidden", "-Xfatbin=-compress=false")
 _ERROR_PLACE = re.compile(r"(?m)^(?:\./)?([^\s:(]+)[:(](\d+)[\d:)]*: +(?:fatal |catastrophic )?error")
 
 
@@ -27,25 +28,27 @@ class NotSealed(AssayError):
         self.log = log
 
 
-def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Callable[[str], None]) -> bytes:
-    """With torch's own headers, so that the binary needs nothing of Assay."""
-    if lacking := toolchain.lacks(cuda=request.with_cuda):
-        raise MachineError(lacking)
+def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Progress) -> bytes:
+    """Builds with torch's real headers, so that the binary does not depend on Assay."""
+    if missing := toolchain.lacks(cuda=request.with_cuda):
+        raise MachineError(missing)
     hidden = {
-        "cflags": (*request.cflags, *_HIDING),
-        "cuda_cflags": (*request.cuda_cflags, *_HIDING_IN_CUDA),
+        "cflags": (*request.cflags, *_STRIP_FLAGS),
+        "cuda_cflags": (*request.cuda_cflags, *_CUDA_STRIP_FLAGS),
         "ldflags": (*request.ldflags, "-s"),
     }
-    recipe = CompileCommands(request.model_copy(update=hidden), toolchain, [])
-    if not recipe.can_link:
+    commands = CompileCommands(request.model_copy(update=hidden), toolchain, [])
+    if not commands.can_link:
         raise MachineError(
             f"Sealing CUDA code needs a CUDA build of torch, and this is {toolchain.torch_version}."
         )
-    outcome = Attempts(recipe, _TIMEOUT_S, progress).full("")
+    outcome = Attempts(commands, _TIMEOUT_S, progress).full("")
     if outcome.status == "unavailable":
         raise MachineError(outcome.log)
     if outcome.binary is None:
-        cause = outcome.log if outcome.status == "timeout" else _where(outcome.log, list(request.texts()))
+        cause = (
+            outcome.log if outcome.status == "timeout" else _error_places(outcome.log, list(request.texts()))
+        )
         raise NotSealed(cause, outcome.log)
     folders = [*toolchain.include_dirs(cuda=request.with_cuda), *cutlass_include_dirs()]
     binary = scrubbing.scrub(outcome.binary, folders)
@@ -56,7 +59,7 @@ def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Callab
     return binary
 
 
-def _where(log: str, files: Sequence[str]) -> str:
+def _error_places(log: str, files: Sequence[str]) -> str:
     places = dict.fromkeys(f"{file}:{line}" for file, line in _ERROR_PLACE.findall(log) if file in files)
     errors = f", with errors at {', '.join(list(places)[:8])}" if places else ""
     return (

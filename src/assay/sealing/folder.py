@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from assay.errors import MachineError, UsageError
+from assay.errors import UsageError
 from assay.formats.flashinfer_trace import locating, sealed
 from assay.formats.flashinfer_trace.definition import Config, ProblemDetails, WorkloadDetails
 from assay.formats.flashinfer_trace.reader import CONFIG
 from assay.problem import Problem
+from assay.storage.files import replace_file, replace_json, writing
 
 
 def check_destination(out: Path) -> None:
@@ -26,17 +26,14 @@ def check_destination(out: Path) -> None:
 def write(
     out: Path, binary: bytes, problem: Problem, manifest_for: Callable[[dict[str, str]], sealed.Manifest]
 ) -> sealed.Manifest:
-    files = {sealed.BINARY: binary, **_problem_files(problem)}
     hashes = {}
-    try:
-        for name, content in files.items():
-            _put(out / name, content)
-            with (out / name).open("rb") as file:
-                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-        manifest = manifest_for(hashes)
-        _put(out / sealed.MANIFEST, manifest.model_dump_json(indent=1).encode() + b"\n")
-    except OSError as error:
-        raise MachineError(f"Cannot write to {out}: {error.strerror}.") from None
+    for name, content in {sealed.BINARY: binary, **_problem_files(problem)}.items():
+        # Replaced and not overwritten, since a running judge may have the old file open.
+        replace_file(out / name, _chunks(content) if isinstance(content, Path) else [content])
+        with writing(out / name), (out / name).open("rb") as file:
+            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    manifest = manifest_for(hashes)
+    replace_json(out / sealed.MANIFEST, manifest)
     return manifest
 
 
@@ -57,15 +54,6 @@ def _problem_files(problem: Problem) -> dict[str, bytes | Path]:
     return files | {locating.WORKLOADS: "".join(lines).encode()}
 
 
-def _put(path: Path, content: bytes | Path) -> None:
-    """By rename, since a running judge may have the old file open."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.part")
-    try:
-        if isinstance(content, Path):
-            shutil.copyfile(content, unfinished)
-        else:
-            unfinished.write_bytes(content)
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")

@@ -1,4 +1,4 @@
-"""Takes what the compilers leave of the source out of a binary, and checks that the rest was never put in."""
+"""Removes source text and paths from a binary, and checks that it holds no PTX or debug information."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _QUOTED_CONDITIONS = (
 
 
 def scrub(binary: bytes, folders: Sequence[Path]) -> bytes:
-    """Every string keeps its length, so nothing moves."""
+    """Overwrites each string with as many question marks, so that no offset changes."""
     content = bytearray(binary)
     for pattern in _QUOTED_CONDITIONS:
         for found in pattern.finditer(binary):
@@ -26,7 +26,7 @@ def scrub(binary: bytes, folders: Sequence[Path]) -> bytes:
 
 
 def what_reveals(binary: bytes) -> str:
-    """Empty for a binary with machine code alone."""
+    """What in the binary could reveal its source. Empty if it holds only machine code."""
     if any(kind != fatbin.MACHINE_CODE for kind, _ in fatbin.entries(binary)):
         return "PTX or other intermediate code"
     return "line tables or debug information" if _DEBUG_SECTIONS.search(binary) else ""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from assay.errors import MachineError, UsageError
 from assay.storage.locks import locked
 
@@ -17,26 +19,34 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise MachineError(
-            f"Cannot write {path}: {error.strerror}. Once that is mended, the same command goes on."
+            f"Cannot write {path}: {error.strerror}. Fix that, and run the same command again."
         ) from None
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Makes the folder if it is missing, and keeps other runs out of it."""
+    """Creates the output folder if it is missing, and locks it against other runs."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Choose another folder.")
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
         if not is_ours:
-            raise UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
+            raise folder_in_use(folder)
         yield
 
 
+def folder_in_use(folder: Path) -> UsageError:
+    return UsageError(f"Another run is writing to {folder}. Wait, or choose another folder.")
+
+
+def replace_json(path: Path, record: BaseModel) -> None:
+    replace_file(path, [record.model_dump_json(indent=1).encode(), b"\n"])
+
+
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """For one writer at a time: the draft's name is fixed, so that crashes do not pile drafts up."""
-    draft = path.with_name(f".{path.name}.draft")
+    """Atomic and durable. For one writer at a time, since the temporary file's name is fixed."""
+    draft = path.with_name(f".{path.name}.draft")  # fixed, so that crashes do not pile up files
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +61,7 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes a new name outlast a power cut, on the file systems that can."""
+    """Makes a new directory entry survive a power cut, on file systems that support it."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -10,7 +10,7 @@ TARGETS = {
     "cpu": "assay.targets.cpu:CpuTarget",
     "cuda": "assay.targets.cuda:CudaTarget",
 }
-"""Those that run torch."""
+"""The targets that run through torch."""
 EMULATED = "aarch64"
 
 

@@ -18,16 +18,16 @@ class CpuTarget:
     device = torch.device("cpu")
 
     def start(self) -> None:
-        """Nothing is slow here."""
+        """The CPU needs no initialisation."""
 
     def synchronize(self) -> None:
-        """A call is over when it returns."""
+        """CPU calls are synchronous."""
 
     def flush_cache(self) -> None:
-        self._ballast.add_(1)  # a plain fill may bypass the caches
+        self._flush_buffer.add_(1)  # a plain fill may bypass the caches
 
     def unpin_cache(self) -> None:
-        """No process can pin lines here."""
+        """A CPU has no persisting cache lines."""
 
     def lasting_fault(self) -> Fault | None:
         return None
@@ -51,9 +51,8 @@ class CpuTarget:
         return []
 
     @functools.cached_property
-    def _ballast(self) -> torch.Tensor:
+    def _flush_buffer(self) -> torch.Tensor:
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         largest = max((int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes), default=0)
-        return torch.zeros(
-            min(max(2 * largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES) // 8, dtype=torch.int64
-        )
+        flush_bytes = min(max(2 * largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES)
+        return torch.zeros(flush_bytes // 8, dtype=torch.int64)

@@ -28,7 +28,7 @@ class CudaTarget:
         torch._C._cuda_synchronize()  # torch.cuda.synchronize takes ten times as long to get there
 
     def flush_cache(self) -> None:
-        self._ballast.zero_()
+        self._flush_buffer.zero_()
 
     def unpin_cache(self) -> None:
         driver.cuCtxResetPersistingL2Cache()  # fails harmlessly on GPUs that cannot pin lines
@@ -66,6 +66,6 @@ class CudaTarget:
         return [Note(id="gpu-throttled", message=message)] if causes else []
 
     @functools.cached_property
-    def _ballast(self) -> torch.Tensor:
+    def _flush_buffer(self) -> torch.Tensor:
         size = max(_FLUSH_BYTES, 2 * torch.cuda.get_device_properties(0).L2_cache_size)
         return torch.empty(size // 8, dtype=torch.int64, device=self.device)

@@ -57,7 +57,7 @@ def process_count(uuid: str) -> int:
 
 
 def memory_bytes(uuid: str) -> tuple[int, int] | None:
-    """What is free, and what there is."""
+    """Free and total memory."""
     try:
         memory = pynvml.nvmlDeviceGetMemoryInfo(_handle(uuid))
     except pynvml.NVMLError:

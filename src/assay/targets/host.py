@@ -18,7 +18,7 @@ def cores() -> int:
 
 
 def memory_bytes() -> tuple[int, int]:
-    """What is free, and what there is."""
+    """Free and total memory."""
     total = host_memory_bytes()
     available = re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
     return min(total, int(available[1]) << 10) if available else total, total

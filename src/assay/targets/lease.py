@@ -1,6 +1,6 @@
 """Shares a device among verdicts, across all Assay processes of all users.
 
-Checks run side by side, and timing has the device to itself. Memory is shared out in slots.
+Correctness checks share the device, and timing gets it exclusively. Its memory is reserved in slots.
 """
 
 import fcntl
@@ -16,11 +16,11 @@ from typing import Self
 from assay.errors import MachineError
 
 SLOTS = 32
-"""A verdict that has them all is alone."""
+"""Equal shares of the device's memory. A job that reserves all of them runs alone."""
 
 _FOLDERS = (Path("/dev/shm"), Path("/tmp"))  # not TMPDIR, which differs among the users who must agree
-# Each is a byte of one file. The locks belong to the open file, so two processes can hold one lease.
-_TENANT, _DEVICE, _WANTED, _QUEUE, _FIRST_SLOT = range(5)
+# Each lock is one byte of the file. They are OFD locks, so a lease can be handed to another process.
+_OPEN, _DEVICE, _EXCLUSIVE_WANTED, _SLOT_QUEUE, _FIRST_SLOT = range(5)
 _FLOCK = struct.Struct("hhqqi4x")
 _POLL_S = 0.004
 
@@ -31,7 +31,7 @@ _opened: "weakref.WeakSet[Lease]" = weakref.WeakSet()
 
 
 class Lease:
-    """Its locks die with the last process that has the descriptor."""
+    """One job's locks on a device. The kernel drops them when the last copy of the descriptor closes."""
 
     def __init__(self, descriptor: int, path: Path | None = None) -> None:
         self.descriptor = descriptor
@@ -44,8 +44,8 @@ class Lease:
         try:
             while True:
                 lease = cls(_open_for_all(path), path)
-                lease._wait_for(_TENANT, fcntl.F_RDLCK, lambda: None)
-                if os.fstat(lease.descriptor).st_nlink:  # else the last tenant has just removed it
+                lease._wait_for(_OPEN, fcntl.F_RDLCK, lambda: None)
+                if os.fstat(lease.descriptor).st_nlink:  # else the last holder has just removed it
                     _opened.add(lease)
                     return lease
                 os.close(lease.descriptor)
@@ -54,24 +54,22 @@ class Lease:
 
     def close(self) -> None:
         if self.descriptor >= 0:
-            self._try(0, fcntl.F_UNLCK, length=0)  # first, or two who leave at once would each see the other
-            if self._path and self._try(_TENANT, fcntl.F_WRLCK):
+            self._try(0, fcntl.F_UNLCK, length=0)  # first, or two that close at once see each other
+            if self._path and self._try(_OPEN, fcntl.F_WRLCK):
                 with suppress(OSError):  # another user's file cannot be removed, and serves again
                     self._path.unlink()
             self._try(0, fcntl.F_UNLCK, length=0)
-            self._forget()
+            self._close_descriptor()
 
     def reserve_slots(self, slots: int, poll: Poll) -> None:
-        """Gives up all else first. One claimant collects slots at a time, so small ones cannot starve it."""
+        """Releases all locks first. One lease collects slots at a time, so small ones cannot starve it."""
         self.leave()
-        self._wait_for(_QUEUE, fcntl.F_WRLCK, poll)
-        while not self.try_reserve_slots(slots):
-            poll()
-            time.sleep(_POLL_S)
-        self._try(_QUEUE, fcntl.F_UNLCK)
+        self._wait_for(_SLOT_QUEUE, fcntl.F_WRLCK, poll)
+        _wait_until(lambda: self.try_reserve_slots(slots), poll)
+        self._try(_SLOT_QUEUE, fcntl.F_UNLCK)
 
     def try_reserve_slots(self, slots: int) -> bool:
-        """Keeps the slots that it has or gets, even if they are too few."""
+        """Never waits. Keeps the slots that it has or gets, even if they are too few."""
         taken = 0
         for slot in range(SLOTS):
             taken += self._try(_FIRST_SLOT + slot, fcntl.F_WRLCK)
@@ -80,40 +78,38 @@ class Lease:
         return False
 
     def share(self, poll: Poll) -> None:
-        """Returns once all who want the device to themselves have had it."""
-        self.step_aside()
-        while self.is_wanted() or not self._try(_DEVICE, fcntl.F_RDLCK):
-            poll()
-            time.sleep(_POLL_S)
+        """Takes shared access, after all that wait for exclusive access have had it."""
+        self.release_device()
+        _wait_until(lambda: not self.is_wanted() and self._try(_DEVICE, fcntl.F_RDLCK), poll)
 
     def acquire_exclusive(self, poll: Poll) -> None:
-        self._try(_WANTED, fcntl.F_RDLCK)
+        self._try(_EXCLUSIVE_WANTED, fcntl.F_RDLCK)
         self._try(_DEVICE, fcntl.F_UNLCK)
         self._wait_for(_DEVICE, fcntl.F_WRLCK, poll)
 
-    def step_aside(self) -> None:
+    def release_device(self) -> None:
         self._try(_DEVICE, fcntl.F_UNLCK, length=2)
 
     def leave(self) -> None:
+        """Releases the device and the memory slots."""
         self._try(_DEVICE, fcntl.F_UNLCK, length=0)
 
     def is_wanted(self) -> bool:
-        return self._others_hold(_WANTED)
+        """Whether another lease has, or waits for, exclusive access."""
+        return self._others_hold(_EXCLUSIVE_WANTED)
 
     def are_slots_wanted(self) -> bool:
-        return self._others_hold(_QUEUE)
+        return self._others_hold(_SLOT_QUEUE)
 
     def has_co_tenants(self) -> bool:
         return self._others_hold(_FIRST_SLOT, SLOTS)
 
     def has_other_holders(self) -> bool:
-        """Idle ones too, which keep their processes on the device."""
-        return self._others_hold(_TENANT)
+        """Whether any other lease is open. Idle ones count, since they keep processes on the device."""
+        return self._others_hold(_OPEN)
 
     def _wait_for(self, byte: int, kind: int, poll: Poll) -> None:
-        while not self._try(byte, kind):
-            poll()
-            time.sleep(_POLL_S)
+        _wait_until(lambda: self._try(byte, kind), poll)
 
     def _try(self, byte: int, kind: int, length: int = 1) -> bool:
         try:
@@ -123,14 +119,20 @@ class Lease:
         return True
 
     def _others_hold(self, byte: int, length: int = 1) -> bool:
-        question = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, length, 0)
-        kind: int = _FLOCK.unpack(fcntl.fcntl(self.descriptor, fcntl.F_OFD_GETLK, question))[0]
+        query = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, length, 0)
+        kind: int = _FLOCK.unpack(fcntl.fcntl(self.descriptor, fcntl.F_OFD_GETLK, query))[0]
         return kind != fcntl.F_UNLCK
 
-    def _forget(self) -> None:
+    def _close_descriptor(self) -> None:
         _opened.discard(self)
         os.close(self.descriptor)
         self.descriptor = -1
+
+
+def _wait_until(condition: Callable[[], bool], poll: Poll) -> None:
+    while not condition():
+        poll()
+        time.sleep(_POLL_S)
 
 
 def _open_for_all(path: Path) -> int:
@@ -143,10 +145,10 @@ def _open_for_all(path: Path) -> int:
             return descriptor
 
 
-def _forget_in_fork() -> None:
-    """Or a data loader's worker would keep the locks of a parent that was killed."""
+def _close_in_fork() -> None:
+    """Otherwise a forked child, such as a data loader, would keep the locks of a killed parent."""
     for lease in list(_opened):
-        lease._forget()
+        lease._close_descriptor()
 
 
-os.register_at_fork(after_in_child=_forget_in_fork)
+os.register_at_fork(after_in_child=_close_in_fork)

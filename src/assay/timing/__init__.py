@@ -1,1 +1,1 @@
-"""Clocks that stand outside the timed process, and the statistics of their samples."""
+"""Timers that run outside the timed process, and the statistics of their samples."""

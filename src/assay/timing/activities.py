@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch._C._autograd import DeviceType
+
+from assay.timing.timer import Device
 
 _MOST_ACTIVITIES = 200
 _LONGEST_NAME = 200
@@ -18,12 +20,6 @@ _LIBRARY_KERNEL = re.compile(
     r"|^(void )?(sm\d+|ampere|turing|volta|hopper)_"
     r"|cutlass::Kernel2?<cutlass_\d+|gemv[2NT]\w*_kernel|^triton_(poi|red|per|tem)_"
 )
-
-
-class Device(Protocol):
-    device: torch.device
-
-    def synchronize(self) -> None: ...
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Known work that a trusted worker runs, so that the watcher can be calibrated against it."""
+"""Calibration kernels: known work that a trusted worker runs while the watcher measures it."""
 
 import functools
 from typing import Literal

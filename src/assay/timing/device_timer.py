@@ -9,11 +9,11 @@ from assay.timing.time_slices import SMALLEST_KERNEL_NS, GapSample, SwitchCosts
 from assay.timing.timer import Device, GpuStaysBusy, TrustedWorker, Turn
 from assay.timing.watcher import shared_watcher
 
-_PATIENCE_NS = 2_000_000_000
+_DRAIN_TIMEOUT_NS = 2_000_000_000
 _QUIET_SLICES = 1.15
-_GLANCE_SLICES, _BETWEEN_GLANCES_S = 2, 0.03
+_POLL_SLICES, _POLL_INTERVAL_S = 2, 0.03
 _CALIBRATION_ROUNDS = 8
-_TURNS_IN_A_ROW = 4
+_KERNELS_IN_A_ROW = 4
 _MOST_PREEMPTION_SHARE = 0.04
 
 
@@ -25,114 +25,114 @@ class DeviceTimer:
         self._watcher = shared_watcher()
 
     def calibrate(self) -> bool:
-        """False where a process's kernels do not show as exactly one gap, as under MPS."""
+        """Measures the cost of a context switch. False if a kernel is not exactly one gap, as under MPS."""
         self._drain()
-        known = self._watcher.later_saving_ns is not None
-        watches = [self._watch_kernels(1) for _ in range(_CALIBRATION_ROUNDS // (2 if known else 1))]
-        clean = [watch for watch in watches if watch.gaps == 1]
-        if len(clean) < 0.75 * len(watches):
+        known = self._watcher.warm_saving_ns is not None
+        samples = [self._watch_kernels(1) for _ in range(_CALIBRATION_ROUNDS // (2 if known else 1))]
+        clean = [sample for sample in samples if sample.gaps == 1]
+        if len(clean) < 0.75 * len(samples):
             return False
-        self._watcher.slice_ns = int(statistics.median(watch.longest_run_ns for watch in clean))
-        self.costs.first_samples_ns += [watch.gap_ns for watch in clean]
-        if self._watcher.later_saving_ns is None:
-            self._watcher.later_saving_ns = self._measure_later_saving()
-        self.costs.later_ns = self.costs.first.value - self._watcher.later_saving_ns
+        self._watcher.slice_ns = int(statistics.median(sample.longest_run_ns for sample in clean))
+        self.costs.first_samples_ns += [sample.gap_ns for sample in clean]
+        if self._watcher.warm_saving_ns is None:
+            self._watcher.warm_saving_ns = self._measure_warm_saving()
+        self.costs.later_ns = self.costs.first.value - self._watcher.warm_saving_ns
         return True
 
     def recalibrate(self) -> bool:
         """One more sample of the switch cost, which drifts with the clocks. False if it was disturbed."""
-        watch = self._watch_kernels(1)
-        if watch.gaps == 1:
-            self.costs.first_samples_ns.append(watch.gap_ns)
-        return watch.gaps == 1
+        sample = self._watch_kernels(1)
+        if sample.gaps == 1:
+            self.costs.first_samples_ns.append(sample.gap_ns)
+        return sample.gaps == 1
 
-    def watch(self, turn: Turn, *, trusted: bool) -> GapSample:
-        """A trusted worker waits for its own work, so nobody need wait for what it might have left."""
-        watch = self._watch(turn, trusted=trusted)
-        if watch.preempted:
+    def watch(self, call: Turn, *, trusted: bool) -> GapSample:
+        """Times one call. Work that an untrusted worker leaves running is waited for, and counted."""
+        sample = self._watch(call, trusted=trusted)
+        if sample.preempted:
             if self._watcher.preemption_ns is None:
                 self._watcher.preemption_ns = self._measure_preemption()
             self.costs.preemption_ns = self._watcher.preemption_ns
-        return watch
+        return sample
 
-    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
-        self._chill()
+    def call_ns(self, call: Turn, *, trusted: bool) -> float:
+        self._make_cache_cold()
         self._device.synchronize()
-        return turn() + (0 if trusted else self._drain().gap_ns)
+        return call() + (0 if trusted else self._drain().gap_ns)
 
     def await_quiet(self) -> None:
-        """For what a turn that was not timed may have left running."""
+        """Waits for any kernels that an untimed call has left running."""
         self._drain()
 
     def is_quiet_within(self, seconds: float) -> bool:
-        """It only glances, since the watcher would take half the GPU from the kernel that it waits for."""
+        """Samples briefly and sleeps in between, since a running watcher takes half of the GPU's time."""
         deadline = time.monotonic() + seconds
-        while self._idle_watch(_GLANCE_SLICES * self._watcher.slice_ns).still_busy:
+        while self._watch_idle(_POLL_SLICES * self._watcher.slice_ns).still_busy:
             if time.monotonic() > deadline:
                 return False
-            time.sleep(_BETWEEN_GLANCES_S)
+            time.sleep(_POLL_INTERVAL_S)
         return True
 
-    def _watch(self, turn: Turn, *, trusted: bool) -> GapSample:
-        self._chill()
-        self._start(quiet_slices=0 if trusted else _QUIET_SLICES, patience_ns=_PATIENCE_NS)
+    def _watch(self, call: Turn, *, trusted: bool) -> GapSample:
+        self._make_cache_cold()
+        self._start(quiet_slices=0 if trusted else _QUIET_SLICES, timeout_ns=_DRAIN_TIMEOUT_NS)
         try:
-            turn()
+            call()
         finally:
-            watch = self._watcher.finish()
-        if watch.still_busy:
+            sample = self._watcher.finish()
+        if sample.still_busy:
             raise GpuStaysBusy
-        return watch
+        return sample
 
-    def _chill(self) -> None:
+    def _make_cache_cold(self) -> None:
         self._device.unpin_cache()
         self._device.flush_cache()
 
     def _drain(self) -> GapSample:
-        watch = self._idle_watch(_PATIENCE_NS)
-        if watch.still_busy:
+        sample = self._watch_idle(_DRAIN_TIMEOUT_NS)
+        if sample.still_busy:
             raise GpuStaysBusy
-        return watch
+        return sample
 
-    def _idle_watch(self, patience_ns: int) -> GapSample:
-        self._start(quiet_slices=_QUIET_SLICES, patience_ns=patience_ns)
+    def _watch_idle(self, timeout_ns: int) -> GapSample:
+        self._start(quiet_slices=_QUIET_SLICES, timeout_ns=timeout_ns)
         return self._watcher.finish()
 
-    def _start(self, *, quiet_slices: float, patience_ns: int) -> None:
+    def _start(self, *, quiet_slices: float, timeout_ns: int) -> None:
         quiet_ns = int(quiet_slices * self._watcher.slice_ns)
-        self._watcher.start(quiet_ns=quiet_ns, patience_ns=patience_ns)
+        self._watcher.start(quiet_ns=quiet_ns, timeout_ns=timeout_ns)
 
     def _watch_kernels(self, count: int) -> GapSample:
         return self._watch(lambda: int(self._worker.run_calibration("kernels", count)), trusted=True)
 
-    def _measure_later_saving(self) -> float:
+    def _measure_warm_saving(self) -> float:
         first_ns = self.costs.first.value
-        watches = [self._watch_kernels(_TURNS_IN_A_ROW) for _ in range(2)]
+        samples = [self._watch_kernels(_KERNELS_IN_A_ROW) for _ in range(2)]
         later_ns = [
-            (watch.gap_ns - first_ns - _TURNS_IN_A_ROW * SMALLEST_KERNEL_NS) / (watch.gaps - 1)
-            for watch in watches
-            if watch.gaps > 1
+            (sample.gap_ns - first_ns - _KERNELS_IN_A_ROW * SMALLEST_KERNEL_NS) / (sample.gaps - 1)
+            for sample in samples
+            if sample.gaps > 1
         ]
         return first_ns - min(first_ns, *later_ns) if later_ns else 0.0
 
     def _measure_preemption(self) -> float:
         self._worker.run_calibration("long_kernel", 1)
         alone_ns = self._worker.run_calibration("long_kernel", 1)
-        watches = [
+        samples = [
             self._watch(lambda: int(self._worker.run_calibration("long_kernel", 1)), trusted=True)
             for _ in range(2)
         ]
         extras = [
-            (watched_ns - alone_ns) / watch.preempted
-            for watch, watched_ns in zip(watches, self.costs.device_ns(watches), strict=True)
-            if watch.preempted
+            (watched_ns - alone_ns) / sample.preempted
+            for sample, watched_ns in zip(samples, self.costs.device_ns(samples), strict=True)
+            if sample.preempted
         ]
-        # A kernel with less state to save costs less, and must not gain much from the difference.
+        # Capped, since a kernel with less state to save is preempted more cheaply and would gain the rest.
         return min(max(0.0, min(extras, default=0.0)), _MOST_PREEMPTION_SHARE * self._watcher.slice_ns)
 
 
 def fence() -> int:
-    """A kernel of our own runs only when another process's queue is empty or its time slice is over."""
+    """Waits for other processes' GPU work: our kernel runs once their queue or time slice has run out."""
     start = time.perf_counter_ns()
     torch.zeros(1, device="cuda").item()
     return time.perf_counter_ns() - start

@@ -1,4 +1,4 @@
-"""Means that shrug off interruptions, with their 95% intervals."""
+"""Trimmed means, which are robust to outliers, with their 95% confidence intervals."""
 
 import math
 import statistics
@@ -30,7 +30,7 @@ def trimmed_mean(samples: Sequence[float]) -> Estimate:
 
 
 def log_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
-    """Of the two trimmed means. Samples come in pairs, so drift that hits both does not widen it."""
+    """The log of the ratio of two trimmed means. Samples are paired, so shared drift does not widen it."""
     top, bottom = _middle_mean(numerators), _middle_mean(denominators)
     pairs = zip(_winsorised(numerators), _winsorised(denominators), strict=True)
     return Estimate(math.log(top / bottom), _margin([above / top - below / bottom for above, below in pairs]))
@@ -60,5 +60,5 @@ def _margin(winsorised: Sequence[float]) -> float:
 
 
 def _student_t(freedom: int) -> float:
-    """The 97.5% point, to three digits."""
+    """The 97.5% quantile of Student's t, to three digits."""
     return _FEW_SAMPLES_T.get(freedom) or 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3

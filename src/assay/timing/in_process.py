@@ -1,4 +1,4 @@
-"""Clocks in the timed process itself, as other benchmarks have them. The code being timed can fool each."""
+"""In-process timers, as upstream benchmarks use them. The code being timed can fool each one."""
 
 import itertools
 import time
@@ -14,28 +14,28 @@ Action = Callable[[], object]
 _MARKER = "spin_kernel"  # what torch.cuda._sleep launches
 
 
-def samples_ns(clocking: TimerSpec, device: torch.device, reset: Action, call: Action) -> list[float]:
+def samples_ns(spec: TimerSpec, device: torch.device, reset: Action, call: Action) -> list[float]:
     on_gpu = device.type == "cuda"
-    size = clocking.flush_bytes if on_gpu else 0
+    size = spec.flush_bytes if on_gpu else 0
     if isinstance(size, str):
         size = 2 * torch.cuda.get_device_properties(0).L2_cache_size
-    ballast = torch.empty(size // 8, dtype=torch.int64, device=device)
+    flush_buffer = torch.empty(size // 8, dtype=torch.int64, device=device)
 
     def prepare() -> None:
         reset()
         if on_gpu:
             torch.cuda.synchronize()
-            ballast.zero_()
+            flush_buffer.zero_()
 
     def take(count: int) -> list[float]:
-        if on_gpu and clocking.clock != "host":
+        if on_gpu and spec.clock != "host":
             return [_by_events(prepare, call) for _ in range(count)]
         return [_by_host(prepare, call, torch.cuda.synchronize if on_gpu else int) for _ in range(count)]
 
-    with torch.set_grad_enabled(clocking.with_grad):
-        take(clocking.warm_up_calls)
-        traced = on_gpu and clocking.clock == "activities" and _by_activities(prepare, call, clocking.calls)
-        return [max(sample, 1.0) for sample in traced or take(clocking.calls)]
+    with torch.set_grad_enabled(spec.with_grad):
+        take(spec.warm_up_calls)
+        traced = on_gpu and spec.clock == "activities" and _by_activities(prepare, call, spec.calls)
+        return [max(sample, 1.0) for sample in traced or take(spec.calls)]
 
 
 def _by_events(prepare: Action, call: Action) -> float:

@@ -1,4 +1,4 @@
-"""From samples to a speed-up with its interval."""
+"""Computes a speed-up and its confidence interval from timing samples."""
 
 import math
 import operator
@@ -13,13 +13,13 @@ from assay.verdict import Speedup, Times
 _HOST_SLACK = 1.25
 _FEW_LAUNCHES_NS = 50_000.0
 _LEAST_NET_SHARE = 0.1
-_PLACEMENT_NS = 1500.0
+_BETWEEN_PROCESSES_NS = 1500.0
 """How much one kernel's cold time differs between two processes, for as long as they live, on an H100."""
 
 
 @dataclass
 class Samples:
-    """Nanoseconds for one call, one sample a round."""
+    """Nanoseconds per call, with one sample for each round of calls."""
 
     device: list[float] = field(default_factory=list)
     call: list[float] = field(default_factory=list)
@@ -31,15 +31,15 @@ class Score:
     candidate: Times
     baseline: Times
     relative_margin: float
-    """Of the sampling noise alone, which more rounds would shrink."""
+    """The margin from sampling noise alone, which more rounds would shrink."""
     lasting_margin: float = 0.0
-    """What no number of rounds would remove."""
+    """The systematic margin, which more rounds would not shrink."""
     host_bound: bool = False
 
 
 def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float) -> Score:
-    """A candidate could skip part of a round's overhead, so `low` charges it for the whole round."""
-    candidate_net, baseline_net = (_net(side.call, overhead_ns) for side in (candidate, baseline))
+    """Scores wall time less overhead. A candidate could skip some overhead, so `low` subtracts none."""
+    candidate_net, baseline_net = (_net(each.call, overhead_ns) for each in (candidate, baseline))
     net, cautious = log_ratio(baseline_net, candidate_net), log_ratio(baseline_net, candidate.call)
     low = math.exp(min(net.low, cautious.low))
     speedup = Speedup(value=math.exp(net.value), low=low, high=math.exp(net.high), clock="call")
@@ -49,20 +49,19 @@ def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float) -> S
 def by_device_time(
     candidate: Samples, baseline: Samples, overhead_ns: float, switch_margin_ns: float
 ) -> Score:
-    """Device time, unless the candidate's call time shows that it does its work elsewhere."""
-    candidate_ns, baseline_ns = (trimmed_mean(side.device).value for side in (candidate, baseline))
+    """Scores GPU time, unless the candidate's wall time shows that it does its work on the host."""
+    candidate_ns, baseline_ns = (trimmed_mean(each.device).value for each in (candidate, baseline))
     ratio = log_ratio(baseline.device, candidate.device)
     margin = math.hypot(ratio.margin, switch_margin_ns * (1 / candidate_ns - 1 / baseline_ns))
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
-    placement = math.log1p(_PLACEMENT_NS / min(candidate_ns, baseline_ns))
+    systematic = math.log1p(_BETWEEN_PROCESSES_NS / min(candidate_ns, baseline_ns))
 
     def extremes(spread: float) -> tuple[float, float]:
-        return max(candidate_ns * math.exp(spread), floor.high), max(
-            candidate_ns / math.exp(spread), floor.low
-        )
+        factor = math.exp(spread)
+        return max(candidate_ns * factor, floor.high), max(candidate_ns / factor, floor.low)
 
-    slowest, quickest = extremes(math.hypot(margin, placement))
+    slowest, quickest = extremes(math.hypot(margin, systematic))
     speedup = Speedup(
         value=baseline_ns / scored_ns, low=baseline_ns / slowest, high=baseline_ns / quickest, clock="device"
     )
@@ -71,13 +70,13 @@ def by_device_time(
         _times(candidate, overhead_ns, scored_ns),
         _times(baseline, overhead_ns, baseline_ns),
         relative_margin=math.log(operator.truediv(*extremes(margin))) / 2,
-        lasting_margin=placement,
+        lasting_margin=systematic,
         host_bound=extremes(margin)[0] == floor.high,
     )
 
 
 def by_home_clock(candidate: Times, baseline: Times) -> Score:
-    """The samples are unpaired, and each side's figure is the home benchmark's own statistic."""
+    """Scores by the upstream benchmark's own timer and statistic. The samples are unpaired."""
     times = candidate, baseline
     errors = (
         statistics.stdev(s.call_samples_ns) / s.scored_ns / math.sqrt(len(s.call_samples_ns)) for s in times
@@ -100,12 +99,14 @@ def geometric_mean(speedups: Sequence[Speedup]) -> Speedup:
 def _host_floor(
     candidate: Samples, baseline: Samples, baseline_device_ns: float, overhead_ns: float
 ) -> Estimate:
-    """The least device time that the candidate is credited with, given how long its calls take."""
+    """A lower bound on the device time that the candidate is charged, from how long its calls take."""
     beyond_baseline, in_proportion = [], []
-    for theirs, ours in zip(candidate.call, baseline.call, strict=True):
-        beyond_baseline.append(theirs - _HOST_SLACK * max(ours - baseline_device_ns, overhead_ns))
+    for candidate_ns, baseline_ns in zip(candidate.call, baseline.call, strict=True):
+        baseline_host_ns = max(baseline_ns - baseline_device_ns, overhead_ns)
+        beyond_baseline.append(candidate_ns - _HOST_SLACK * baseline_host_ns)
         # A baseline of many small launches has host time in which a candidate could compute everything.
-        share = (theirs - overhead_ns - _FEW_LAUNCHES_NS) / max(ours - overhead_ns, baseline_device_ns)
+        baseline_net_ns = max(baseline_ns - overhead_ns, baseline_device_ns)
+        share = (candidate_ns - overhead_ns - _FEW_LAUNCHES_NS) / baseline_net_ns
         in_proportion.append(baseline_device_ns * share / _HOST_SLACK)
     return max(trimmed_mean(beyond_baseline), trimmed_mean(in_proportion), key=lambda floor: floor.value)
 

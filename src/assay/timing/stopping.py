@@ -5,32 +5,32 @@ from typing import Literal
 
 Stop = Literal["converged", "budget"]
 
-_VAGUE_MARGIN = 0.15
-_OVERTIME = 3
+_WIDE_MARGIN = 0.15
+_BUDGET_FACTOR_IF_WIDE = 3
 _LONG_ROUND_S = 0.03
 LEAST_ROUNDS = 3
-"""Of each kind. Fewer give no interval, however slow the kernel."""
+"""For each timer. Fewer give no interval, however slow the kernel."""
 
 
 @dataclass(frozen=True)
 class StoppingRule:
     budget_s: float
     relative_margin: float = 0.015
-    trusted_rounds: int = 12
-    """A few samples can agree by luck."""
+    enough_rounds: int = 12
+    """Fewer samples can agree by luck."""
     most_rounds: int = 2000
 
     def decide(
         self, *, rounds: int, relative_margin: float, elapsed_s: float, lasting_margin: float = 0.0
     ) -> Stop | None:
-        # Long rounds hold the device, and their noise is small beside their length.
-        enough = rounds >= self.trusted_rounds or (
+        # Long rounds keep other jobs off the device, and their relative noise is small.
+        enough = rounds >= self.enough_rounds or (
             rounds >= 2 * LEAST_ROUNDS and elapsed_s >= rounds * _LONG_ROUND_S
         )
         if enough and relative_margin <= max(self.relative_margin, lasting_margin / 2):
             return "converged"
-        # A figure this vague is of no use, so it is worth some more of the user's time.
-        budget_s = self.budget_s * (_OVERTIME if relative_margin > _VAGUE_MARGIN else 1)
+        # An interval this wide is of no use, so it is worth some more of the user's time.
+        budget_s = self.budget_s * (_BUDGET_FACTOR_IF_WIDE if relative_margin > _WIDE_MARGIN else 1)
         if elapsed_s >= budget_s or rounds >= self.most_rounds:
             return "budget"
         return None

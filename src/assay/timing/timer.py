@@ -1,7 +1,9 @@
-"""Times one side's turn by the referee's wall clock."""
+"""Times a worker's call by the referee's wall clock."""
 
 from collections.abc import Callable
 from typing import Literal, Protocol
+
+import torch
 
 Turn = Callable[[], int]
 """Wakes a worker, waits for its reply, stops it, and returns the nanoseconds that this took."""
@@ -17,6 +19,8 @@ class TrustedWorker(Protocol):
 
 
 class Device(Protocol):
+    device: torch.device
+
     def flush_cache(self) -> None: ...
 
     def unpin_cache(self) -> None: ...
@@ -25,20 +29,20 @@ class Device(Protocol):
 
 
 class Timer(Protocol):
-    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
-        """Wall time from a cold cache, with any work that the turn left running. Trusted ones leave none."""
+    def call_ns(self, call: Turn, *, trusted: bool) -> float:
+        """Wall time from a cold cache, including GPU work that an untrusted worker leaves running."""
 
 
 class WallTimer:
-    """The only clock on the CPU, and the fall-back on a GPU where processes do not take turns."""
+    """The only timer on the CPU, and the fallback on a GPU that is not time-sliced, as under MPS."""
 
     def __init__(self, device: Device, fence: Callable[[], int] = lambda: 0) -> None:
-        """`fence` waits until other processes' work has had its turn, and returns how long that took."""
+        """`fence` waits for other processes' work on the device, and returns how long that took."""
         self._device = device
         self._fence = fence
 
-    def call_ns(self, turn: Turn, *, trusted: bool) -> float:
+    def call_ns(self, call: Turn, *, trusted: bool) -> float:
         self._device.flush_cache()
         self._device.synchronize()
-        # The fence takes time of its own, so both sides pay for it.
-        return turn() + self._fence()
+        # The fence takes time of its own, so it is charged to the baseline as well.
+        return call() + self._fence()

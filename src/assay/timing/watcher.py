@@ -21,10 +21,10 @@ _START_TIMEOUT_S = 30.0
 class Watcher:
     def __init__(self) -> None:
         self._pinned = torch.zeros(8, dtype=torch.int64).pin_memory()
-        self._board = (ctypes.c_int64 * 8).from_address(self._pinned.data_ptr())
+        self._mailbox = (ctypes.c_int64 * 8).from_address(self._pinned.data_ptr())
         self.slice_ns = _LONGEST_SLICE_NS
         """The GPU's time slice, as last measured."""
-        self.later_saving_ns: float | None = None
+        self.warm_saving_ns: float | None = None
         """How much less than the first switch a later one costs, once that has been measured."""
         self.preemption_ns: float | None = None
         """What a preemption costs beyond a switch, once that has been measured."""
@@ -32,29 +32,28 @@ class Watcher:
         module = _checked(driver.cuModuleLoadData(ptx + b"\0"))
         self._kernel = _checked(driver.cuModuleGetFunction(module, b"watcher"))
 
-    def start(self, *, quiet_ns: int, patience_ns: int) -> None:
-        """Returns once it runs, which is after all work queued before it.
+    def start(self, *, quiet_ns: int, timeout_ns: int) -> None:
+        """Returns once the watcher kernel runs, which is after all work queued before it.
 
-        After `finish` it waits for `quiet_ns` without a gap, but no longer than `patience_ns`.
+        After `finish` it waits for `quiet_ns` without a gap, but no longer than `timeout_ns`.
         """
-        self._board[_STARTED] = self._board[_STOP] = 0
-        values = (self._pinned.data_ptr(), _LEAST_GAP_NS, self.slice_ns, quiet_ns, patience_ns)
+        self._mailbox[_STARTED] = self._mailbox[_STOP] = 0
+        values = (self._pinned.data_ptr(), _LEAST_GAP_NS, self.slice_ns, quiet_ns, timeout_ns)
         arguments = (values, (ctypes.c_uint64,) * len(values))
         stream = torch.cuda.current_stream().cuda_stream
         _checked(driver.cuLaunchKernel(self._kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while not self._board[_STARTED]:
+        while not self._mailbox[_STARTED]:
             if time.monotonic() > deadline:
-                self._board[_STOP] = 1
+                self._mailbox[_STOP] = 1
                 raise MachineError(f"The GPU did not start a kernel within {_START_TIMEOUT_S:.0f} s.")
 
     def finish(self) -> GapSample:
-        self._board[_STOP] = 1
+        self._mailbox[_STOP] = 1
         torch.cuda.current_stream().synchronize()
-        board = self._board
-        return GapSample(
-            board[_GAP_NS], board[_GAPS], board[_PREEMPTED], board[_LONGEST_RUN_NS], bool(board[_STILL_BUSY])
-        )
+        counts = (self._mailbox[field] for field in (_GAP_NS, _GAPS, _PREEMPTED, _LONGEST_RUN_NS))
+        gap_ns, gaps, preempted, longest_run_ns = counts
+        return GapSample(gap_ns, gaps, preempted, longest_run_ns, bool(self._mailbox[_STILL_BUSY]))
 
 
 @functools.cache

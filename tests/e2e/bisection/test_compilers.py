@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.judging import RELU, candidate, lacking
+from support.judging import RELU, candidate, lacking, run_command
 from support.planted_sources import COMPILERS, PLACE, PLANTS, source
 from support.servers import COMMAND
 from support.tensara_files import CURRENT
@@ -16,14 +16,10 @@ from assay.judging.coordinator import build_service
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _clang(monkeypatch):
+    monkeypatch.setenv("LLVM_DISABLE_SYMBOLIZATION", "1")  # the stack trace of a crash takes seconds
     if not shutil.which("clang-22"):
         lacking("clang-22")
-
-
-def command(compiler):
-    return COMPILERS[compiler].replace("nvcc", str(Toolchain.discover().nvcc))
 
 
 def is_interesting(folder):
@@ -40,10 +36,10 @@ def test_the_planted_definition_is_found_among_200_and_reduced(compiler, failure
     path.write_text(source(helper, planted))
     Path("big.o").write_text("the user's own")
     commands = {
-        "accepted": f"{command(compiler)} {light} {{}}",
-        "candidate": f"{command(compiler)} {heavy} {{}}",
+        "accepted": f"{COMPILERS[compiler]} {light} {{}}",
+        "candidate": f"{COMPILERS[compiler]} {heavy} {{}}",
     }
-    limit = {"timeout": 2} if failure == "timeout" else {"memory": "80M"}
+    limit = {"timeout": 2} if failure == "timeout" else {"memory": "50M"}
     found = assay.bisect(path, **commands, out="out", **limit)
     assert (found.status, found.failure, len(found.definitions)) == ("found", failure, 200)
     assert (found.boundary.completed_prefix, found.boundary.first_failing_prefix) == (PLACE - 1, PLACE)
@@ -74,7 +70,7 @@ def test_clangs_pass_is_named():
         accepted="clang-22 -O0 -c {}",
         candidate="clang-22 -O2 -mllvm -pragma-unroll-threshold=2000000000 -c {}",
         out="out",
-        memory="200M",
+        memory="150M",
     )
     assert (found.failure, found.boundary.definition) == ("out_of_memory", "planted")
     assert "unroll" in found.stage.lower()
@@ -83,7 +79,7 @@ def test_clangs_pass_is_named():
 @pytest.mark.nvcc
 def test_nvccs_stage_is_named():
     Path("k.cu").write_text('__global__ void fine() {}\n__global__ void odd() { asm("frobnicate;"); }\n')
-    found = assay.bisect("k.cu", candidate=f"{command('nvcc')} {{}}", out="out")
+    found = assay.bisect("k.cu", candidate=f"{Toolchain.discover().nvcc} -cubin {{}}", out="out")
     assert (found.boundary.definition, found.stage, found.reproducer.definitions) == ("odd", "ptxas", (2,))
     assert {"cicc", "ptxas"} <= {Path(name).name for name in found.tools["candidate"].sha256}
 
@@ -147,22 +143,27 @@ def test_python_with_a_named_dependency():
     assert assay.bisect("k.py", **options, out="pinned", pin=["lib.py"]).status == "not_reproduced"
 
 
-def offered(verdict):
-    words = [
-        word.replace("assay judge", shlex.join([*COMMAND, "judge"])) for word in shlex.split(verdict.bisect)
-    ]
-    return subprocess.run([*COMMAND, *words[1:]], capture_output=True, text=True).stdout
+def run_offered(verdict):
+    judge = shlex.join([*COMMAND, "judge"])
+    _, *arguments = (word.replace("assay judge", judge) for word in shlex.split(verdict.bisect))
+    return run_command(*arguments).stdout
 
 
-def test_a_verdict_offers_a_command_that_works(cpu, monkeypatch):
+def test_a_failed_build_offers_a_command_that_works(cpu):
     Path("def.py").write_text(CURRENT)
     Path("mine.c").write_text(
         "int fine(void) { return 1; }\nint typo(void) { return y; }\nvoid solution() {}\n"
     )
-    assert "From typo, definition 2 of 3" in offered(assay.judge("def.py", "mine.c", target="cpu"))
-    assert "From broken, definition 2" in offered(cpu.judge(RELU, "import torch\ndef broken(:\n  pass\n"))
+    assert "From typo, definition 2 of 3" in run_offered(cpu.judge_files("def.py", "mine.c"))
+
+
+def test_a_python_syntax_error_offers_a_command_that_works_and_a_wrong_answer_none(cpu):
+    # Each attempt starts a judge, so the source is as short as it can be.
+    assert "From broken, definition 1" in run_offered(cpu.judge(RELU, "def broken(:\n  pass\n"))
     assert cpu.judge(RELU, candidate("-x")).bisect == ""
 
+
+def test_the_offered_command_drops_flags_that_name_a_program(cpu, monkeypatch):
     monkeypatch.setattr(build_service, "BUILD_TIMEOUT_S", 0.05)
     hostile = "load_inline('late', 'int f() { return 7; }', extra_cflags=['-O2', '-wrapper', 'touch,pwned'])"
     late = cpu.judge(

@@ -1,16 +1,18 @@
 import csv
+import functools
 import json
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support.judging import lacking
+from support.judging import lacking, run_command
 
 import assay
 from assay.batch.results import Manifest, PlannedProblem, Result
 from assay.verdict import Evidence, Speedup
 
+COMMAND = [sys.executable, "-m", "assay"]
 HOSTILE = (
     "</pre><img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>\x1b[2J[red]"
 )
@@ -99,24 +101,22 @@ def test_no_cell_is_a_formula(first):
 
 
 def test_the_command_shows_text_as_text_and_names_a_wrong_folder(first, second, tmp_path):
-    def report(*arguments):
-        return subprocess.run(
-            [sys.executable, "-m", "assay", "report", *arguments], capture_output=True, text=True
-        )
-
+    report = functools.partial(run_command, "report")
     shown = report(first, second).stdout
     assert "[red]" in shown
     assert "\x1b" not in shown
     assert "25.0% (25.0% to 50.0%)" in shown
-    printed = report(first, "--json", "--out", tmp_path / "elsewhere").stdout
+    printed = subprocess.check_output([*COMMAND, "report", first, "--json", "--out", tmp_path / "elsewhere"])
     assert json.loads(printed) == json.loads((tmp_path / "elsewhere/report.json").read_text())
     refused = report(tmp_path)
     assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
 
 
 def test_the_page_sorts_filters_and_shows_evidence_in_a_browser_without_a_network(first, second):
-    from playwright.sync_api import sync_playwright
-
+    try:
+        from playwright.sync_api import sync_playwright
+    except ModuleNotFoundError:
+        lacking("playwright")
     browser_path = shutil.which("chromium") or lacking("Chromium")
     assay.report(first, against=second)
     with sync_playwright() as playwright:

@@ -24,11 +24,11 @@ from assay.sandbox.policy import Policy
 
 lacking, limits, code = json.loads(sys.argv[1])
 if "namespaces" in lacking:
-    namespaces.supported = lambda view: frozenset()
+    namespaces.supported = lambda plan: frozenset()
 if "root" in lacking:
     confine._become_separate_user = lambda *_: False
     if "namespaces" not in lacking:
-        namespaces.supported = lambda view: frozenset(namespaces._FLAGS)
+        namespaces.supported = lambda plan: frozenset(namespaces._FLAGS)
 if "landlock" in lacking:
     landlock.version = lambda: 0
 
@@ -52,8 +52,8 @@ HOSTS = [[], ["root"], ["landlock"], ["namespaces"], ["namespaces", "root"]]
 
 
 def in_sandbox(code, lacking=(), **limits):
-    order = json.dumps([lacking, limits, textwrap.dedent(code)])
-    return json.loads(subprocess.check_output([sys.executable, "-c", SERVER, order], timeout=120))
+    request = json.dumps([lacking, limits, textwrap.dedent(code)])
+    return json.loads(subprocess.check_output([sys.executable, "-c", SERVER, request], timeout=120))
 
 
 def outcomes(attempts, lacking, setup=""):
@@ -61,9 +61,9 @@ def outcomes(attempts, lacking, setup=""):
         f"try: {attempt}; print('{name} allowed')\nexcept OSError: print('{name} denied')\n"
         for name, attempt in attempts.items()
     )
-    ending = in_sandbox(code + "import sys; sys.stdout.flush()", lacking)
-    assert ending["exit_code"] == 0, ending["log"]
-    return dict(line.split() for line in ending["log"].splitlines())
+    exit_info = in_sandbox(code + "import sys; sys.stdout.flush()", lacking)
+    assert exit_info["exit_code"] == 0, exit_info["log"]
+    return dict(line.split() for line in exit_info["log"].splitlines())
 
 
 @pytest.fixture
@@ -131,12 +131,12 @@ def test_the_scratch_folder_is_bounded(lacking):
                 file.write(bytes(1 << 20))
         time.sleep(30)
     """
-    ending = in_sandbox(code, lacking, scratch_bytes=8 << 20)
-    assert ending["exceeded"] == "scratch" or "No space left" in ending["log"]
+    exit_info = in_sandbox(code, lacking, scratch_bytes=8 << 20)
+    assert exit_info["exceeded"] == "scratch" or "No space left" in exit_info["log"]
 
 
 def test_memory_is_bounded_over_all_processes():
-    code = "import os, time\nos.fork(); os.fork()\nballast = b'x' * (100 << 20)\ntime.sleep(30)"
+    code = "import os, time\nos.fork(); os.fork()\nheld = b'x' * (100 << 20)\ntime.sleep(30)"
     assert in_sandbox(code, memory_bytes=256 << 20)["exceeded"] == "memory"
 
 

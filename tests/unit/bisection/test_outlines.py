@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from assay import UsageError
 from assay.bisection.searches import first_failing, reductions
-from assay.bisection.sources import outline_of, read_subject
+from assay.bisection.source.reading import outline_of, read_and_split
 
 AWKWARD = r"""// A header with a } in it.
 #ifndef GUARD
@@ -74,7 +74,7 @@ def names(outline):
     return [each.name for each in outline.definitions]
 
 
-def test_c_is_cut_inside_namespaces_linkage_and_conditionals_and_every_prefix_compiles(tmp_path):
+def test_c_is_split_inside_namespaces_linkage_and_conditionals_and_every_prefix_compiles(tmp_path):
     outline = outline_of(AWKWARD, "c", None)
     assert names(outline) == [
         *("GUARD", "#include <stddef.h>", "MAKE", "in_c"),
@@ -99,13 +99,13 @@ def test_macros_that_open_and_close_a_scope_stay_in_every_prefix():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("namespace a {\n#if A\n" * 129, "more than 256 deep"), ("a;" * 100_001, "100,000 definitions")],
+    [("namespace a {\n#if A\n" * 129, "more than 256 deep"), ("#a\n" * 100_001, "100,000 definitions")],
     ids=["deep", "long"],
 )
 def test_a_source_past_the_limits_is_refused(tmp_path, text, cause):
     (tmp_path / "a.c").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        read_subject(tmp_path / "a.c", None)
+        read_and_split(tmp_path / "a.c", None)
 
 
 def test_cuda_names_pass_over_attributes():
@@ -116,7 +116,7 @@ def test_cuda_names_pass_over_attributes():
     assert names(outline_of(text, "c", None)) == ["tile", "Pack", "plain", "weights"]
 
 
-def test_python_is_cut_at_statements_also_where_it_does_not_parse():
+def test_python_is_split_at_statements_also_where_it_does_not_parse():
     outline = outline_of(SCRIPT, "python", None)
     assert names(outline)[1:] == ["import os; import sys", "kernel", "LIMIT", "kernel(1)", "print(2)"]
     for count in range(7):
@@ -125,7 +125,7 @@ def test_python_is_cut_at_statements_also_where_it_does_not_parse():
     assert names(outline_of(SCRIPT + "def broken(:\n  pass\n", "python", None))[1::3] == ["kernel", "broken"]
 
 
-def test_a_pattern_cuts_any_language():
+def test_a_pattern_splits_any_language():
     outline = outline_of("use std;\npub fn one() {\n}\nfn two() {}\n", "other", r"fn (\w+)")
     assert [(each.name, each.line) for each in outline.definitions] == [("one", 2), ("two", 4)]
     assert outline.render([1]) == "use std;\nfn two() {}\n"
@@ -155,16 +155,16 @@ def test_all_definitions_together_are_the_source(language, text):
 
 @settings(derandomize=True, deadline=None)
 @given(st.integers(1, 200), st.integers(1, 199), st.integers(0, 30))
-def test_the_search_steps_round_a_stretch_that_tells_nothing(culprit, start, width):
-    asked, murky = [], range(start, min(start + width, 200))
+def test_the_search_skips_a_range_of_inconclusive_prefixes(culprit, start, width):
+    asked, inconclusive = [], range(start, min(start + width, 200))
 
     def fails(length):
         asked.append(length)
-        return None if length in murky else length >= culprit
+        return None if length in inconclusive else length >= culprit
 
     completed, failing = first_failing(200, fails)
-    assert completed == max(each for each in range(culprit) if each not in murky)
-    assert failing == min(each for each in range(culprit, 201) if each not in murky)
+    assert completed == max(each for each in range(culprit) if each not in inconclusive)
+    assert failing == min(each for each in range(culprit, 201) if each not in inconclusive)
     assert len(asked) == len(set(asked)) <= (20 if width else 8)
 
 

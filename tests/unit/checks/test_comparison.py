@@ -21,14 +21,14 @@ FLOAT32 = RULE.of(torch.float32, DEFAULT_INPUTS)
 
 @quick
 @given(shapes, st.integers(1, 500))
-def test_pieces_cover_every_element_once_and_in_order(shape, limit):
+def test_chunks_cover_every_element_once_and_in_order(shape, limit):
     tensor = torch.arange(math.prod(shape)).view(shape)
     position = 0
-    for piece in pieces(shape, limit):
-        rows = piece.rows(tensor)
+    for chunk in pieces(shape, limit):
+        rows = chunk.rows(tensor)
         assert rows.numel() <= limit
-        assert rows.flatten().tolist() == list(range(piece.start, piece.start + rows.numel()))
-        assert piece.start == position
+        assert rows.flatten().tolist() == list(range(chunk.start, chunk.start + rows.numel()))
+        assert chunk.start == position
         position += rows.numel()
     assert position == tensor.numel()
 
@@ -44,11 +44,11 @@ def test_the_quick_test_never_passes_what_the_rule_refuses(shape, exponent, erro
 
 @quick
 @given(st.integers(1, 11), st.none() | st.integers(0, 10))
-def test_the_test_without_evidence_finds_a_fault_in_any_piece(rows, faulty):
+def test_the_pass_or_fail_comparison_finds_a_mismatch_in_any_chunk(rows, faulty):
     truth = torch.ones(rows, 64)
     actual = truth + 1e-5 + (torch.arange(rows)[:, None] == (-1 if faulty is None else faulty))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparison, "_EXACT_PIECE_ELEMENTS", 64)
+        patch.setattr(comparison, "_FLOAT64_CHUNK_ELEMENTS", 64)
         parts = comparison.measure(truth, actual, FLOAT32)
         assert comparison.passes(parts) == (faulty is None or faulty >= rows)
 

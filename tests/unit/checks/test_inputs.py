@@ -6,7 +6,7 @@ from assay.checks.probes import DEFAULT_INPUTS, SIGNED, VALUE_PROBES
 from assay.errors import ProblemError
 
 
-def drawn(function, probe, seed=1, dtype=torch.float32):
+def generated(function, probe, seed=1, dtype=torch.float32):
     source = InputSource(lambda seed: function(), torch.device("cpu"), dtype, probing=True)
     tensors = [torch.empty_strided(each.shape, each.strides, dtype=each.element) for each in source.layouts]
     source.fill(InputSample(probe, seed), tensors)
@@ -14,19 +14,19 @@ def drawn(function, probe, seed=1, dtype=torch.float32):
 
 
 @pytest.mark.parametrize("probe", [DEFAULT_INPUTS, *VALUE_PROBES], ids=lambda probe: probe.id)
-def test_a_seed_names_the_values_and_structure_survives(probe):
+def test_a_seed_fixes_the_values_and_a_probe_keeps_their_structure(probe):
     def inputs():
         return [torch.rand(9, 9).triu(), torch.empty(5, 70).uniform_().softmax(1), torch.rand(3, 40).T]
 
-    triangle, shares, transposed = drawn(inputs, probe)
+    triangle, shares, transposed = generated(inputs, probe)
     assert not triangle.tril(-1).any()
     assert torch.allclose(shares.sum(1), torch.ones(5))
     assert transposed.stride() == (1, 40)
-    assert torch.equal(transposed, drawn(inputs, probe)[2])
-    assert not torch.equal(transposed, drawn(inputs, probe, seed=2)[2])
+    assert torch.equal(transposed, generated(inputs, probe)[2])
+    assert not torch.equal(transposed, generated(inputs, probe, seed=2)[2])
 
 
-def test_draws_that_become_integers_masks_or_scalars_are_left_alone():
+def test_random_values_that_become_integers_masks_or_scalars_are_left_alone():
     def inputs():
         return [
             (torch.rand(999) * 10).long(),
@@ -35,7 +35,7 @@ def test_draws_that_become_integers_masks_or_scalars_are_left_alone():
             torch.rand(()),
         ]
 
-    indices, mask, values, scalar = drawn(
+    indices, mask, values, scalar = generated(
         inputs, next(probe for probe in VALUE_PROBES if probe.id == "negative")
     )
     assert indices.min() >= 0 and indices.max() <= 9
@@ -43,17 +43,17 @@ def test_draws_that_become_integers_masks_or_scalars_are_left_alone():
     assert values.max() < 0 <= scalar
 
 
-def test_an_input_that_is_changed_after_its_draw_keeps_the_change():
+def test_an_input_that_is_changed_after_it_is_generated_keeps_the_change():
     def inputs():
         x = torch.rand(50, 50)
         x[0] = 7
         return [x, torch.rand(50).add_(100)]
 
-    patched, shifted = drawn(inputs, SIGNED, dtype=torch.float16)
+    patched, shifted = generated(inputs, SIGNED, dtype=torch.float16)
     assert (patched[0] == 7).all() and patched.min() < 0
     assert shifted.min() > 80
 
 
 def test_inputs_of_a_random_size_are_the_problems_fault():
     with pytest.raises(ProblemError, match="change their shape"):
-        drawn(lambda: [torch.rand(int(torch.randint(1, 10**4, ())))], DEFAULT_INPUTS)
+        generated(lambda: [torch.rand(int(torch.randint(1, 10**4, ())))], DEFAULT_INPUTS)

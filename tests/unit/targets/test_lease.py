@@ -12,7 +12,7 @@ class WouldWait(Exception):
     pass
 
 
-def impatient():
+def refuse_to_wait():
     raise WouldWait
 
 
@@ -29,37 +29,37 @@ def leases(device):
 
 def test_checks_share_and_whoever_waits_to_be_timed_goes_before_new_ones(leases):
     first, second, third = leases
-    first.share(impatient)
-    second.share(impatient)
+    first.share(refuse_to_wait)
+    second.share(refuse_to_wait)
     with pytest.raises(WouldWait):
-        first.acquire_exclusive(impatient)
+        first.acquire_exclusive(refuse_to_wait)
     assert second.is_wanted()
     with pytest.raises(WouldWait):
-        third.share(impatient)
-    second.step_aside()
-    first.acquire_exclusive(impatient)
+        third.share(refuse_to_wait)
+    second.release_device()
+    first.acquire_exclusive(refuse_to_wait)
     with pytest.raises(WouldWait):
-        second.share(impatient)
-    first.share(impatient)
-    second.share(impatient)
+        second.share(refuse_to_wait)
+    first.share(refuse_to_wait)
+    second.share(refuse_to_wait)
 
 
-def test_a_large_claim_waits_for_room_and_small_ones_queue_behind_it(leases):
+def test_a_large_claim_waits_for_slots_and_small_ones_queue_behind_it(leases):
     small, large, late = leases
-    small.reserve_slots(1, impatient)
+    small.reserve_slots(1, refuse_to_wait)
     assert not small.has_co_tenants()
     with pytest.raises(WouldWait):
-        large.reserve_slots(SLOTS, impatient)
+        large.reserve_slots(SLOTS, refuse_to_wait)
     with pytest.raises(WouldWait):
-        late.reserve_slots(1, impatient)
+        late.reserve_slots(1, refuse_to_wait)
     assert small.has_co_tenants()
     small.leave()
     late.leave()
-    large.reserve_slots(SLOTS, impatient)
+    large.reserve_slots(SLOTS, refuse_to_wait)
     assert not late.try_reserve_slots(1)
 
 
-def test_the_last_tenant_removes_the_file(device):
+def test_the_last_holder_removes_the_file(device):
     first, second = Lease.open(device), Lease.open(device)
     path = os.path.realpath(f"/proc/self/fd/{first.descriptor}")
     assert first.has_other_holders()
@@ -87,4 +87,4 @@ sys.stdin.read()
         assert leases[0].is_wanted()
         owner.kill()
         owner.wait()
-        leases[0].acquire_exclusive(impatient)
+        leases[0].acquire_exclusive(refuse_to_wait)

@@ -51,7 +51,7 @@ def test_host_time_beyond_the_baselines_is_charged():
     assert speedup(steady(2, 1050), steady(100, 160)) < 0.11
 
 
-def test_a_launch_bound_baseline_leaves_no_room_to_compute_on_the_host():
+def test_a_launch_bound_baseline_does_not_let_a_candidate_compute_on_the_host():
     assert speedup(steady(2, 2000), steady(500, 2000)) < 1.3
     assert speedup(steady(500, 2200), steady(500, 2000)) == pytest.approx(1)
 
@@ -67,15 +67,15 @@ def test_skipping_the_overhead_does_not_make_the_speedup_endless():
     ).speedup.value == pytest.approx(40)
 
 
-def test_each_turn_costs_what_was_measured_for_it():
+def test_the_measured_cost_of_each_context_switch_is_subtracted():
     costs = SwitchCosts([300 * US + SMALLEST_KERNEL_NS] * 3, later_ns=290 * US, preemption_ns=80 * US)
-    watches = [
+    samples = [
         GapSample(350_000, 1),
         GapSample(640_000, 2),
         GapSample(3_670_000, 2, preempted=1),
         GapSample(0, 0),
     ]
-    assert costs.device_ns(watches) == pytest.approx([50 * US, 50 * US, 3000 * US, SMALLEST_KERNEL_NS])
+    assert costs.device_ns(samples) == pytest.approx([50 * US, 50 * US, 3000 * US, SMALLEST_KERNEL_NS])
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""AArch64 on any host: QEMU runs the code, and llvm-mca prices the instructions that it executed."""
+"""AArch64 on any host: QEMU runs the code, and llvm-mca estimates the cycles of what it executed."""

@@ -17,8 +17,8 @@ Compiler = Literal["gcc", "clang"]
 _OBJECT, _PROGRAM, _LISTING = "program.o", "program", "listing.s"
 _END = "\n.text\n.balign 4\n.inst 0\n"  # or a missing `ret` would run on into the C library
 _PREPROCESSED = re.compile(r"^[ \t]*#[ \t]*(?:include|define|if|ifdef|ifndef)\b", re.MULTILINE)
-# The C library chooses among its versions of these as a program starts, and a kernel has no start.
-_CHOSEN = {
+# glibc picks versions of these through ifuncs at start-up, which a kernel's image does not run.
+_IFUNC_TARGETS = {
     **{name: f"__{name}_generic" for name in ("memcpy", "memmove", "memset", "memchr")},
     "strlen": "__strlen_asimd",
 }
@@ -40,7 +40,7 @@ class CrossCompiler:
 
     @classmethod
     def set_up(cls, tools: Tools, core: Core) -> "CrossCompiler":
-        """Raises MachineError."""
+        """Finds gcc's name for the core, and the static libraries. Raises MachineError."""
         tries = (
             name for name in core.gcc_names if tools.run([tools.gcc, f"-mcpu={name}", "-xc", "-E", "-"]).ok
         )
@@ -61,10 +61,10 @@ class CrossCompiler:
         plain = ["-fno-pie", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-mbranch-protection=none"]
         command = [*driver, *plain, *flags, "-S", "kernel.c", "-o", _LISTING]
         result = self.tools.run(command, files={**(files or {}), "kernel.c": text}, outputs=[_LISTING])
-        return _product(result, _LISTING).decode(errors="replace")
+        return _output(result, _LISTING).decode(errors="replace")
 
     def image(self, assembly: str, entry: str, files: Mapping[str, str] | None = None) -> Image:
-        """Raises BuildFailed. Each assembler takes something that the other refuses."""
+        """Assembles and links. Tries gcc and then clang, whose syntax differs. Raises BuildFailed."""
         name = "kernel.S" if _PREPROCESSED.search(assembly) else "kernel.s"
         sources = {**(files or {}), name: assembly + _END}
         for assemble in (self._gcc, self._clang):
@@ -73,7 +73,7 @@ class CrossCompiler:
             if result.ok or result.timed_out:
                 break
         try:
-            return Image.of(_product(result, _PROGRAM), entry)
+            return Image.of(_output(result, _PROGRAM), entry)
         except Unloadable as error:
             raise BuildFailed(str(error)) from None
 
@@ -90,19 +90,17 @@ class CrossCompiler:
         return [
             *(self.tools.linker, "-static", "--entry=0", f"-Ttext-segment={BASE:#x}"),
             *("-z", "separate-code", "-z", f"max-page-size={PAGE}", "-z", "noexecstack", "-z", "norelro"),
-            *(f"--wrap={name}" for name in _CHOSEN),
-            *(f"--defsym=__wrap_{name}={version}" for name, version in _CHOSEN.items()),
+            *(f"--wrap={name}" for name in _IFUNC_TARGETS),
+            *(f"--defsym=__wrap_{name}={version}" for name, version in _IFUNC_TARGETS.items()),
             *(_OBJECT, "--start-group", *self.libraries, "--end-group", "-o", _PROGRAM),
         ]
 
 
-def _product(result: CommandResult, name: str) -> bytes:
+def _output(result: CommandResult, name: str) -> bytes:
     if result.timed_out:
         raise BuildFailed(f"Its build took more than {LIMIT_S:g} s.", result.log, timed_out=True)
     if not result.ok or name not in result.outputs:
-        lines = result.log.strip().splitlines() or ["The compiler failed without a word."]
-        first = next(
-            (line for line in lines if re.search("error:|undefined reference", line, re.I)), lines[0]
-        )
-        raise BuildFailed(shortened(first, 400), result.log)
+        lines = result.log.strip().splitlines() or ["The compiler failed without a message."]
+        errors = (line for line in lines if re.search("error:|undefined reference", line, re.I))
+        raise BuildFailed(shortened(next(errors, lines[0]), 400), result.log)
     return result.outputs[name]

@@ -1,4 +1,4 @@
-"""QEMU in a sandbox, with the harness in it. It gets inputs, and never an answer."""
+"""Runs the harness and a kernel under QEMU, in a sandbox that gets inputs and never expected outputs."""
 
 import select
 import signal
@@ -20,7 +20,7 @@ from assay.targets.aarch64.tools import Tools
 HARNESS = 0x40_0000
 ENTER = HARNESS + PAGE
 LEAVE, FAULT = ENTER + 0x400, ENTER + 0x800
-"""The kernel returns to the first. Signals lead to the second."""
+"""The kernel returns to LEAVE. FAULT is the signal handler."""
 CONTROL, THREAD_DATA, SIGNAL_STACK = 0x80_0000, 0x90_0000, 0xA0_0000
 CONTROL_BYTES = 32 * 8 + 32 * 16
 """x0 to x30 and sp, and then q0 to q31. On return, FPCR takes the place of x30."""
@@ -32,14 +32,14 @@ _SHARED, _PRIVATE, _FIXED_AND_ANONYMOUS = 1, 2, 0x30
 _WITH_DETAILS_ON_OWN_STACK = 0x0800_0004
 _FAULTS = (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
 _START_S = 60.0
-_GATHER_S = 0.0003  # QEMU writes each line by itself, and waking for each would cost more than they do
+_BATCH_DELAY_S = 0.0003  # QEMU writes each line by itself, and waking for each would cost more than they do
 
 
 @dataclass(frozen=True)
 class Called:
     execution: Execution
     memory: dict[int, bytes] | None
-    """What was given, as it is now. None if the call was cut off."""
+    """The memory that was passed in, after the call. None if the call did not finish."""
     is_late: bool = False
 
 
@@ -72,32 +72,32 @@ class Emulator:
         *,
         traces: bool,
     ) -> None:
-        """`shared` gives the size at each address of the memory that calls are given."""
-        # Not pipes: a system call could open those again, and take its own record out.
-        (self._talk, their_talk), (self._log, their_log) = socket.socketpair(), socket.socketpair()
+        """`shared` maps the address of each region that calls read and write to its size."""
+        # Not pipes: the kernel under test could reopen one through /proc, and drain its own log.
+        (self._stdio, their_stdio), (self._log, their_log) = socket.socketpair(), socket.socketpair()
         their_log.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)
         logged = "in_asm,exec,nochain" if traces else "in_asm"
         command = [tools.qemu, "-cpu", core.for_qemu, "-d", logged, "-dfilter", f"{ENTER:#x}..{2**64 - 1:#x}"]
-        with their_talk, their_log:
+        with their_stdio, their_log:
             self.process = start_program(
                 [*command, "./program"],
                 program=harness,
                 readable=tools.readable,
-                talk=their_talk.fileno(),
+                stdio=their_stdio.fileno(),
                 errors=their_log.fileno(),
             )
-        self._talk.setblocking(False)
+        self._stdio.setblocking(False)
         self._log.setblocking(False)
-        said = bytearray()
-        loading = _loading(image, shared) + _command(_WRITE, 0, CONTROL, 1)
-        if self._exchange(loading, 1, time.monotonic() + _START_S, said) is None:
+        messages = bytearray()
+        loading = _load_commands(image, shared) + _command(_WRITE, 0, CONTROL, 1)
+        if self._exchange(loading, 1, time.monotonic() + _START_S, messages) is None:
             self.close()
-            raise MachineError(f"QEMU does not start: {said.decode(errors='replace').strip()[-300:]}")
+            raise MachineError(f"QEMU does not start: {messages.decode(errors='replace').strip()[-300:]}")
 
     def call(self, memory: Mapping[int, bytes], limit_s: float) -> Called:
-        """After a call that was cut off, no other can follow."""
+        """Writes `memory` and calls the kernel. After a call that did not finish, no other can follow."""
         commands = [
-            *(_writing(address, content) for address, content in memory.items()),
+            *(_write_command(address, content) for address, content in memory.items()),
             _command(_CLONE, signal.SIGCHLD),
             *(_command(_WRITE, 0, address, len(content)) for address, content in memory.items()),
         ]
@@ -112,33 +112,33 @@ class Emulator:
 
     def close(self) -> None:
         self.process.end()
-        self._talk.close()
+        self._stdio.close()
         self._log.close()
 
     def _exchange(
-        self, orders: bytes, size: int, deadline: float, log: Execution | bytearray
+        self, commands: bytes, size: int, deadline: float, log: Execution | bytearray
     ) -> bytes | None:
-        unsent, answer = memoryview(orders), bytearray()
+        unsent, answer = memoryview(commands), bytearray()
         poller = select.poll()
         poller.register(self._log, select.POLLIN)
         while len(answer) < size:
             if time.monotonic() >= deadline or (isinstance(log, Execution) and log.is_too_long):
                 return None
-            poller.register(self._talk, select.POLLIN | (select.POLLOUT if unsent else 0))
-            is_talking = self._talk.fileno() in dict(poller.poll(200))
+            poller.register(self._stdio, select.POLLIN | (select.POLLOUT if unsent else 0))
+            has_data = self._stdio.fileno() in dict(poller.poll(200))
             try:
                 with suppress(BlockingIOError):
-                    unsent = unsent[self._talk.send(unsent, socket.MSG_NOSIGNAL) :] if unsent else unsent
+                    unsent = unsent[self._stdio.send(unsent, socket.MSG_NOSIGNAL) :] if unsent else unsent
                 with suppress(BlockingIOError):
-                    answer += (part := self._talk.recv(size - len(answer)))
+                    answer += (part := self._stdio.recv(size - len(answer)))
                     if not part:
                         return None
             except ConnectionError:
                 return None
             finally:
                 self._drain(log)
-            if not is_talking:
-                time.sleep(_GATHER_S)
+            if not has_data:
+                time.sleep(_BATCH_DELAY_S)
         return bytes(answer)
 
     def _drain(self, log: Execution | bytearray) -> None:
@@ -151,7 +151,7 @@ def _command(number: int, *arguments: int) -> bytes:
     return struct.pack("<7q", number, *arguments, *[0] * (6 - len(arguments)))
 
 
-def _writing(address: int, content: bytes) -> bytes:
+def _write_command(address: int, content: bytes) -> bytes:
     return _command(_READ, 0, address, len(content)) + content if content else b""
 
 
@@ -159,28 +159,25 @@ def _pages(address: int, size: int) -> Sequence[int]:
     return address - address % PAGE, address % PAGE + size
 
 
-def _mapping(address: int, size: int, sharing: int = _PRIVATE) -> bytes:
+def _mmap_command(address: int, size: int, sharing: int = _PRIVATE) -> bytes:
     return _command(_MMAP, *_pages(address, size), _READABLE | _WRITABLE, sharing | _FIXED_AND_ANONYMOUS, -1)
 
 
-def _loading(image: Image, shared: Mapping[int, int]) -> bytes:
+def _load_commands(image: Image, shared: Mapping[int, int]) -> bytes:
     segments = image.code, *image.data
+    read_only = [segment for segment in image.data if not segment.writable]
     return b"".join(
         [
-            *(_mapping(segment.address, segment.size) for segment in segments),
-            *(_writing(segment.address, segment.content) for segment in segments),
-            *(
-                _command(_MPROTECT, *_pages(s.address, s.size), _READABLE)
-                for s in image.data
-                if not s.writable
-            ),
+            *(_mmap_command(segment.address, segment.size) for segment in segments),
+            *(_write_command(segment.address, segment.content) for segment in segments),
+            *(_command(_MPROTECT, *_pages(each.address, each.size), _READABLE) for each in read_only),
             _command(_MPROTECT, *_pages(image.code.address, image.code.size), _READABLE | _EXECUTABLE),
-            *(_mapping(address, size, _SHARED) for address, size in {**shared, CONTROL: PAGE}.items()),
-            *(_mapping(address, PAGE) for address in (THREAD_DATA, SIGNAL_STACK)),
-            _mapping(STACK_TOP - STACK_BYTES, STACK_BYTES),
-            _writing(CONTROL, struct.pack("<3Q", SIGNAL_STACK, 0, PAGE)),
+            *(_mmap_command(address, size, _SHARED) for address, size in {**shared, CONTROL: PAGE}.items()),
+            *(_mmap_command(address, PAGE) for address in (THREAD_DATA, SIGNAL_STACK)),
+            _mmap_command(STACK_TOP - STACK_BYTES, STACK_BYTES),
+            _write_command(CONTROL, struct.pack("<3Q", SIGNAL_STACK, 0, PAGE)),
             _command(_SIGALTSTACK, CONTROL),
-            _writing(CONTROL, struct.pack("<4Q", FAULT, _WITH_DETAILS_ON_OWN_STACK, 0, 0)),
+            _write_command(CONTROL, struct.pack("<4Q", FAULT, _WITH_DETAILS_ON_OWN_STACK, 0, 0)),
             *(_command(_SIGACTION, fault, CONTROL, 0, 8) for fault in _FAULTS),
         ]
     )

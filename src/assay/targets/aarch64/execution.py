@@ -42,13 +42,13 @@ class Execution:
         self._executed.extend([int(address, 16) for address in _EXECUTED.findall(text)])
 
     def way_out(self, image: Image) -> int | None:
-        """The first block outside the image's code, once that has been entered."""
+        """The first block that ran outside the image's code, after the entry point was reached."""
         order = self._executed or array("Q", self.lengths)
         inside = dict.fromkeys(order[order.index(image.entry) :] if image.entry in order else ())
         return next((address for address in inside if not image.holds_code_at(address)), None)
 
     def reached(self, image: Image) -> dict[int, int]:
-        """The image's instructions that ran, by address. The last few may only have been about to."""
+        """The image's instructions that ran, by address. A fault may have cut the last block short."""
         return {
             address: image.word_at(address)
             for start, length in self.lengths.items()
@@ -61,9 +61,8 @@ class Execution:
         starts = numpy.array(sorted(filter(image.holds_code_at, self.lengths)), numpy.uint64)
         executed = numpy.frombuffer(self._executed, numpy.uint64)
         executed = executed[numpy.isin(executed, starts)]
-        lengths = numpy.array([self.lengths[start] for start in starts.tolist()])[
-            starts.searchsorted(executed)
-        ]
+        block_lengths = numpy.array([self.lengths[start] for start in starts.tolist()])
+        lengths = block_lengths[starts.searchsorted(executed)]
         if lengths.sum() > MOST_INSTRUCTIONS:
             return None
         firsts = (executed.astype(numpy.int64) - image.code.address) // 4

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from assay.problem import Record
 
 PAGE = 1 << 16
-"""The largest that a host may have."""
+"""The largest page size that a host may have."""
 BASE = 0x1000_0000
 MOST_BYTES = 16 << 20
 
@@ -26,27 +26,27 @@ class Unloadable(Exception):
     """The message is for the program's author."""
 
 
-class Segment(Record):
+class ElfSegment(Record):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     address: int
     size: int
     content: bytes
-    """Zeros follow it."""
+    """The rest of `size` is zeros."""
     writable: bool
 
 
 class Image(Record):
     entry: int
-    code: Segment
-    """All that may be executed."""
-    data: tuple[Segment, ...]
+    code: ElfSegment
+    """The only executable segment."""
+    data: tuple[ElfSegment, ...]
     labels: dict[int, str]
 
     @classmethod
     def of(cls, elf: bytes, entry: str) -> Self:
         """Raises Unloadable."""
-        code, data = list[Segment](), list[Segment]()
+        code, data = list[ElfSegment](), list[ElfSegment]()
         for segment, is_code in _segments(elf):
             if not BASE <= segment.address <= segment.address + segment.size <= BASE + MOST_BYTES:
                 raise Unloadable(f"Its code and data take more than {MOST_BYTES >> 20} MiB.")
@@ -76,17 +76,17 @@ class Image(Record):
         return f"{self.labels[start]}+{address - start:#x}"
 
 
-def _segments(elf: bytes) -> Iterator[tuple[Segment, bool]]:
+def _segments(elf: bytes) -> Iterator[tuple[ElfSegment, bool]]:
     table, _, count, _ = _HEADER.unpack_from(elf)
     for kind, flags, offset, address, stored, size in _table(_SEGMENT, elf, table, count * _SEGMENT.size):
         if kind == _LOADED and size:
             content, writable = elf[offset : offset + stored], bool(flags & _WRITABLE)
-            segment = Segment(address=address, size=size, content=content, writable=writable)
+            segment = ElfSegment(address=address, size=size, content=content, writable=writable)
             yield segment, bool(flags & _EXECUTABLE) and not writable
 
 
 def _symbols(elf: bytes) -> Iterator[tuple[str, int, int]]:
-    """The name, the address and the kind of each that is defined. Global ones come last."""
+    """The name, address and type of each defined symbol. Global ones come last."""
     _, table, _, count = _HEADER.unpack_from(elf)
     sections = _table(_SECTION, elf, table, count * _SECTION.size)
     for _, offset, size, names in (section for section in sections if section[0] == _SYMBOL_TABLE):

@@ -1,4 +1,4 @@
-"""What executed words mean, by the disassembler. A candidate's own listing is never read."""
+"""Disassembles the instruction words that were executed. The candidate's listing is never trusted."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _SEPARATOR_TEXT = f"udf #{_SEPARATOR}"
 
 
 def forbidden(word: int) -> str:
-    """What the instruction does that a kernel may not. Empty for all others."""
+    """Why a kernel may not use this instruction. Empty if it may."""
     if word & 0xFFE0001C == 0xD4000000 and word & 3:  # svc, hvc and smc
         return "makes a system call"
     # With these it could tell a traced call from the others.
@@ -36,7 +36,7 @@ class Disassembler:
         return {word: self._known[word] for word in wanted}
 
     def _decode(self, words: set[int]) -> dict[int, str]:
-        """llvm-mc prints nothing for what it does not know, so a known word follows each."""
+        """llvm-mc prints nothing for an unknown word, so a known separator follows each."""
         asked = sorted(words - {_SEPARATOR})
         content = b"".join(each.to_bytes(4, "little") for word in asked for each in (word, _SEPARATOR))
         flags = "--disassemble", "-triple=aarch64", f"-mcpu={self._core.name}"

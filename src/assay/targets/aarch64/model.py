@@ -1,4 +1,4 @@
-"""Cycles for a trace, by llvm-mca. It knows no caches, no branch misses and no dependence through memory."""
+"""Estimates a trace's cycles with llvm-mca, which models no caches, branch misses or store forwarding."""
 
 import hashlib
 import itertools
@@ -17,10 +17,10 @@ from assay.targets.aarch64.instructions import Disassembler
 from assay.targets.aarch64.tools import Tools
 
 WHOLE = 50_000
-"""A longer trace is sampled."""
+"""The most instructions that are modelled in full. A longer trace is sampled in windows."""
 WINDOWS = 8
 _WINDOW, _WARM_UP = 2_500, 500
-_LEAST_DOUBT = 0.025
+_LEAST_MARGIN = 0.025
 _STANDARD_ERRORS = 2.4  # Student's t for eight windows
 _MOST_WINDOWS = 128
 _MOST_SKEW, _MOST_UNSEEN = 0.02, 0.005
@@ -99,10 +99,10 @@ class Model:
         return list(map(int, cycles))
 
 
-def _windows(trace: Words, texts: Mapping[int, str], chance: random.Random, effort: int) -> list[int]:
-    """Where they start: one at random in each equal part. None, if the trace is to be taken whole.
+def _windows(trace: Words, texts: Mapping[int, str], rng: random.Random, effort: int) -> list[int]:
+    """The windows' starts: one at random in each equal part. Empty if the trace is modelled in full.
 
-    There are more until they hold the trace's mix of instructions, so that no costly stretch lies between.
+    Their number doubles until they match the trace's instruction mix, so that no costly part is missed.
     """
     if len(trace) <= WHOLE * effort:
         return []
@@ -113,8 +113,8 @@ def _windows(trace: Words, texts: Mapping[int, str], chance: random.Random, effo
     shares = counts * weights / (counts @ weights)
     count = WINDOWS * effort
     while count * (_WINDOW + 2 * _WARM_UP) < len(trace):
-        room = (len(trace) - _WARM_UP) // count
-        starts = [_WARM_UP + number * room + chance.randrange(room - _WINDOW) for number in range(count)]
+        stride = (len(trace) - _WARM_UP) // count
+        starts = [_WARM_UP + number * stride + rng.randrange(stride - _WINDOW) for number in range(count)]
         sampled = numpy.concatenate([positions[start : start + _WINDOW] for start in starts])
         seen = numpy.bincount(sampled, minlength=len(words)) * weights
         skew = abs(numpy.bincount(kinds, seen / seen.sum() - shares)).sum() / 2
@@ -125,12 +125,12 @@ def _windows(trace: Words, texts: Mapping[int, str], chance: random.Random, effo
 
 
 def _regions(trace: Words, starts: Sequence[int]) -> list[Words]:
-    """A window costs what it adds to its warm-up."""
+    """Two regions for each window: its warm-up alone, and both. The difference is the window's cost."""
     return [trace[start - _WARM_UP : end] for start in starts for end in (start, start + _WINDOW)] or [trace]
 
 
 def _estimate(instructions: int, cycles: Sequence[int]) -> Cost:
     rates = (numpy.array(cycles[1::2]) - cycles[::2]) / _WINDOW
     error = math.sqrt(numpy.square(numpy.diff(rates)).mean() / 2 / len(rates)) / rates.mean()
-    doubt = min(max(_LEAST_DOUBT, _STANDARD_ERRORS * error), 0.9)
-    return Cost(instructions=instructions, cycles=round(rates.mean() * instructions), doubt=round(doubt, 4))
+    margin = min(max(_LEAST_MARGIN, _STANDARD_ERRORS * error), 0.9)
+    return Cost(instructions=instructions, cycles=round(rates.mean() * instructions), doubt=round(margin, 4))

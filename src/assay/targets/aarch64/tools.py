@@ -59,7 +59,7 @@ class Tools(Record):
     def run(
         self, *commands: Sequence[str], files: Mapping[str, str] | None = None, outputs: Sequence[str] = ()
     ) -> CommandResult:
-        """One after another, in a sandbox."""
+        """Runs the commands one after another, in a sandbox."""
         return run_commands(
             [[command] for command in commands],
             files={name: text.encode() for name, text in (files or {}).items()},
@@ -84,7 +84,7 @@ def _programs_on_path() -> set[str]:
 
 
 def _newest(name: str, programs: set[str]) -> str | None:
-    """A distribution's plain name is often that of an old version."""
+    """Prefers the highest version suffix, since the plain name is often an old version."""
     endings = (each.removeprefix(f"{name}-") for each in programs if each.startswith(f"{name}-"))
     numbers = sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
     paths = map(shutil.which, (*(f"{name}-{number}" for number in numbers), name, f"{name}-static"))

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.judging import command_line
+from support.judging import command_line, run_command
 from support.servers import COMMAND, wait_until
 
 import assay
@@ -15,15 +15,13 @@ FAILS = "! grep -q bad {}"
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("a.txt").write_text(TEXT)
+def _source(tmp_path):
+    (tmp_path / "a.txt").write_text(TEXT)
 
 
 def words(candidate, *flags, source="a.txt", accepted="true {}"):
-    given = ["--split", r"^def (\w+)"] if source == "a.txt" else []
+    split = ["--split", r"^def (\w+)"] if source == "a.txt" else []
     return [
-        *COMMAND,
         "bisect",
         source,
         "--accepted",
@@ -32,7 +30,7 @@ def words(candidate, *flags, source="a.txt", accepted="true {}"):
         candidate,
         "--out",
         "out",
-        *given,
+        *split,
         *flags,
     ]
 
@@ -50,7 +48,7 @@ def is_running(mark):
 
 
 def test_the_report_and_the_attempts_as_they_end():
-    done = subprocess.run(words(FAILS, "--json"), capture_output=True, text=True)
+    done = subprocess.run([*COMMAND, *words(FAILS, "--json")], capture_output=True, text=True)
     found = json.loads(done.stdout)
     assert (done.returncode, found, found["complete"], found["reproduced"]) == (0, report(), True, True)
     assert found["boundary"] == {
@@ -80,9 +78,9 @@ def test_the_report_and_the_attempts_as_they_end():
         (words(FAILS, "--pin", "x.h"), "error", 2, "matches no dependency"),
     ],
 )
-def test_each_ending_has_its_message_and_its_report(arguments, status, exit_status, message):
+def test_each_status_has_its_message_and_its_report(arguments, status, exit_status, message):
     Path("empty.cu").write_text("\n")
-    done = subprocess.run(arguments, capture_output=True, text=True)
+    done = run_command(*arguments)
     assert (done.returncode, report()["status"]) == (exit_status, status)
     assert message in done.stdout + done.stderr
     assert message in report()["reason"]
@@ -106,32 +104,43 @@ def test_memory_is_counted_over_the_whole_tree_and_no_process_outlives_its_attem
     assert found.attempts[0].peak_memory_bytes > 100 << 20
 
 
-@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, "interrupted"), (signal.SIGKILL, "running")])
-def test_it_goes_on_after_a_break(ending, status):
-    mark = f"92.{int(ending)}"
+@pytest.mark.parametrize(
+    ("interruption", "status"), [(signal.SIGINT, "interrupted"), (signal.SIGKILL, "running")]
+)
+def test_it_resumes_after_an_interruption(interruption, status):
+    mark = f"92.{int(interruption)}"
     arguments = words(f"echo >> runs; [ $(wc -l < runs) = 3 ] && sleep {mark}; {FAILS}")
     with subprocess.Popen(
-        arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        [*COMMAND, *arguments], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
-        wait_until(lambda: is_running(mark.encode()), seconds=30)
+        wait_until(lambda: is_running(mark.encode()), seconds=60)
         with pytest.raises(assay.UsageError, match="Another run"):
             bisect(FAILS)
-        process.send_signal(ending)
-    wait_until(lambda: not is_running(mark.encode()), seconds=30)
+        process.send_signal(interruption)
+    wait_until(lambda: not is_running(mark.encode()), seconds=60)
     before = report()
     assert (before["status"], before["complete"], len(before["attempts"])) == (status, False, 3)
-    assert subprocess.run(arguments).returncode == 0
+    assert run_command(*arguments).returncode == 0
     attempts = report()["attempts"]
     assert attempts[:3] == before["attempts"]
     assert len(Path("runs").read_text()) == 1 + sum(each["side"] == "candidate" for each in attempts)
 
 
+def test_a_search_by_another_version_of_assay_is_resumed():
+    first = bisect(FAILS)
+    stored = report()
+    stored["sha256"]["assay"] = "0" * 64
+    Path("out/report.json").write_text(json.dumps(stored))
+    new_attempts = []
+    assert (bisect(FAILS, progress=new_attempts.append), new_attempts) == (first, [])
+
+
 def test_the_budget_ends_a_search_without_calling_the_cut_attempt_a_stall():
-    found = bisect("sleep 30; true {}", budget=1)
+    found = bisect("sleep 30; true {}", budget=0.5)
     assert (found.status, found.attempts, found.reproduced) == ("out_of_budget", (), False)
 
 
-def test_anothers_folder_is_never_written_to():
+def test_the_folder_of_another_search_is_never_written_to():
     Path("tool.sh").write_text('! grep -q bad "$1"')
     bisect("sh tool.sh {}")
     kept = {path: path.read_bytes() for path in Path("out").rglob("*.*")}

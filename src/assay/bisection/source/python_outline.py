@@ -1,17 +1,17 @@
-"""Cuts Python at top-level statements, and at those under `if __name__ == "__main__"`."""
+"""Splits Python into top-level statements, and those under `if __name__ == "__main__"`."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator
 
-from assay.bisection.outline import Piece
+from assay.bisection.source.outline import Fragment
 
 _STATEMENT = re.compile(r"(?!(?:else|elif|except|finally)\b)[\w@]")
 _NAMED = re.compile(r"^(?:async +)?(?:def|class) +(\w+)|\A(\w+) *[:=]", re.MULTILINE)
 
 
-def pieces(text: str) -> Iterator[Piece]:
+def fragments(text: str) -> Iterator[Fragment]:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -21,24 +21,23 @@ def pieces(text: str) -> Iterator[Piece]:
         return
     done = 0
 
-    def statements(nodes: list[ast.stmt]) -> Iterator[Piece]:
+    def statements(nodes: list[ast.stmt]) -> Iterator[Fragment]:
         nonlocal done
         for node, following in zip(nodes, [*nodes[1:], None], strict=False):
             end = node.end_lineno or node.lineno
             if isinstance(node, ast.If) and _is_main(node):
                 heading = node.test.end_lineno or node.lineno
-                yield Piece("opening", "".join(lines[done:heading]))
+                yield Fragment("opening", "".join(lines[done:heading]))
                 done = heading
                 yield from statements(node.body)
-                yield Piece("closing", "")
+                yield Fragment("closing", "")
             elif following is None or following.lineno > end:
-                yield Piece(
-                    "definition", "".join(lines[done:end]), _name(lines[node.lineno - 1]), node.lineno
-                )
+                name = _name(lines[node.lineno - 1])
+                yield Fragment("definition", "".join(lines[done:end]), name, node.lineno)
                 done = end
 
     yield from statements(body)
-    yield Piece("fixed", "".join(lines[done:]))
+    yield Fragment("fixed", "".join(lines[done:]))
 
 
 def _is_main(node: ast.If) -> bool:
@@ -47,17 +46,17 @@ def _is_main(node: ast.If) -> bool:
     return is_block and isinstance(left, ast.Name) and left.id == "__name__"
 
 
-def _by_indentation(lines: list[str]) -> Iterator[Piece]:
+def _by_indentation(lines: list[str]) -> Iterator[Fragment]:
     starts, is_decorated, quotes = list[int](), False, 0
     for number, line in enumerate(lines):
         if _STATEMENT.match(line) and not quotes % 2:
             starts += [] if is_decorated else [number]
             is_decorated = line.startswith("@")
         quotes += line.count('"""') + line.count("'''")
-    yield Piece("fixed", "".join(lines[: starts[0] if starts else None]))
+    yield Fragment("fixed", "".join(lines[: starts[0] if starts else None]))
     for start, end in zip(starts, [*starts[1:], None], strict=False):
         text = "".join(lines[start:end])
-        yield Piece("definition", text, _name(text), start + 1)
+        yield Fragment("definition", text, _name(text), start + 1)
 
 
 def _name(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads a source in any language, and cuts it into definitions."""
+"""Reads a source in any language, and splits it into definitions."""
 
 import hashlib
 import re
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from assay.bisection import c_outline, python_outline
-from assay.bisection.outline import Outline, Piece, TooLarge
+from assay.bisection.source import c_outline, python_outline
+from assay.bisection.source.outline import Fragment, Outline, SourceTooLarge
 from assay.errors import UsageError
 from assay.formats.sources import decode, read_at_most
 
@@ -18,7 +18,7 @@ _C_SUFFIXES = ".c .cc .cp .cpp .cxx .c++ .cu .cuh .h .hh .hpp .hxx .inl .ipp .tc
 
 
 @dataclass(frozen=True)
-class Subject:
+class SplitSource:
     path: Path
     sha256: str
     """Of its bytes."""
@@ -36,7 +36,7 @@ def read_bytes(path: Path) -> bytes:
     return read_at_most(path, MOST_BYTES, "file")
 
 
-def read_subject(path: Path, split: str | None) -> Subject:
+def read_and_split(path: Path, split: str | None) -> SplitSource:
     content, language = read_bytes(path), language_of(path)
     text = decode(content)
     if "\0" in text:
@@ -47,21 +47,21 @@ def read_subject(path: Path, split: str | None) -> Subject:
         raise UsageError(f"{path} is not C, C++, CUDA or Python. Say where definitions start with --split.")
     try:
         outline = outline_of(text, language, split)
-    except TooLarge as error:
+    except SourceTooLarge as error:
         raise UsageError(f"{path} {error}.") from None
     if not outline.definitions:
         cause = "holds no definition" if split is None else f"has no line that matches {split!r}"
         raise UsageError(f"{path} {cause}, so there is nothing to search.")
-    return Subject(path, hashlib.sha256(content).hexdigest(), text, language, outline)
+    return SplitSource(path, hashlib.sha256(content).hexdigest(), text, language, outline)
 
 
 def outline_of(text: str, language: Language, split: str | None) -> Outline:
     if split is not None:
         return Outline(list(_by_pattern(text, split)))
-    return Outline(list((python_outline if language == "python" else c_outline).pieces(text)))
+    return Outline(list((python_outline if language == "python" else c_outline).fragments(text)))
 
 
-def _by_pattern(text: str, split: str) -> Iterator[Piece]:
+def _by_pattern(text: str, split: str) -> Iterator[Fragment]:
     """A definition starts on each line where the pattern does. Its first group, if any, is the name."""
     try:
         pattern = re.compile(split, re.MULTILINE)
@@ -74,8 +74,8 @@ def _by_pattern(text: str, split: str) -> Iterator[Piece]:
             names.setdefault(start, name or text[start : start + 80].partition("\n")[0].strip())
     starts = list(names)
     preamble = text[: starts[0] if starts else None]
-    yield Piece("fixed", preamble)
+    yield Fragment("fixed", preamble)
     line = 1 + preamble.count("\n")
     for start, end in zip(starts, [*starts[1:], None], strict=False):
-        yield Piece("definition", text[start:end], names[start][:200], line)
+        yield Fragment("definition", text[start:end], names[start][:200], line)
         line += text.count("\n", start, end)

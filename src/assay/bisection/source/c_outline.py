@@ -1,10 +1,10 @@
-"""Cuts C, C++ and CUDA at top-level definitions. It counts brackets, since macros defeat a grammar."""
+"""Splits C, C++ and CUDA into top-level definitions, by counting brackets: macros defeat a parser."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from assay.bisection.outline import MOST_DEFINITIONS, TOO_MANY, Part, Piece, TooLarge
+from assay.bisection.source.outline import MOST_DEFINITIONS, TOO_MANY, Fragment, FragmentKind, SourceTooLarge
 
 _COMMENT = r"//(?:\\\n|.)*+|/\*[\s\S]*?(?:\*/|\Z)"
 _STRING = r'"(?:\\[\s\S]|[^"\\\n])*+"?'
@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     re.MULTILINE,
 )
 _REST_OF_LINE = re.compile(r"[ \t]*+(?://.*)?\n?")
-_CONDITIONALS: dict[str, Part] = {
+_CONDITIONALS: dict[str, FragmentKind] = {
     **dict.fromkeys(("if", "ifdef", "ifndef"), "opening"),
     **dict.fromkeys(("else", "elif", "elifdef", "elifndef"), "middle"),
     "endif": "closing",
@@ -34,22 +34,22 @@ _DEEPEST = 256
 
 @dataclass
 class _Span:
-    part: Part
+    kind: FragmentKind
     first: int
     end: int
     name: str
 
 
-def pieces(text: str) -> Iterator[Piece]:
+def fragments(text: str) -> Iterator[Fragment]:
     start = position = 0
     line = 1
     for span in _Scanner(text).spans():
         rest = _REST_OF_LINE.match(text, span.end)
         end = rest.end() if rest else span.end
         line, position = line + text.count("\n", position, span.first), span.first
-        yield Piece(span.part, text[start:end], span.name, line)
+        yield Fragment(span.kind, text[start:end], span.name, line)
         start = end
-    yield Piece("fixed", text[start:])
+    yield Fragment("fixed", text[start:])
 
 
 class _Scanner:
@@ -59,12 +59,12 @@ class _Scanner:
         self._spans: list[_Span] = []
         self._scopes: list[str] = []
         self._conditionals: list[tuple[int, int, list[str]]] = []
-        """For each open `#if`: where it is, and the depth and the scopes there."""
-        self._entangled: set[int] = set()
-        """Those with a branch that starts or ends within a definition."""
+        """For each open `#if`: its offset, and the bracket depth and open namespaces at that point."""
+        self._straddling: set[int] = set()
+        """Offsets of the `#if`s with a branch that starts or ends inside a definition."""
         self._first: int | None = None
         self._head: list[str] = []
-        """The tokens of the definition under way that lie outside its brackets."""
+        """The current definition's tokens that lie outside its brackets."""
         self._depth = 0
 
     def spans(self) -> list[_Span]:
@@ -76,37 +76,37 @@ class _Scanner:
             else:
                 self._code(token, following)
             if len(self._scopes) + len(self._conditionals) > _DEEPEST:
-                raise TooLarge(f"nests namespaces and #if more than {_DEEPEST} deep")
+                raise SourceTooLarge(f"nests namespaces and #if more than {_DEEPEST} deep")
             if len(self._spans) > MOST_DEFINITIONS:
-                raise TooLarge(TOO_MANY)
+                raise SourceTooLarge(TOO_MANY)
             token = following
         self._finish(self._length)
         return self._spans
 
     def _directive(self, token: re.Match[str]) -> None:
         word, _, rest = " ".join(token[0].strip()[1:200].replace("(", " (").split()).partition(" ")
-        part = _CONDITIONALS.get(word) if self._conditionals or word.startswith("if") else None
-        if part == "opening":
+        kind = _CONDITIONALS.get(word) if self._conditionals or word.startswith("if") else None
+        if kind == "opening":
             self._conditionals.append((token.start(), self._depth, self._scopes.copy()))
-        start = self._conditionals[-1][0] if part else -1
-        if part and self._first is not None:
-            self._entangled.add(start)
-        if part == "middle":  # each branch may open the same bracket
+        start = self._conditionals[-1][0] if kind else -1
+        if kind and self._first is not None:
+            self._straddling.add(start)
+        if kind == "middle":  # each branch may open the same bracket
             self._depth, self._scopes = self._conditionals[-1][1], self._conditionals[-1][2].copy()
-        if part == "closing":
+        if kind == "closing":
             self._conditionals.pop()
-        if part == "closing" and start in self._entangled:
-            self._absorb(start, token.end())
+        if kind == "closing" and start in self._straddling:
+            self._merge_from(start, token.end())
         elif self._first is None:
-            name = "#if" if part else rest.partition(" ")[0] if word == "define" else f"#{word} {rest}"
-            self._spans.append(_Span(part or "definition", token.start(), token.end(), name.strip()))
+            name = "#if" if kind else rest.partition(" ")[0] if word == "define" else f"#{word} {rest}"
+            self._spans.append(_Span(kind or "definition", token.start(), token.end(), name.strip()))
 
-    def _absorb(self, start: int, end: int) -> None:
-        """All from `start` on becomes one definition."""
+    def _merge_from(self, start: int, end: int) -> None:
+        """Merges everything from offset `start` on into one definition."""
         first, name = start if self._first is None else min(start, self._first), ""
         while self._spans and self._spans[-1].end > first:
             span = self._spans.pop()
-            first, name = min(first, span.first), span.name if span.part == "definition" else name
+            first, name = min(first, span.first), span.name if span.kind == "definition" else name
         if self._first is None:
             self._spans.append(_Span("definition", first, end, name))
         else:

@@ -19,6 +19,14 @@ def opened(path):
     return Journal(path, Entry, lambda entry: entry.key)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _no_fsync():
+    """These tests damage the file themselves, so waiting for the disk proves nothing."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(texts=st.lists(st.text(max_size=9), min_size=1, max_size=5), cut=st.floats(0, 1), zeros=st.booleans())
 def test_a_file_cut_anywhere_keeps_every_whole_entry_and_takes_more(tmp_path_factory, texts, cut, zeros):
@@ -57,7 +65,7 @@ def test_a_full_disk_adds_nothing_and_loses_nothing(tmp_path, monkeypatch):
         assert (list(journal), journal.damaged_lines) == ([1, 3], [])
 
 
-def test_it_has_one_writer_and_leaves_a_strangers_file_alone(tmp_path):
+def test_it_has_one_writer_and_leaves_a_foreign_file_alone(tmp_path):
     with opened(tmp_path / "log"), pytest.raises(UsageError, match="Another run"):
         opened(tmp_path / "log")
     (tmp_path / "log").write_text('{"mine": 1}\n')

@@ -1,4 +1,4 @@
-"""The files that the two sides read besides the source, and how they differ."""
+"""The files that the two commands read besides the source, and how they differ."""
 
 import itertools
 import os
@@ -8,30 +8,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from assay.bisection.outline import TooLarge
+from assay.bisection.commands.command import BuildCommand, sha256_of
 from assay.bisection.report import Dependency
-from assay.bisection.running import Runner
-from assay.bisection.sources import Subject, language_of, outline_of, read_bytes
-from assay.bisection.toolchains import Toolchain, sha256_of
+from assay.bisection.runner import CommandRunner
+from assay.bisection.source.outline import SourceTooLarge
+from assay.bisection.source.reading import SplitSource, language_of, outline_of, read_bytes
 from assay.errors import UsageError
 from assay.formats.sources import decode
 from assay.text import encodable
 
 MOST_FILES = 20_000
 _MOST_NAMES = 200
-_LISTING_S = 120.0
+_LISTING_TIMEOUT_S = 120.0
+_STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
+# The patterns of a comment and of a token. In Python, indentation is a token too.
+_C_SYNTAX = r"//.*|/\*[\s\S]*?(?:\*/|\Z)", r"\w+|\S"
+_PYTHON_SYNTAX = r"#.*", r"^[ \t]+(?=\S)|\S+"
 
 Pair = tuple[Path | None, Path | None]
-"""The accepted side's file, and the candidate's."""
+"""The accepted command's file, and the candidate's."""
 
 
-def included(toolchain: Toolchain, subject: Subject, runner: Runner) -> list[Path] | None:
-    """None if the command cannot tell."""
-    if toolchain.family is None:
+def included(command: BuildCommand, source: SplitSource, runner: CommandRunner) -> list[Path] | None:
+    """The headers that the command includes, by `-M`. None if it cannot list them."""
+    if command.family is None:
         return None
     with tempfile.TemporaryDirectory(prefix="assay-") as scratch:
         rules = Path(scratch, "rules")
-        runner.run(toolchain.listing_includes(rules), subject.text, _LISTING_S)
+        runner.run(command.listing_includes(rules), source.text, _LISTING_TIMEOUT_S)
         if not rules.exists():
             return None
         words = re.findall(r"(?:\\.|\S)+", os.fsdecode(rules.read_bytes()).replace("\\\n", " "))
@@ -40,7 +44,7 @@ def included(toolchain: Toolchain, subject: Subject, runner: Runner) -> list[Pat
 
 
 def paired(accepted: Sequence[Path], candidate: Sequence[Path]) -> Iterator[Pair]:
-    """Each of the accepted side's own with the candidate's whose path ends most like it."""
+    """Pairs the headers that only one command reads, by the longest common end of their paths."""
     shared = {path.resolve() for path in accepted} & {path.resolve() for path in candidate}
     unpaired: dict[str, list[Path]] = {}
     for path in (path for path in candidate if path.resolve() not in shared):
@@ -57,40 +61,38 @@ def paired(accepted: Sequence[Path], candidate: Sequence[Path]) -> Iterator[Pair
 
 
 def named(accepted: Path, candidate: Path) -> list[Pair]:
-    """Two files, or all those of two folders."""
+    """The pairs for one `--dependency`: two files, or all the files of two folders."""
     for path in (accepted, candidate):
-        if not os.path.exists(path):  # noqa: PTH110 - it takes any length
+        if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on long names
             raise UsageError(f"The dependency {path} does not exist.")
     if accepted.is_dir() != candidate.is_dir():
         raise UsageError(f"Of the dependencies {accepted} and {candidate}, only one is a folder.")
     roots = accepted.absolute(), candidate.absolute()
     if not accepted.is_dir():
         return [roots]
-    ours, theirs = map(_files_in, roots)
+    in_accepted, in_candidate = map(_files_in, roots)
     return [
-        (roots[0] / name if name in ours else None, roots[1] / name if name in theirs else None)
-        for name in sorted(ours | theirs)
+        (roots[0] / name if name in in_accepted else None, roots[1] / name if name in in_candidate else None)
+        for name in sorted(in_accepted | in_candidate)
     ]
 
 
 def differences(pairs: Iterable[Pair], split: str | None) -> Iterator[Dependency]:
-    for ours, theirs in dict.fromkeys(pairs):
-        hashes = [sha256_of(path) if path else None for path in (ours, theirs)]
+    for old, new in dict.fromkeys(pairs):
+        hashes = [sha256_of(path) if path else None for path in (old, new)]
         if hashes[0] == hashes[1]:
             continue
-        before, after = (
-            (_definitions(ours, split), _definitions(theirs, split)) if ours and theirs else ({}, {})
-        )
-        ending = common_ending(ours, theirs) if ours and theirs else Path()
+        before = _definitions(old, split) if old and new else {}
+        after = _definitions(new, split) if old and new else {}
+        in_both = [name for name in after if name in before]
+        ending = common_ending(old, new) if old and new else Path()
         yield Dependency(
-            id=encodable(str(ending if ending.parts else theirs or ours)),
-            accepted=encodable(str(ours)) if ours else None,
-            candidate=encodable(str(theirs)) if theirs else None,
+            id=encodable(str(ending if ending.parts else new or old)),
+            accepted=encodable(str(old)) if old else None,
+            candidate=encodable(str(new)) if new else None,
             accepted_sha256=hashes[0],
             candidate_sha256=hashes[1],
-            changed=tuple(name for name in after if before.get(name, after[name]) != after[name])[
-                :_MOST_NAMES
-            ],
+            changed=tuple(name for name in in_both if before[name] != after[name])[:_MOST_NAMES],
             added=tuple(name for name in after if name not in before)[:_MOST_NAMES],
             removed=tuple(name for name in before if name not in after)[:_MOST_NAMES],
         )
@@ -98,7 +100,7 @@ def differences(pairs: Iterable[Pair], split: str | None) -> Iterator[Dependency
 
 def common_ending(first: Path, second: Path) -> Path:
     backwards = zip(reversed(first.parts), reversed(second.parts), strict=False)
-    shared = [ours for ours, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], backwards)]
+    shared = [part for part, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], backwards)]
     return Path(*reversed(shared))
 
 
@@ -113,17 +115,15 @@ def _files_in(root: Path) -> set[Path]:
 
 
 def _definitions(path: Path, split: str | None) -> dict[str, list[str]]:
-    """The words of each, by name. Overloads share one."""
+    """The tokens of each definition without its comments, by name. Overloads share an entry."""
     language, found = language_of(path), dict[str, list[str]]()
     if language == "other" and path.suffix and split is None:  # the standard headers have no suffix
         return found
-    with suppress(UsageError, TooLarge):
+    comment, token = _PYTHON_SYNTAX if language == "python" else _C_SYNTAX
+    with suppress(UsageError, SourceTooLarge):
         text = decode(read_bytes(path))
-        pieces = outline_of(text, language, split if language == "other" else None).definitions
-        for piece in pieces if "\0" not in text else ():
-            comments = r"#.*" if language == "python" else r"//.*|/\*[\s\S]*?(?:\*/|\Z)"
-            code = re.sub(rf"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?)|{comments}""", r"\1", piece.text)
-            found.setdefault(piece.name, []).extend(
-                re.findall(r"^[ \t]+(?=\S)|\S+" if language == "python" else r"\w+|\S", code, re.MULTILINE)
-            )
+        fragments = outline_of(text, language, split if language == "other" else None).definitions
+        for fragment in fragments if "\0" not in text else ():
+            code = re.sub(rf"({_STRING})|{comment}", r"\1", fragment.text)
+            found.setdefault(fragment.name, []).extend(re.findall(token, code, re.MULTILINE))
     return found

@@ -1,4 +1,4 @@
-"""The process that runs one command within limits. Its supervisor then ends whatever is left."""
+"""The process that runs one command and enforces its limits. Its supervisor kills what is left."""
 
 import json
 import os
@@ -13,6 +13,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+import psutil
+
 from assay.sandbox import linux
 from assay.sandbox.channel import Channel
 from assay.sandbox.supervisor import BoundedLog
@@ -22,7 +24,7 @@ _POLL_S = 0.02
 
 
 @dataclass(frozen=True)
-class Order:
+class CommandRequest:
     command: str
     folder: str
     environment: dict[str, str]
@@ -35,7 +37,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandRun:
     status: int | None
     """Negative for a signal, and None if it was stopped."""
     exceeded: Literal["time", "memory"] | None
@@ -56,7 +58,7 @@ class _Output:
         self._unfinished = b""
 
     def collect(self, seconds: float) -> None:
-        """Also returns when no writer is left."""
+        """Reads output for this long, or until the pipe is closed."""
         deadline = time.monotonic() + seconds
         while select.select([self._descriptor], [], [], max(0, deadline - time.monotonic()))[0]:
             data = os.read(self._descriptor, 1 << 20)
@@ -68,62 +70,45 @@ class _Output:
                 return
 
 
-def preload() -> None:
-    """Importing this module is all that its server needs."""
-
-
 def serve(descriptor: int) -> None:
     owner = Channel(descriptor)
-    order = Order(**json.loads(owner.receive(limit=MOST_MESSAGE_BYTES).payload))
-    owner.send(json.dumps(asdict(_run(order))).encode())
+    request = CommandRequest(**json.loads(owner.receive(limit=MOST_MESSAGE_BYTES).payload))
+    owner.send(json.dumps(asdict(_run(request))).encode())
 
 
-def _run(order: Order) -> Ran:
+def _run(request: CommandRequest) -> CommandRun:
     scratch = tempfile.gettempdir()
-    file = Path(scratch, order.file_name)
-    file.write_text(order.text, "utf-8")
+    file = Path(scratch, request.file_name)
+    file.write_text(request.text, "utf-8")
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)  # so that orphans are still counted
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):  # if memory runs out, the kernel should pick the compiler
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    (ours, theirs), start, peak = os.pipe(), time.monotonic(), 0
+    linux.prefer_for_oom_kill()
+    read_end, write_end = os.pipe()
+    start, peak = time.monotonic(), 0
     process = subprocess.Popen(
-        ["/bin/sh", "-c", order.command.replace("{}", str(file))],
-        stdout=theirs,
-        stderr=theirs,
-        cwd=order.folder,
-        env={**order.environment, "TMPDIR": scratch},
+        ["/bin/sh", "-c", request.command.replace("{}", str(file))],
+        stdout=write_end,
+        stderr=write_end,
+        cwd=request.folder,
+        env={**request.environment, "TMPDIR": scratch},
     )
-    output = _Output(ours, order.marker)
+    output = _Output(read_end, request.marker)
     exceeded: Literal["time", "memory"] | None = None
     while process.poll() is None and not exceeded:
         output.collect(_POLL_S)
-        peak = max(peak, _tree_bytes())
-        is_late = time.monotonic() - start > order.timeout_s and process.poll() is None
-        exceeded = "memory" if peak > order.memory_bytes else "time" if is_late else None
+        peak = max(peak, _descendants_rss_bytes())
+        is_late = time.monotonic() - start > request.timeout_s and process.poll() is None
+        exceeded = "memory" if peak > request.memory_bytes else "time" if is_late else None
     seconds = time.monotonic() - start
     output.collect(0)
     log = output.log.text().replace(f"{scratch}/", "")
-    return Ran(
-        None if exceeded else process.returncode,
-        exceeded,
-        seconds,
-        peak,
-        log,
-        output.marked.decode(errors="replace"),
-    )
+    status = None if exceeded else process.returncode
+    return CommandRun(status, exceeded, seconds, peak, log, output.marked.decode(errors="replace"))
 
 
-def _tree_bytes() -> int:
-    """What all of this process's descendants hold in memory."""
-    children: dict[int, list[tuple[int, int]]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - it runs fifty times a second
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
-            fields = file.read().rpartition(b")")[2].split()
-            children.setdefault(int(fields[1]), []).append((int(name), int(fields[21])))
-    pages, parents = 0, [os.getpid()]
-    while parents:
-        for child, resident in children.pop(parents.pop(), []):
-            pages += resident
-            parents.append(child)
-    return pages * resource.getpagesize()
+def _descendants_rss_bytes() -> int:
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):  # it has just ended
+            total += process.memory_info().rss
+    return total

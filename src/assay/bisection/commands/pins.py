@@ -1,4 +1,4 @@
-"""Makes the candidate's command read the accepted side's dependencies."""
+"""`--pin`: makes the candidate command read the accepted command's version of a dependency."""
 
 import os
 import re
@@ -9,9 +9,9 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from assay.bisection.commands.command import BuildCommand
 from assay.bisection.report import Dependency
-from assay.bisection.sources import read_bytes
-from assay.bisection.toolchains import Toolchain
+from assay.bisection.source.reading import read_bytes
 from assay.errors import UsageError
 
 _INCLUDE = re.compile(r'#[ \t]*include(?:_next)?[ \t]*[<"]([^>"\n]+)')
@@ -19,7 +19,7 @@ _PATH = re.compile(r"""(?<![^\s:='"])(-[IL])?((?<=')[^':]+(?=[':])|(?<=")[^":]+(
 
 
 def chosen(dependencies: Sequence[Dependency], patterns: Sequence[str]) -> list[Dependency]:
-    """Those that both sides have."""
+    """The dependencies that match a pattern, among those that both commands have."""
 
     def matches(dependency: Dependency, pattern: str) -> bool:
         return any(
@@ -35,9 +35,9 @@ def chosen(dependencies: Sequence[Dependency], patterns: Sequence[str]) -> list[
 
 
 def with_includes(
-    toolchain: Toolchain, pinned: Sequence[Dependency], text: str, read: Sequence[Path]
-) -> Toolchain:
-    """Their include folders come first. `text` and the files `read` tell by which names they are included."""
+    command: BuildCommand, pinned: Sequence[Dependency], text: str, read: Sequence[Path]
+) -> BuildCommand:
+    """Puts the pinned headers' include folders first, found from how `text` and `read` include them."""
     spelled = set(_INCLUDE.findall(text))
     for path in read:
         with suppress(UsageError):
@@ -46,18 +46,18 @@ def with_includes(
     for path in (Path(str(each.accepted)) for each in pinned):
         roots += [root for root in reversed(path.parents) if str(path.relative_to(root)) in spelled][:1]
     outermost = (root for root in dict.fromkeys(roots) if not set(root.parents) & set(roots))
-    return toolchain.after_driver(" ".join(shlex.quote(f"-I{root}") for root in outermost))
+    return command.after_driver(" ".join(shlex.quote(f"-I{root}") for root in outermost))
 
 
-def with_paths(toolchain: Toolchain, pinned: Sequence[Dependency]) -> Toolchain:
-    """Where the command names the candidate's file, or a folder above it, it names the accepted side's."""
+def with_paths(command: BuildCommand, pinned: Sequence[Dependency]) -> BuildCommand:
+    """Replaces each pinned file in the command, or a folder above it, with the accepted command's."""
     swaps: dict[str, dict[Path, Path]] = {}
     for each in pinned:
-        ours, theirs = Path(str(each.accepted)), Path(str(each.candidate))
-        swaps[each.id] = {theirs.resolve(): ours}
-        while ours.name == theirs.name and ours != theirs:
-            ours, theirs = ours.parent, theirs.parent
-            swaps[each.id][theirs.resolve()] = ours
+        accepted, candidate = Path(str(each.accepted)), Path(str(each.candidate))
+        swaps[each.id] = {candidate.resolve(): accepted}
+        while accepted.name == candidate.name and accepted != candidate:
+            accepted, candidate = accepted.parent, candidate.parent
+            swaps[each.id][candidate.resolve()] = accepted
     unswapped = dict.fromkeys(swaps)
 
     def swapped(found: re.Match[str]) -> str:
@@ -68,7 +68,7 @@ def with_paths(toolchain: Toolchain, pinned: Sequence[Dependency]) -> Toolchain:
             result = (found[1] or "") + (str if is_quoted else shlex.quote)(str(swaps[name][path]))
         return result
 
-    command = _PATH.sub(swapped, toolchain.command)
+    line = _PATH.sub(swapped, command.line)
     for name in unswapped:
         raise UsageError(f"{name} cannot be pinned: the candidate's command names neither it nor its folder.")
-    return replace(toolchain, command=command)
+    return replace(command, line=line)

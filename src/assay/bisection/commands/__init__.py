@@ -1,0 +1,1 @@
+"""The accepted and the candidate build command, and the files that they depend on."""

@@ -1,0 +1,1 @@
+"""Splits the source that is searched into definitions."""
