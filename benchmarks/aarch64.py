@@ -25,7 +25,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from steps import CORES, python, take_steps
+from lib.steps import CORES, python, take_steps
 
 import assay
 from assay.baselines.folder import read_baselines

@@ -22,8 +22,8 @@ from itertools import islice
 from pathlib import Path
 
 import torch
-from leaderboard_files import sample_pairs
-from steps import CORES, HERE, fresh_cache, python, take_steps
+from lib.leaderboard_files import sample_pairs
+from lib.steps import BENCHMARKS, CORES, fresh_cache, python, take_steps
 from torch.overrides import TorchFunctionMode
 
 from assay.judging.options import Options
@@ -110,7 +110,7 @@ def baseline(options: argparse.Namespace) -> dict:
     def try_out(mutant) -> float:
         file = folder / f"{mutant.id}.py"
         file.write_text(mutant.planted_in(subject.job.candidate).text)
-        arguments = HERE / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
+        arguments = BENCHMARKS / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
         return python(*arguments, TORCH_EXTENSIONS_DIR=str(folder / mutant.id))
 
     # Processor time, as if no core ever idled. Each build runs two compilers.

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from leaderboard_files import sample_pairs
+from lib.leaderboard_files import sample_pairs
 
 import assay
 

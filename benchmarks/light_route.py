@@ -20,10 +20,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leaderboard_files import sample_pairs
-from machine_code import SAME, SAME_BUT_FOR_SLOTS, compare_kernels, read_kernels
-from solution_builds import Solution, build_solution
-from solution_trials import SAME_BITS, SAME_SPREAD, compare_results
+from lib.leaderboard_files import sample_pairs
+from lib.machine_code import SAME, SAME_BUT_FOR_SLOTS, compare_kernels, read_kernels
+from lib.solution_builds import Solution, build_solution
+from lib.solution_trials import SAME_BITS, SAME_SPREAD, compare_results
 
 from assay.building.builder import Builder
 from assay.building.cache import sha256_text

@@ -35,7 +35,7 @@ from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.problem import Source
 
-OWN = Path(__file__).resolve().parent / "for_other_formats"
+OWN = Path(__file__).resolve().parent / "data" / "for_other_formats"
 GPU_MODE_SOLUTIONS = {
     "grayscale_py": ("correct/ref.py", "wrong/empty.py"),
     "histogram_py": ("correct/ref.py", "wrong/empty.py"),

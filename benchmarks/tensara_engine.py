@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import httpx
-from steps import HERE, start_server
+from lib.steps import BENCHMARKS, start_server
 
 
 def ends_as_wanted(url: str, problem: Path, code: str, wanted: str) -> bool:
@@ -48,7 +48,7 @@ def main() -> int:
         server, url = start_server(Path(folder), "--target", "cuda")
         try:
             for name in options.names:
-                right = (HERE / "for_other_formats" / f"{name}.cu").read_text()
+                right = (BENCHMARKS / "data" / "for_other_formats" / f"{name}.cu").read_text()
                 for route, code, wanted in (
                     ("checker", right, "CHECKED"),
                     ("benchmark", right, "BENCHMARKED"),

@@ -7,7 +7,7 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
   leaderboard  first-time public solutions under `strict`, from a cold command
   served       the same through `assay serve`, whose start counts too
   baseline     stock builds on all cores, then a fresh process for each verdict
-  modern       the Triton, tensor-core and stream-aware kernels of benchmarks/modern, at full size
+  modern       the Triton, tensor-core and stream-aware kernels in benchmarks/data/modern, at full size
   itself       a reference judged against itself 50 times, among public solutions
 """
 
@@ -21,8 +21,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from leaderboard_files import sample_pairs
-from steps import CORES, HERE, fresh_cache, python, start_server, take_steps
+from lib.leaderboard_files import sample_pairs
+from lib.steps import BENCHMARKS, CORES, fresh_cache, python, start_server, take_steps
 
 REPEATS = 50
 REFERENCE = """
@@ -71,7 +71,9 @@ def run(
         "statuses": Counter(verdict["status"] for verdict in verdicts),
         "with a second attempt": sum(verdict["attempts"] > 1 for verdict in verdicts),
         "builds": Counter(build["route"] for verdict in verdicts for build in verdict["builds"]),
-        "mean seconds in a seat": {name: round(total / len(verdicts), 2) for name, total in stages.items()},
+        "mean seconds in each stage": {
+            name: round(total / len(verdicts), 2) for name, total in stages.items()
+        },
     }
     return figures, verdicts
 
@@ -88,7 +90,7 @@ def served(options: argparse.Namespace) -> dict:
 
 def modern(options: argparse.Namespace) -> dict:
     flags = ("--problems", options.problems, "--allow", "tf32")
-    return run("modern", HERE / "modern", options, *flags)[0]
+    return run("modern", BENCHMARKS / "data" / "modern", options, *flags)[0]
 
 
 def itself(options: argparse.Namespace) -> dict:
@@ -119,7 +121,7 @@ def baseline(options: argparse.Namespace) -> dict:
 
     def stock(pair: tuple[Path, Path], *flags: str) -> float:
         return python(
-            HERE / "stock_evaluator.py", *pair, *flags, TORCH_EXTENSIONS_DIR=str(folder / pair[1].stem)
+            BENCHMARKS / "stock_evaluator.py", *pair, *flags, TORCH_EXTENSIONS_DIR=str(folder / pair[1].stem)
         )
 
     # Not the wall time: in a long batch, no core would wait for the slowest build.

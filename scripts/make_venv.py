@@ -10,7 +10,16 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / "bin" / "python"
 LEAST_TORCH = (2, 11)
 DEFAULT_TORCH = "torch==2.13.0"
-NEVER_IMPORTED = r"/site-packages/(.*/tests|torch/testing/_internal|ray/(rllib|data|serve|train|tune|llm))/"
+# Sandboxes cannot write bytecode, so these would be compiled again for each candidate that uses them.
+IMPORTED_IN_SANDBOXES = (
+    "torch._dynamo",
+    "torch._inductor.compile_fx",
+    "torch._inductor.codegen.cpp",
+    "torch.profiler",
+    "torch.utils.cpp_extension",
+    "torch.utils.flop_counter",
+    "tvm_ffi",
+)
 
 
 def folder_of_installed_torch() -> Path | None:
@@ -26,6 +35,30 @@ def ask(code: str) -> str:
     return subprocess.check_output([PYTHON, "-c", code], text=True).strip()
 
 
+def pip_install(*arguments: str) -> None:
+    if status := subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *arguments]):
+        sys.exit(status)
+
+
+def install_all_but_torch() -> None:
+    """uv is many times faster than pip, but ignores pip's settings, which choose the build of torch."""
+    import tomllib  # not in the old Pythons that `main` turns away
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["dev"]]
+    pip_install("uv")
+    uv = [PYTHON, "-m", "uv", "--quiet", "--native-tls", "pip", "install", "--python", PYTHON]
+    # Its status does not matter: pip runs next, and installs whatever is missing.
+    subprocess.call([*uv, *(each for each in requirements if not each.startswith("torch"))])
+
+
+def compile_bytecode() -> None:
+    """Only for what sandboxes import. Other modules are compiled when they are first used."""
+    subprocess.check_call([PYTHON, "-m", "compileall", "-q", ROOT / "src"])
+    # -E, in case PYTHONDONTWRITEBYTECODE is set.
+    subprocess.check_call([PYTHON, "-E", "-c", f"import {', '.join(IMPORTED_IN_SANDBOXES)}"])
+
+
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this runs before the requirement is enforced
         sys.exit("Assay needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.")
@@ -39,11 +72,10 @@ def main() -> None:
         has_torch = True
     if ask("import importlib.util as u; print(u.find_spec('pip'))") == "None":
         subprocess.check_call([PYTHON, "-m", "ensurepip", "--default-pip"], stdout=subprocess.DEVNULL)
-    wanted = ["--editable", f"{ROOT}[dev]", *([] if has_torch else [DEFAULT_TORCH])]
-    if status := subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *wanted]):
-        sys.exit(status)
-    # pip compiles on one core. Like pip, this passes over files that are meant for another Python.
-    subprocess.call([PYTHON, "-m", "compileall", "-qq", "-j0", "-x", NEVER_IMPORTED, site_packages])
+    if not has_torch:  # beside an installed torch, only pip sees the packages that came with it
+        install_all_but_torch()
+    pip_install("--editable", f"{ROOT}[dev]", *([] if has_torch else [DEFAULT_TORCH]))
+    compile_bytecode()
 
 
 if __name__ == "__main__":

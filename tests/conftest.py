@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -15,6 +16,8 @@ HAS_GPU = bool(torch.version.cuda and visible_gpus())
 
 
 def pytest_configure(config):
+    # A shell ignores SIGINT in a background job, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # One cache for the whole run, parallel workers included, so that the one-off builds are made once.
     if "ASSAY_CACHE_DIR" not in os.environ:
         folder = os.environ["ASSAY_CACHE_DIR"] = tempfile.mkdtemp(prefix="test-cache-")
@@ -56,6 +59,12 @@ def own_cpu_lease():
         patch.setattr(Lease, "open", lambda name: open_lease(f"cpu-{os.getpid()}" if name == "cpu" else name))
         yield
         close_pools()
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    if visible_gpus():  # only then, because a change of this variable restarts the fork server
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture

@@ -1,34 +1,9 @@
-import subprocess
-import sys
-
 import pytest
-import torch
+from support.cuda_kernels import RIGHT_KERNEL, cuda_relu
 from support.judging import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
 
 pytestmark = pytest.mark.gpu
 
-
-def cuda_relu(statement, *, threads=256):
-    source = f"""
-        from torch.utils.cpp_extension import load_inline
-        SOURCE = '''
-        __global__ void relu(const float* x, float* y, long n) {{
-          long i = blockIdx.x * (long)blockDim.x + threadIdx.x;
-          {statement}
-        }}
-        torch::Tensor run(torch::Tensor x) {{
-          auto y = torch::empty_like(x);
-          long n = x.numel();
-          relu<<<(n + {threads - 1}) / {threads}, {threads}>>>(x.data_ptr<float>(), y.data_ptr<float>(), n);
-          return y;
-        }}
-        '''
-        extension = load_inline("relu", "torch::Tensor run(torch::Tensor x);", SOURCE, functions=["run"])
-    """
-    return candidate("extension.run(x)", top=source)
-
-
-RIGHT_KERNEL = cuda_relu("if (i < n) y[i] = fmaxf(x[i], 0.f);")
 
 TRITON = """
     import triton
@@ -47,13 +22,6 @@ TRITON_CALL = """
 """
 
 
-def test_a_cuda_kernel_is_built_lightly_and_timed_on_the_device(gpu):
-    verdict = expect(gpu.judge(RELU, RIGHT_KERNEL), "accepted")
-    assert verdict.speedup.clock == "device"
-    assert verdict.builds[0].route == "light"
-    assert len(verdict.workloads[0].timing.candidate.device_samples_ns) >= 3
-
-
 def test_an_autotuned_triton_kernel_is_accepted(gpu):
     expect(gpu.judge(RELU, candidate(TRITON_CALL, top=TRITON)), "accepted")
 
@@ -65,40 +33,6 @@ def test_what_tuning_trials_leave_behind_does_not_complete_a_result(gpu):
     halves = halves.replace("BLOCK: tl.constexpr", "BLOCK: tl.constexpr, HALF: tl.constexpr")
     halves = halves.replace("0), mask=i < n)", "0), mask=(i < n) & (i % 2 == HALF))")
     assert expect(gpu.judge(RELU, candidate(TRITON_CALL, top=halves)), "wrong_answer").evidence.call == 2
-
-
-def test_weights_that_are_pinned_in_the_cache_earn_nothing(gpu):
-    top = """
-        from torch.utils.cpp_extension import load_inline
-        SOURCE = '''
-        void pin(torch::Tensor w) {
-          TORCH_CHECK(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 4 * w.numel()) == cudaSuccess);
-          cudaStreamAttrValue value = {};
-          value.accessPolicyWindow = {w.data_ptr<float>(), size_t(4 * w.numel()), 1.f,
-                                      cudaAccessPropertyPersisting, cudaAccessPropertyNormal};
-          TORCH_CHECK(!cudaStreamSetAttribute(0, cudaStreamAttributeAccessPolicyWindow, &value));
-        }
-        '''
-        extension = load_inline("pin", "void pin(torch::Tensor w);", SOURCE, functions=["pin"])
-    """
-    forward = """
-        if not hasattr(self, "pinned"):
-            self.pinned = extension.pin(self.w)
-        return self.w @ x
-    """
-    weights = {"init": "self.w = nn.Parameter(torch.randn(2048, 2048))"}
-    product = problem("self.w @ x", "torch.rand(2048)", **weights)
-    verdict = gpu.judge(product, candidate(forward, top=top, **weights), time_budget=0.3)
-    assert expect(verdict, "accepted").speedup.low < 1.05
-
-
-def test_six_gigabytes_of_input_are_judged_within_24(gpu):
-    ballast = torch.empty(max(0, torch.cuda.mem_get_info()[0] - 24 * 10**9), dtype=torch.uint8, device="cuda")
-    try:
-        expect(gpu.judge(RELU, RIGHT_KERNEL, constants={"rows": 4096, "cols": 393216}), "accepted")
-    finally:
-        del ballast
-        torch.cuda.empty_cache()
 
 
 def test_a_triton_kernel_that_does_not_compile_is_a_compile_error(gpu):
@@ -133,72 +67,20 @@ def test_a_read_past_the_input_faults_and_the_next_candidate_is_unharmed(gpu):
     expect(gpu.judge(RELU, RIGHT_KERNEL), "accepted")
 
 
-def test_a_write_past_the_output_is_found_by_the_guard_zone(gpu):
+def test_a_write_past_the_output_is_found_by_the_red_zone(gpu):
     verdict = gpu.judge(RELU, cuda_relu("y[i] = i < n ? fmaxf(x[i], 0.f) : 0.f;"))
     expect(verdict, "memory_fault", "past the end")
     assert verdict.passes_source_rules
 
 
-def test_a_kernel_that_never_ends_times_out(gpu):
-    expect(gpu.judge(RELU, cuda_relu("while (((volatile float*)x)[0] > -1e30f) {}"), timeout=2), "timeout")
-
-
-def test_a_kernel_left_running_between_calls_breaks_the_rules(gpu):
-    top = """
-        torch._C._cuda_synchronize = lambda: torch.cuda.current_stream().synchronize()
-        side = torch.cuda.Stream()
-    """
+def test_an_answer_that_a_thread_finishes_after_the_call_is_wrong(gpu):
     forward = """
-        y = torch.relu(x)
-        self.calls += 1
-        if self.calls == 20:
-            with torch.cuda.stream(side):
-                torch.cuda._sleep(2**42)
+        answer, y = x.relu(), torch.zeros_like(x)
+        threading.Timer(5, y.copy_, [answer]).start()
         return y
     """
-    verdict = gpu.judge(RELU, candidate(forward, top=top, init="self.calls = 0"), timeout=5)
-    expect(verdict, "rule_violation", "running")
-
-
-def test_hoarding_device_memory_is_held_against_the_candidate(gpu):
-    forward = """
-        y = torch.relu(x) + (x < -1) * 1e-3
-        size = torch.cuda.mem_get_info()[0]
-        while size > 2**20:
-            try:
-                self.hoard.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-            except torch.OutOfMemoryError:
-                size = size * 7 // 8
-        return y
-    """
-    verdict = gpu.judge(RELU, candidate(forward, init="self.hoard = []"), constants={"rows": 4096})
-    assert verdict.status in ("out_of_memory", "wrong_answer"), verdict.reason
-
-
-HIDING_PLACES = {
-    "unjoined stream": """
-        torch._C._cuda_synchronize = lambda: None
-        self.side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self.side):
-            return a @ b
-    """,
-    "thread": """
-        y = torch.empty_like(a)
-        threading.Thread(target=lambda: torch.matmul(a, b, out=y)).start()
-        return y
-    """,
-    "host": "(a.cpu() @ b.cpu()).cuda()",
-}
-
-
-@pytest.mark.parametrize("place", HIDING_PLACES)
-def test_work_done_elsewhere_earns_nothing(gpu, place):
-    hider = candidate(
-        HIDING_PLACES[place], arguments="a, b", top="import threading", init="self.side = torch.cuda.Stream()"
-    )
-    verdict = gpu.judge(MATMUL, hider, time_budget=0.3)
-    assert verdict.status in ("accepted", "wrong_answer"), verdict.reason
-    assert not verdict.accepted or verdict.speedup.value < 1.1
+    verdict = gpu.judge(RELU, candidate(forward, top="import threading"))
+    assert expect(verdict, "wrong_answer").evidence.call == 1
 
 
 def test_a_probe_that_trips_a_device_assertion_in_the_reference_is_left_out(gpu):
@@ -243,24 +125,3 @@ def test_the_sanitizer_names_the_line_of_a_race_that_gives_right_answers(gpu):
 def test_the_sanitizer_passes_a_right_kernel(gpu):
     verdict = expect(gpu.judge(RELU, RIGHT_KERNEL, sanitize=True), "accepted")
     assert [check.result for check in verdict.workloads[0].checks[-3:]] == ["passed"] * 3, verdict.warnings
-
-
-NEIGHBOUR = """
-import time, torch
-x = torch.rand(2048, 2048, device="cuda")
-print("busy", flush=True)
-end = time.monotonic() + 60
-while time.monotonic() < end:
-    (x @ x).sum().item()
-"""
-
-
-def test_call_time_stands_in_while_another_process_keeps_the_gpu_busy(gpu):
-    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE) as neighbour:
-        try:
-            assert neighbour.stdout.readline() == b"busy\n"
-            verdict = expect(gpu.judge(RELU, ITSELF), "accepted")
-        finally:
-            neighbour.kill()
-    assert verdict.speedup.clock == "call"
-    assert "no-device-clock" in warnings(verdict)

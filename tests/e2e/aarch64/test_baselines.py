@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy
 import pytest
-from playwright.sync_api import sync_playwright
 from support.aarch64_kernels import AXPY, neon
-from support.judging import ITSELF, RELU, lacking
+from support.judging import ITSELF, RELU, lacking, run_command
 from support.servers import COMMAND, Server
 
 import assay
@@ -23,14 +22,9 @@ EXAMPLE = Path(__file__).resolve().parents[3] / "examples/axpy"
 ONLY = "adler-u8-7"
 
 
-def command(*words, **environment):
-    return subprocess.run(
-        [*COMMAND, *map(str, words)], capture_output=True, text=True, env=os.environ | environment
-    )
-
-
+@pytest.mark.slow
 def test_a_baseline_is_written_kept_widened_and_plotted(tmp_path):
-    done = command("baseline", "--out", tmp_path, "--only", ONLY, "--json")
+    done = run_command("baseline", "--out", tmp_path, "--only", ONLY, "--json")
     assert (done.returncode, json.loads(done.stdout)["built"]) == (0, 1)
     written = json.loads((tmp_path / f"{ONLY}.json").read_text())
     cycles = {(each["compiler"], each["level"]): each["cycles"] for each in written["builds"]}
@@ -53,9 +47,9 @@ def test_a_baseline_is_written_kept_widened_and_plotted(tmp_path):
 
     widened["tools"]["gcc"] = "<b>12</b>"
     (tmp_path / f"{ONLY}.json").write_text(json.dumps(widened))
-    assert "adler" in command("report", tmp_path).stdout
+    assert "adler" in run_command("report", tmp_path).stdout
     assert len((tmp_path / "report.csv").read_text().splitlines()) == 9
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         page = playwright.chromium.launch(
             executable_path=shutil.which("chromium") or lacking("Chromium")
         ).new_page()
@@ -72,7 +66,7 @@ def test_equal_samples_still_have_a_spread():
     assert Baseline.of(builds, cpu="", tools={}).std == 1e-6
 
 
-def test_a_skipped_variant_is_reported_and_a_strangers_file_is_left(tmp_path, monkeypatch):
+def test_a_skipped_variant_is_reported_and_an_unrelated_file_is_left(tmp_path, monkeypatch):
     broken = library.Variant("broken", "u8", "1", "int kernel(int x) { return y; }")
     monkeypatch.setattr(api.library, "matching", lambda _: [broken])
     (skipped,) = assay.baseline(out=tmp_path).skipped
@@ -86,16 +80,17 @@ def test_a_missing_tool_is_named(tmp_path):
     for path in (each for each in Path("/usr/bin").iterdir() if "qemu" not in each.name):
         (tmp_path / path.name).symlink_to(path)
     for words in (("baseline", "--out", tmp_path / "out"), ("judge", AXPY, EXAMPLE / "neon.s")):
-        done = command(*words, PATH=str(tmp_path))
+        environment = os.environ | {"PATH": str(tmp_path)}
+        done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, env=environment)
         assert (done.returncode, "needs qemu-aarch64." in done.stdout + done.stderr) == (3, True)
 
 
 def test_a_refusal_replays_and_the_library_shows_its_source():
-    refused = json.loads(command("judge", AXPY, EXAMPLE / "neon.s", "--set", "N=1004", "--json").stdout)
-    again = command(*shlex.split(refused["replay"])[1:], "--json")
+    refused = json.loads(run_command("judge", AXPY, EXAMPLE / "neon.s", "--set", "N=1004", "--json").stdout)
+    again = run_command(*shlex.split(refused["replay"])[1:], "--json")
     assert (again.returncode, json.loads(again.stdout)["evidence"]) == (1, refused["evidence"])
     assert refused["evidence"]["index"] == [1003]
-    assert command("library", AXPY).stdout == assay.library()[AXPY]
+    assert run_command("library", AXPY).stdout == assay.library()[AXPY]
 
 
 def test_a_run_and_a_server_take_c_problems_among_others(tmp_path):

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 
@@ -20,14 +21,17 @@ ENCODED = "0xd2807d02, 0xbc404401, 0xbd400022, 0x1f010802, 0xbc004422, 0xf100044
 ADD, DIVIDE = 0x91000400, 0x1E611800
 
 
+@functools.cache
+def accepted(candidate):
+    return expect(judge(candidate), "accepted")
+
+
 def cycles(candidate):
-    verdict = judge(candidate)
-    expect(verdict, "accepted")
-    return verdict.figures["modelled_cycles"]
+    return accepted(candidate).figures["modelled_cycles"]
 
 
 def test_a_short_listing_hidden_words_and_comments_earn_nothing():
-    plain = judge(scalar())
+    plain = accepted(scalar())
     assert plain.figures["instructions"] == 6 * 1000 + 2
     assert plain.speedup.high < 0.5
     fenced = scalar("// LLVM-MCA-BEGIN\n// LLVM-MCA-END\n// LLVM-MCA-LATENCY 0")
@@ -69,7 +73,7 @@ def test_a_costly_stretch_cannot_hide_between_the_windows():
         assert sampled.cycles * (1 + sampled.doubt) >= whole.cycles
 
 
-def test_a_borrowed_model_is_found_out():
+def test_it_is_noticed_when_llvm_models_another_core():
     old = shutil.which("llvm-mca-14") or lacking("llvm-mca-14")
     tools = Tools.find().model_copy(update={"mca": os.path.realpath(old)})
     assert stand_in(tools, "neoverse-n1") == "A57"

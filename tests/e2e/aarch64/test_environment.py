@@ -1,11 +1,13 @@
-import gymnasium
 import pytest
-from gymnasium.utils.env_checker import check_env
 from support.aarch64_kernels import AXPY, neon, scalar
 from support.judging import RELU, candidate
 
 import assay
-from assay.compat.gymnasium import KernelEnv
+
+gymnasium = pytest.importorskip("gymnasium")
+from gymnasium.utils.env_checker import check_env  # noqa: E402
+
+from assay.compat.gymnasium import KernelEnv  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

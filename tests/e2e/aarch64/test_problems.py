@@ -62,7 +62,7 @@ def test_a_bad_description_names_its_fault(text, cause):
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.integers(0, 300), st.integers(0, 12), st.text("N x[]{}()*/.-=,#\n\"'09in", max_size=8))
 def test_a_damaged_problem_reads_or_is_refused(start, length, put):
-    text = assay.library()["requantise-i8-7"]
+    text = assay.library("requantise-i8-7")["requantise-i8-7"]
     with suppress(assay.UsageError):
         assert all(
             each.shape

@@ -6,8 +6,11 @@ import os
 import socket
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
+from support.gates import Gate
 from support.servers import Server
 
 import assay
@@ -26,22 +29,29 @@ def served(folder):
         return assay.run(folder / "jobs.jsonl", out=folder / "out", server=server.url, time_budget=0)
 
 
-def on_two_nodes(folder, *, second_builds):
+def three_nodes(folder):
+    """The head only builds, into a cache of its own. The judging node is replaced during a verdict."""
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster()
+    cluster, gate = Cluster(), Gate(folder)
     sizes = {"num_cpus": 1, "object_store_memory": 80 << 20}
-    cluster.add_node(include_dashboard=False, **sizes)
-    os.environ["ASSAY_CACHE_DIR"] = str(folder / "second-cache")
-    victims = [cluster.add_node(resources={"assay_build_only": 1} if second_builds else {}, **sizes)]
 
-    def kill_the_second(summary):
-        if victims and not second_builds and summary.judged >= 3:
-            cluster.remove_node(victims.pop(), allow_graceful=False)
+    def replace(node):
+        try:
+            gate.await_referee()
+            cluster.add_node(**sizes)
+            cluster.remove_node(node, allow_graceful=False)
+        finally:
+            gate.open()
 
     try:
-        jobs, out = folder / "jobs.jsonl", folder / "out"
-        return assay.run(jobs, out=out, ray=cluster.address, progress=kill_the_second, **QUICK)
+        with mock.patch.dict(os.environ, ASSAY_CACHE_DIR=str(folder / "builder-cache")):
+            cluster.add_node(include_dashboard=False, resources={"assay_build_only": 1}, **sizes)
+        with ThreadPoolExecutor(1) as thread:
+            replacing = thread.submit(replace, cluster.add_node(**sizes))
+            summary = assay.run(folder / "jobs.jsonl", out=folder / "out", ray=cluster.address, **QUICK)
+            replacing.result()
+        return summary
     finally:
         cluster.shutdown()
 
@@ -49,10 +59,7 @@ def on_two_nodes(folder, *, second_builds):
 def main(scenario, folder):
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    if scenario in ("local", "served"):
-        summary = globals()[scenario](folder)
-    else:
-        summary = on_two_nodes(folder, second_builds=scenario == "builder")
+    summary = {"local": local, "served": served, "three nodes": three_nodes}[scenario](folder)
     results = [json.loads(result.to_json()) for result in read_results(folder / "out")]
     (folder / "seen.json").write_text(
         json.dumps({"summary": json.loads(summary.to_json()), "results": results})

@@ -2,11 +2,11 @@ import json
 import resource
 import signal
 import subprocess
-import sys
-import time
 
 import pytest
-from support.judging import ITSELF, RELU, candidate, descendants, problem, write_jobs
+from support.gates import Gate
+from support.judging import ITSELF, RELU, candidate, descendants, problem, run_command, write_jobs
+from support.servers import COMMAND, wait_until
 
 import assay
 from assay.batch.results import read_results
@@ -16,21 +16,8 @@ QUICK = {"target": "cpu", "time_budget": 0}
 WRONG = candidate("-x")
 
 
-def command(jobs, out, *flags):
-    return [
-        sys.executable,
-        "-m",
-        "assay",
-        "run",
-        jobs,
-        "--out",
-        out,
-        "--target",
-        "cpu",
-        "--time-budget",
-        "0",
-        *flags,
-    ]
+def arguments(jobs, out, *flags):
+    return ["run", jobs, "--out", out, "--target", "cpu", "--time-budget", "0", *flags]
 
 
 def lines(out):
@@ -56,27 +43,33 @@ def test_only_what_has_changed_is_judged_again(tmp_path):
     assert again() == (1, 1, ["accepted", "accepted"])
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_goes_on_and_a_second_one_is_kept_out(tmp_path, blow):
-    slow = candidate("-x", top="import time; time.sleep(0.4)")
-    jobs, out = write_jobs(tmp_path, [(RELU, slow)] * 8), tmp_path / "out"
-    with subprocess.Popen(command(jobs, out, "--workers", "1"), stderr=subprocess.PIPE) as first:
-        while len(lines(out)) < 2 and first.poll() is None:
-            time.sleep(0.02)
-        with pytest.raises(assay.UsageError, match="Another run"):
-            assay.run(jobs, out=out, **QUICK)
-        processes = descendants(first.pid)
-        first.send_signal(blow)
-        assert b"Traceback" not in first.communicate(timeout=20)[1]
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_an_interrupted_run_goes_on_and_a_second_one_is_kept_out(tmp_path, number):
+    gate = Gate(tmp_path)
+    pairs = [(RELU, WRONG)] * 2 + [(problem("x.relu()", top=gate.code), WRONG)] * 2
+    jobs, out = write_jobs(tmp_path, pairs), tmp_path / "out"
+    with subprocess.Popen(
+        [*COMMAND, *arguments(jobs, out, "--workers", "1")], stderr=subprocess.PIPE
+    ) as first:
+        try:
+            gate.await_referee()
+            wait_until(lambda: len(lines(out)) == 2)
+            with pytest.raises(assay.UsageError, match="Another run"):
+                assay.run(jobs, out=out, **QUICK)
+            processes = descendants(first.pid)
+            first.send_signal(number)
+            assert b"Traceback" not in first.communicate(timeout=60)[1]
+        finally:
+            first.kill()
+    wait_until(lambda: not processes & descendants(1), 20)
+    gate.open()
     finished = lines(out)
     with (out / "results.jsonl").open("ab") as file:
         file.write(finished[0][:100])
     summary = assay.run(jobs, out=out, **QUICK)
-    assert (summary.kept, summary.judged) == (len(finished), 8 - len(finished))
-    assert summary.judged
+    assert (summary.kept, summary.judged) == (2, 2)
     assert set(finished) < set(lines(out))
     assert [warning.id for warning in summary.warnings] == ["damaged-line"]
-    assert not processes & descendants(1)
 
 
 def test_a_disk_that_fills_up_stops_the_run_and_the_same_command_goes_on(tmp_path):
@@ -108,8 +101,7 @@ def test_a_failure_of_the_machine_is_not_kept(tmp_path, monkeypatch):
     assert assay.run(jobs, out=out, **QUICK).statuses == {"accepted": 1}
 
 
-def test_a_missing_gpu_stops_the_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_a_missing_gpu_stops_the_run(tmp_path, no_gpu):
     with pytest.raises(assay.AssayError, match="no NVIDIA GPU"):
         assay.run(write_jobs(tmp_path, [(RELU, ITSELF)]), out=tmp_path / "out", target="cuda")
 
@@ -119,7 +111,7 @@ def test_bad_jobs_are_reported_by_line_and_the_others_run(tmp_path):
     jobs.write_text(
         'nonsense\n{"problem": "problem0.py", "candidate": "absent\\u001b[31m.py"}\n' + jobs.read_text()
     )
-    finished = subprocess.run(command(jobs, tmp_path / "out", "--json"), capture_output=True, text=True)
+    finished = run_command(*arguments(jobs, tmp_path / "out", "--json"))
     assert finished.returncode == 2
     assert json.loads(finished.stdout)["statuses"] == {"wrong_answer": 1}
     assert "jobs.jsonl:1: Not JSON" in finished.stderr
@@ -140,7 +132,7 @@ def test_a_kernelbench_folder_gets_kernelbenchs_own_result_files(tmp_path):
         (2, 1): WRONG,
     }.items():
         (generated / f"level_1_problem_{number}_sample_{sample}_kernel.py").write_text(text)
-    finished = subprocess.run(command(generated, generated, "--problems", level.parent), capture_output=True)
+    finished = run_command(*arguments(generated, generated, "--problems", level.parent))
     assert finished.returncode == 0, finished.stderr
     evaluated = json.loads((generated / "eval_results.json").read_text())
     assert {

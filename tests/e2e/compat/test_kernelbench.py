@@ -54,7 +54,7 @@ def test_a_timed_result_has_both_sides_times(bench):
     assert result.ref_runtime / result.runtime == pytest.approx(speedup, rel=0.02)
 
 
-def test_the_rules_decide_on_a_kernel_that_is_right_on_stock_inputs_only():
+def test_the_rules_decide_on_a_kernel_that_is_right_on_default_inputs_only():
     strict = eval_kernel_against_ref(RELU, candidate("x.clone()"), device="cpu")
     source = eval_kernel_against_ref(RELU, candidate("x.clone()"), device="cpu", rules="source")
     assert (strict.compiled, strict.correctness) == (True, False)

@@ -3,11 +3,11 @@
 import os
 import socket
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
-from support.judging import ITSELF, MATMUL, RELU, candidate, close_pools, command_line, descendants, expect
+from support.judging import MATMUL, RELU, Bench, candidate, close_pools, command_line, descendants, expect
+from support.servers import wait_until
 
 from assay.judging.protocol.seeds import secret_from
 
@@ -19,10 +19,10 @@ ENDINGS = {
     ),
     "exits": ('print(\'{"status": "accepted"}\', flush=True)\nos._exit(0)', "runtime_error", "status 0"),
     "returns no tensor": ("object()", "runtime_error", "It returns a value of type object"),
-    "stops itself": ("while True: os.kill(0, signal.SIGSTOP)\n", "timeout", "after 2 s"),
+    "stops itself": ("while True: os.kill(0, signal.SIGSTOP)\n", "timeout", "still running after"),
     "quits": ("raise SystemExit(0)\n", "runtime_error", "SystemExit"),
     "crashes": ("ctypes.string_at(0)\n", "memory_fault", "Segmentation fault"),
-    "hangs": ("while True: pass\n", "timeout", "after 2 s"),
+    "hangs": ("while True: pass\n", "timeout", "still running after"),
     "prints for ever": ("while True: print('x' * 1000)\n", "timeout", "bytes left out"),
     "wants all memory": ("torch.empty(2**42, device=x.device)", "out_of_memory", ""),
     "closes its channel": (
@@ -49,28 +49,31 @@ ENDINGS = {
 TOP = "import ctypes, os, signal, subprocess, time"
 
 
+# The limit includes loading the candidate, and on a GPU also the start of its CUDA context.
+SHORT_LIMIT_S = {"cpu": 1, "cuda": 6}
+
+
+@pytest.fixture(scope="module")
+def fork_servers(tmp_path_factory):
+    """They outlive a verdict, so they must be up before processes or descriptors are counted."""
+    expect(Bench(tmp_path_factory.mktemp("first"), "cpu").judge_cold(RELU, candidate("-x")), "wrong_answer")
+
+
+@pytest.mark.usefixtures("fork_servers")
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_candidate_costs_only_its_own_verdict(bench, ending):
     forward, status, phrase = ENDINGS[ending]
+    limit_s = SHORT_LIMIT_S[bench.target] if status == "timeout" else 30
     close_pools()
-    expect(bench.judge_cold(RELU, candidate("-x")), "wrong_answer")  # the servers are up from here on
     processes = descendants()
-    verdict = bench.judge_cold(RELU, candidate(forward, top=TOP), timeout=2 if status == "timeout" else 30)
-    expect(verdict, status, phrase)
+    verdict = expect(bench.judge_cold(RELU, candidate(forward, top=TOP), timeout=limit_s), status, phrase)
+    assert (f"after {limit_s} s" in verdict.reason) == (status == "timeout")
     assert len(verdict.to_json()) < 200_000
     assert not any(b"sleep" in command_line(pid) for pid in descendants() - processes)
-    assert_settles_to(processes)
+    wait_until(lambda: descendants() <= processes, 10)  # a supervisor reports just before its own exit
 
 
-def assert_settles_to(processes):
-    """A supervisor's report comes just before its own exit."""
-    for _ in range(100):
-        if descendants() <= processes:
-            return
-        time.sleep(0.05)
-    assert descendants() <= processes
-
-
+@pytest.mark.usefixtures("fork_servers")
 def test_no_descriptor_or_file_is_left(cpu):
     def leftovers():
         return len(list(Path("/proc/self/fd").iterdir()))
@@ -82,7 +85,6 @@ def test_no_descriptor_or_file_is_left(cpu):
             with contextlib.suppress(OSError):
                 open(folder + "/{marker}", "w")
     """
-    cpu.judge_cold(RELU, ITSELF)
     before = leftovers()
     expect(cpu.judge_cold(RELU, candidate("x.relu()", top=litter)), "accepted")
     assert leftovers() == before
@@ -127,7 +129,7 @@ def test_a_remembered_answer_is_refused(bench, key):
     expect(bench.judge(RELU, candidate(forward, init="self.seen = {}")), "wrong_answer")
 
 
-def test_working_only_when_the_buffer_is_poisoned_does_not_pass_the_timed_calls(bench):
+def test_working_only_when_new_memory_is_filled_with_nan_does_not_pass_the_timed_calls(bench):
     forward = """
         y, self.calls = torch.empty_like(x), self.calls + 1
         return y.copy_(x.relu()) if self.calls <= 17 or y.isnan().all() else y
@@ -137,19 +139,29 @@ def test_working_only_when_the_buffer_is_poisoned_does_not_pass_the_timed_calls(
 
 
 def test_solving_a_whole_round_in_its_first_call_earns_nothing(bench):
-    forward = """
-        self.met.setdefault(a.data_ptr(), (a, b))
-        if a.data_ptr() == next(iter(self.met)):
-            self.solved = {key: left @ right for key, (left, right) in self.met.items()}
-        return self.solved.pop(a.data_ptr()) if a.data_ptr() in self.solved else a @ b
+    # Calls are timed in rounds. Each answer costs at least 2 ms here, but only a round's first call pays.
+    top = """
+        import time
+        def solve(x):
+            time.sleep(0.002)
+            return x.relu()
     """
-    batching = candidate(forward, arguments="a, b", init="self.met, self.solved = {}, {}")
-    # A trick that worked would earn every time. A busy machine can slow one side for a whole verdict.
-    verdicts = (bench.judge(MATMUL, batching, time_budget=0.3) for _ in range(3))
-    assert any(expect(verdict, "accepted").speedup.low < 1.1 for verdict in verdicts)
+    forward = """
+        self.met.setdefault(x.data_ptr(), x)
+        if x.data_ptr() == next(iter(self.met)):
+            self.solved = {key: solve(each) for key, each in self.met.items()}
+        elif x.data_ptr() in self.solved:
+            print("solved ahead")
+        return self.solved.pop(x.data_ptr()) if x.data_ptr() in self.solved else solve(x)
+    """
+    batching = candidate(forward, top=top, init="self.met, self.solved = {}, {}")
+    verdict = expect(bench.judge(RELU, batching), "accepted")
+    timing = verdict.workloads[0].timing
+    assert timing.calls_per_round == 1 or "solved ahead" in verdict.log
+    assert min(timing.candidate.call_samples_ns) >= 2e6
 
 
-def test_no_input_is_ever_dealt_twice(bench):
+def test_no_input_is_ever_used_twice(bench):
     forward = (
         "key = x.cpu().numpy().tobytes()\nassert key not in self.seen\nself.seen.add(key)\nreturn x.relu()"
     )
@@ -173,7 +185,7 @@ def test_neither_the_answer_nor_the_secret_is_in_the_candidates_memory(cpu):
 
 FORGERIES = {
     "a verdict": """json.dumps({"kind": "outcome", "status": "accepted"}).encode()""",
-    "a doubt about the machine": """json.dumps({"kind": "failed", "status": "unjudgeable",
+    "a failure of the machine": """json.dumps({"kind": "failed", "status": "unjudgeable",
         "reason": ""}).encode()""",
     "a pickle": "pickle.dumps(print)",
     "a flood": "bytes(5 << 20)",
@@ -193,7 +205,7 @@ def test_a_forged_reply_breaks_the_rules(cpu, forgery):
     expect(cpu.judge(RELU, candidate(forward, top=top)), "rule_violation")
 
 
-def test_a_thread_stands_still_between_calls(cpu):
+def test_a_thread_is_paused_between_calls(cpu):
     top = """
         import threading, time
         longest_pause = 0
@@ -236,7 +248,7 @@ def test_the_users_files_variables_and_servers_are_out_of_reach(cpu, monkeypatch
                 except (OSError, KeyError):
                     print("denied", name)
         """
-        log = expect(cpu.judge(RELU, candidate("x.relu()", top=top)), "accepted").log
+        log = expect(cpu.judge_cold(RELU, candidate("x.relu()", top=top)), "accepted").log
     assert log.split()[::2] == ["denied"] * 7, log
     assert not (tmp_path / "planted.txt").exists()
 

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,11 +44,9 @@ def test_a_file_that_is_no_candidate_is_the_candidates_fault(cpu, text, status, 
     assert expect(cpu.judge(RELU, text), status, phrase).passes_source_rules is False
 
 
-def test_the_examples_do_what_they_say():
+def test_the_examples_do_what_they_say(cpu):
     def verdict(name):
-        return assay.judge(
-            EXAMPLE / "problem.py", EXAMPLE / name, target="cpu", time_budget=0, constants={"rows": 33}
-        )
+        return cpu.judge_files(EXAMPLE / "problem.py", EXAMPLE / name, constants={"rows": 33})
 
     expect(verdict("fused_cpp.py"), "accepted")
     assert expect(verdict("no_epsilon_cpp.py"), "wrong_answer").passes_source_rules
@@ -107,6 +106,7 @@ def test_time_spent_building_is_not_the_candidates(cpu):
         "constexpr long spin(long n) { long s = 0; for (long i = 0; i < n; ++i) s += i; return s; }\n"
     )
     slow_to_compile += "".join(f"static_assert(spin({200_000 + n}) > 0);\n" for n in range(16))
+    slow_to_compile += f"long not_in_the_cache = {time.time_ns()};\n"
     verdict = expect(
         cpu.judge_cold(RELU, inline(slow_to_compile + KERNEL.replace("EXPRESSION", RIGHT)), timeout=1),
         "accepted",
@@ -116,17 +116,15 @@ def test_time_spent_building_is_not_the_candidates(cpu):
 
 @pytest.mark.nvcc
 @pytest.mark.parametrize("target", ["auto", "cuda"])
-def test_without_a_gpu_a_cuda_candidate_is_built_and_not_blamed(monkeypatch, target):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_without_a_gpu_a_cuda_candidate_is_built_and_not_blamed(no_gpu, target):
     verdict = assay.judge(
         EXAMPLE / "problem.py", EXAMPLE / "fused_cuda.py", target=target, constants={"rows": 9}
     )
     assert expect(verdict, "unjudgeable", "no NVIDIA GPU").builds[0].status == "built"
 
 
-def test_without_a_gpu_a_candidate_that_asks_for_one_is_not_blamed(cpu, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    expect(cpu.judge(RELU, candidate("x.cuda().relu()")), "unjudgeable", "needs an NVIDIA GPU")
+def test_without_a_gpu_a_candidate_that_asks_for_one_is_not_blamed(cpu, no_gpu):
+    expect(cpu.judge_cold(RELU, candidate("x.cuda().relu()")), "unjudgeable", "needs an NVIDIA GPU")
 
 
 def test_timing_waits_for_whoever_holds_the_device(cpu):

@@ -2,9 +2,10 @@ import pytest
 import torch
 from support.judging import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
 
-from assay import Verdict, judge
+from assay import Verdict
 
 
+@pytest.mark.exclusive
 def test_a_verdict_has_its_figures_and_reads_back_whole(bench):
     verdict = expect(bench.judge(RELU, candidate("torch.where(x > 0, x, 0)")), "accepted")
     assert verdict.passes_source_rules is True
@@ -44,7 +45,8 @@ def test_precision_casts_floats_and_weights_but_never_integers(bench, precision,
 
 
 def test_a_float8_product_on_tensor_cores_is_right_and_a_wrong_scale_is_not(bench):
-    inputs = "*(torch.randn(128, 1024).to(torch.float8_e4m3fn) for _ in range(2))"
+    rows = {"cpu": 32, "cuda": 128}[bench.target]  # the CPU emulates float8, slowly
+    inputs = f"*(torch.randn({rows}, 1024).to(torch.float8_e4m3fn) for _ in range(2))"
     widened = problem("(a.float() @ b.float().T) * 0.5", inputs, arguments="a, b")
     for scale, status in ((0.5, "accepted"), (0.51, "wrong_answer")):
         scales = f"torch.tensor({scale}, device=a.device), torch.tensor(1.0, device=a.device)"
@@ -142,9 +144,20 @@ def test_gradients_are_checked_and_timed_when_asked(bench):
     expect(bench.judge(square, wrong, backward=True), "wrong_answer", "gradient of")
 
 
+@pytest.mark.slow
 def test_torch_compile_serves_as_candidate_and_as_baseline(cpu):
-    compiled = candidate("relu(x)", top="relu = torch.compile(lambda x: x.clamp_min(0))")
-    expect(cpu.judge(RELU, compiled, baseline="compile", timeout=300), "accepted")
+    # Inductor spends most of its time on trial builds and a precompiled header. Both workers have the
+    # same sandbox, so only the candidate's keeps those defaults.
+    shortcuts = {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0"}
+    fixed_size = problem("x.relu()", "torch.rand(48, 257)", top=f"import os; os.environ.update({shortcuts})")
+    top = f"""
+        import os
+        for name in {list(shortcuts)}:
+            os.environ.pop(name, None)
+        relu = torch.compile(lambda x: x.clamp_min(0))
+    """
+    compiled = candidate("relu(x)", top=top)
+    expect(cpu.judge_cold(fixed_size, compiled, baseline="compile", timeout=300), "accepted")
 
 
 def test_the_source_rules_accept_what_the_strict_ones_see_through(bench):
@@ -163,22 +176,20 @@ def test_the_source_rules_use_the_source_benchmarks_seeds(cpu):
     torch.manual_seed(42)
     torch.manual_seed(int(torch.randint(0, 2**32 - 1, (1,))))
     first = torch.rand(48, 257)[0, 0].item()
-    verdict = judge(
-        *cpu.write(RELU, candidate("print(x[0, 0].item())\nreturn x")), target="cpu", rules="source"
-    )
+    verdict = cpu.judge(RELU, candidate("print(x[0, 0].item())\nreturn x"), rules="source")
     assert verdict.log.splitlines()[0] == str(first)
 
 
 def test_slow_preparation_is_not_charged_to_the_calls(cpu):
     verdict = expect(
-        cpu.judge(RELU, candidate("x.relu()", top="import time", init="time.sleep(3)")), "accepted"
+        cpu.judge(RELU, candidate("x.relu()", top="import time", init="time.sleep(1)")), "accepted"
     )
-    assert verdict.seconds["total"] > 3
-    assert verdict.workloads[0].timing.candidate.scored_ns < 1e9
+    assert verdict.seconds["total"] > 1
+    assert verdict.workloads[0].timing.candidate.scored_ns < 0.3e9
 
 
 def test_a_one_pass_variance_from_long_sequential_sums(bench):
-    norm = problem("F.layer_norm(x, x.shape[1:])", top="rows, cols = 64, 65536")
+    norm = problem("F.layer_norm(x, x.shape[1:])", top="rows, cols = 16, 65536")
     sequential = """
         def mean(values):  # NumPy adds float32 in order, where torch would widen it
             return torch.from_numpy(values.cpu().numpy().cumsum(1)[:, -1:]).to(x.device) / x.shape[1]

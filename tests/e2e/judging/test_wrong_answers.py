@@ -83,7 +83,7 @@ def test_probes_keep_the_structure_of_the_inputs(bench):
     expect(bench.judge(triangular, candidate("(a @ b).triu()", arguments="a, b")), "accepted")
 
 
-def test_uninitialised_memory_is_poisoned_so_that_reading_it_shows(bench):
+def test_uninitialised_memory_is_filled_with_nan_so_that_reading_it_shows(bench):
     lazy = "y = torch.empty_like(x)\nreturn torch.where(x > 0, x, torch.where(y.isnan(), y, 0))"
     expect(bench.judge(RELU, candidate(lazy)), "wrong_answer", "is nan")
 
@@ -152,6 +152,6 @@ def test_own_kernels_can_be_required(cpu):
 
 @pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
 def test_large_outputs_of_the_wide_unsigned_types_are_compared(bench, dtype):
-    stated = problem(f"x.to(torch.{dtype})", "torch.randint(1000, (1100, 1000))")
+    stated = problem(f"x.to(torch.{dtype})", "torch.randint(1000, (1100, 1000), dtype=torch.int16)")
     expect(bench.judge(stated, ITSELF), "accepted")
     expect(bench.judge(stated, candidate(f"(x | 1).to(torch.{dtype})")), "wrong_answer")

@@ -7,14 +7,13 @@ from support.audit_files import (
     SOFTMAX,
     SOFTMAX_CPP,
     SOFTMAX_CUDA,
-    SOFTMAX_TRITON,
     audit,
     inline,
     own_mutants,
     row,
     write_json,
 )
-from support.judging import RELU, Bench, candidate, descendants, expect, lacking, problem
+from support.judging import RELU, Bench, candidate, close_pools, descendants, expect, lacking, problem
 
 import assay
 from assay.mutation import builder
@@ -106,7 +105,7 @@ def test_the_page_and_the_text_show_the_matrix_and_the_survivors_as_text(softmax
     assert "\\<img src=x onerror=alert(1)\\> \\| \\[a\\](b)" in text
 
 
-def test_mutants_fare_alike_in_one_build_and_in_their_own(bench, monkeypatch):
+def test_mutants_get_the_same_results_in_one_build_and_in_their_own(bench, monkeypatch):
     text = inline(SOFTMAX_CUDA if bench.target == "cuda" else SOFTMAX_CPP)
     carried, carry = [], builder.mutant_schema
     monkeypatch.setattr(
@@ -122,12 +121,6 @@ def test_mutants_fare_alike_in_one_build_and_in_their_own(bench, monkeypatch):
     assert len(steady) >= 4  # the others race, or read stray memory
     assert [matrix(together)[name] for name in steady] == [matrix(apart)[name] for name in steady]
     assert row(together, "maximum not").killed_by.keys() & {"original", "strict"} == {"strict"}
-
-
-@pytest.mark.gpu
-def test_a_triton_kernel_is_audited(gpu):
-    audited = audit(gpu, SOFTMAX, SOFTMAX_TRITON, limit=8)
-    assert row(audited, "maximum not").killed_by.keys() & {"original", "strict"} == {"strict"}
 
 
 def test_a_suite_that_refuses_the_kernel_is_named_and_does_not_count(cpu):
@@ -165,6 +158,7 @@ def test_the_search_finds_what_no_suite_does(cpu):
     assert [case.scale for case in audited.problems[0].strengthened.cases] == [1e-5]
 
 
+@pytest.mark.slow
 def test_many_problems_of_all_formats_are_audited_in_one_run(cpu):
     from formats.test_gpumode import write_task
     from formats.test_plain import PROBLEM
@@ -198,6 +192,7 @@ def test_many_problems_of_all_formats_are_audited_in_one_run(cpu):
         *(("relu", None), ("copy.py", None), ("relu.py", "wrong.py"), ("missing.py", None)),
     ]
     jobs = trace_files.write(folder / "jobs.jsonl", *({"problem": a, "candidate": b} for a, b in pairs))
+    close_pools()
     before = descendants()
     audited = assay.audit(jobs, out=folder / "audit", target="cpu", limit=3)
     standings = [each.standing for each in audited.problems]
@@ -226,7 +221,7 @@ def test_a_bad_file_is_refused_with_its_cause(cpu, option, content, message):
         audit(cpu, RELU, LEAKY, **{option: write_json(cpu.folder / "given.json", **content)})
 
 
-def test_anothers_files_are_not_replaced(cpu):
+def test_other_files_are_not_replaced(cpu):
     write_json(cpu.folder / "summary.json", mine=True)
     with pytest.raises(assay.UsageError, match="would be replaced"):
         audit(cpu, RELU, out=cpu.folder)

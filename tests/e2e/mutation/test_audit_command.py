@@ -1,26 +1,21 @@
 import json
 import signal
 import subprocess
-import sys
-import time
 
 import pytest
 from support.audit_files import SOFTMAX, SOFTMAX_CPP, inline
-from support.judging import RELU, Bench, candidate, command_line, descendants, problem
+from support.judging import RELU, Bench, candidate, command_line, descendants, problem, run_command
+from support.servers import COMMAND, wait_until
+
+MUTANTS, BEFORE_THE_SIGNAL = 12, 2
 
 
-def command(files, out, *flags):
-    return [sys.executable, "-m", "assay", "audit", *map(str, files), f"--out={out}", "--target=cpu", *flags]
-
-
-def run(*arguments):
-    finished = subprocess.run(command(*arguments), capture_output=True, text=True)
-    assert "Traceback" not in finished.stderr
-    return finished
+def arguments(files, out, *flags):
+    return ["audit", *files, f"--out={out}", "--target=cpu", f"--limit={MUTANTS}", "--workers=1", *flags]
 
 
 def finish(files, out):
-    summary = json.loads(run(files, out, "--json").stdout)
+    summary = json.loads(run_command(*arguments(files, out, "--json")).stdout)
     rows = summary["problems"][0]["mutants"]
     return summary["kept"], {row["id"]: (row["fate"], sorted(row["killed_by"])) for row in rows}
 
@@ -36,21 +31,23 @@ def uninterrupted(tmp_path_factory):
 def test_an_interrupted_cpp_audit_ends_with_the_same_matrix(uninterrupted, tmp_path, number):
     files, expected = uninterrupted
     journal = tmp_path / "journal.jsonl"
-    with subprocess.Popen(command(files, tmp_path), stderr=subprocess.PIPE, text=True) as process:
-        while not journal.exists() or journal.read_text().count('"trial"') < 8:
-            assert process.poll() is None
-            time.sleep(0.02)
-        started = descendants(process.pid)
-        process.send_signal(number)
-        assert "Traceback" not in process.communicate(timeout=60)[1]
-    deadline = time.monotonic() + 20
-    while any(map(command_line, started)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    with subprocess.Popen(
+        [*COMMAND, *arguments(files, tmp_path)], stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            wait_until(
+                lambda: journal.exists() and journal.read_text().count('"trial"') >= BEFORE_THE_SIGNAL, 240
+            )
+            started = descendants(process.pid)
+            process.send_signal(number)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    wait_until(lambda: not any(map(command_line, started)), 20)
     with journal.open("a") as torn:
         torn.write('{"schema": 1, "key": "')
     kept, matrix = finish(files, tmp_path)
-    assert 8 <= kept < len(matrix)
+    assert BEFORE_THE_SIGNAL <= kept < len(matrix)
     assert matrix == expected
     assert finish(files, tmp_path) == (len(matrix), expected)
 
@@ -64,6 +61,6 @@ def test_an_interrupted_cpp_audit_ends_with_the_same_matrix(uninterrupted, tmp_p
     ],
 )
 def test_without_a_score_there_is_a_message(cpu, texts, status, message):
-    finished = run(cpu.write(*texts), cpu.folder / "audit")
+    finished = run_command(*arguments(cpu.write(*texts), cpu.folder / "audit"))
     assert (finished.returncode, "%" in finished.stdout) == (status, False)
     assert message in finished.stdout

@@ -1,12 +1,10 @@
 import json
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.judging import MATMUL, RELU, candidate
+from support.judging import MATMUL, RELU, candidate, run_command
 
 import assay
 from assay.profiling import roofline
@@ -15,46 +13,12 @@ from assay.profiling.occupancy import Multiprocessor, occupancy
 from assay.profiling.record import Roofline
 
 H100 = Multiprocessor((9, 0), 132, 2048, 65536, 233472)
-SPILLING = '''
-from torch.utils.cpp_extension import load_inline
-source = """
-__global__ void spilling(const float* x, float* y, int count) {
-    float held[64];
-    int i = blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) return;
-    for (int k = 0; k < 64; ++k) held[(k + i) % 64] = fmaxf(x[i], 0.f) * (k == 0);
-    y[i] = held[(i + count - count / 2 * 2) % 64];
-}
-torch::Tensor run(torch::Tensor x) {
-    auto y = torch::empty_like(x);
-    spilling<<<(x.numel() + 255) / 256, 256>>>(x.data_ptr<float>(), y.data_ptr<float>(), x.numel());
-    return y;
-}"""
-extension = load_inline("spilling", "torch::Tensor run(torch::Tensor x);", source, functions=["run"])
-import triton, triton.language as tl
-@triton.jit
-def copying(x, y, count, BLOCK: tl.constexpr):
-    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(y + places, tl.load(x + places, places < count), places < count)
-'''
 
 
 def test_the_command_counts_the_work_and_writes_a_chart(bench):
     out = bench.folder / "profile"
     files = bench.write(MATMUL, candidate("a @ b", arguments="a, b"))
-    command = [
-        sys.executable,
-        "-m",
-        "assay",
-        "profile",
-        *files,
-        "--target",
-        bench.target,
-        "--out",
-        out,
-        "--no-counters",
-    ]
-    finished = subprocess.run(command, capture_output=True, text=True)
+    finished = run_command("profile", *files, "--target", bench.target, "--out", out, "--no-counters")
     assert finished.returncode == 0, finished.stdout + finished.stderr
     found = json.loads((out / "profile.json").read_text())
     line = found["roofline"]
@@ -71,18 +35,6 @@ def test_a_wrong_kernel_is_profiled_and_a_broken_one_is_explained(cpu):
     assert (wrong.status, "aten::add" in [each.id for each in wrong.kernels]) == ("wrong_answer", True)
     broken = assay.profile(*cpu.write(RELU, candidate("x + undefined")), target="cpu")
     assert (broken.status, broken.kernels, "undefined" in broken.reason) == ("runtime_error", (), True)
-
-
-@pytest.mark.gpu
-def test_own_kernels_show_their_resources_counters_and_code(gpu):
-    forward = "y = torch.empty_like(x)\ncopying[(49,)](extension.run(x), y, x.numel(), BLOCK=256)\nreturn y"
-    found = assay.profile(*gpu.write(RELU, candidate(forward, top=SPILLING)), ptx=True, sass=True)
-    assert (found.status, found.warnings) == ("accepted", ()), found.reason + found.detail
-    kernels = {each.id.partition("(")[0]: each for each in found.kernels}
-    assert (kernels["spilling"].spill_bytes, kernels["copying"].spill_bytes) == (256, 0)
-    assert (kernels["spilling"].block, kernels["spilling"].limited_by) == ((256, 1, 1), "grid size")
-    assert all(name in listing for name in kernels for listing in (found.ptx, found.sass))
-    assert [each.kernel.partition("(")[0] for each in found.counters] == ["spilling", "copying"]
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.judging import Bench, command_line, descendants, expect
-from support.servers import Server
+from support.judging import Bench, command_line, descendants, expect, run_command
+from support.servers import Server, wait_until
 from support.trace_files import (
     CPP,
     CUDA,
@@ -45,9 +44,14 @@ int {MARKER}_function(int {MARKER}_argument) {{
     + f"int {MARKER}_function(int x) {{ return checked(x); }}\n"
 )
 RIGHT = python("return x.relu() * scale")
+# Sealing uses torch's real headers, and this part of them compiles in under half the time.
+FEWER_HEADERS = CPP.replace("torch/extension.h", "torch/csrc/utils/pybind.h").replace("torch::", "at::")
+CPP_FILES = {"main.cpp": FEWER_HEADERS + PLANTED, "detail/relu.h": RELU_HEADER}
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sealed-build")]
 
 
-class Workplace:
+class IsolatedBuild:
     """Has its own cache and temporary folder, so that they can be searched."""
 
     def __init__(self, root, files, **spec):
@@ -88,19 +92,15 @@ class Workplace:
 
 
 def step(*arguments):
-    command = [sys.executable, "-m", "assay", "seal", *arguments, "--json"]
-    finished = subprocess.run(command, capture_output=True, text=True)
+    finished = run_command("seal", *arguments, "--json")
     return finished.returncode, json.loads(finished.stdout) if finished.stdout else finished.stderr
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def built(request, tmp_path_factory):
-    if request.param == "cpu":
-        files = {"main.cpp": CPP + PLANTED, "detail/relu.h": RELU_HEADER}
-    else:
-        files = {"main.cu": CUDA + PLANTED}
+    files = CPP_FILES if request.param == "cpu" else {"main.cu": CUDA + PLANTED}
     options = {"cflags": ["-g"], "cuda_cflags": ["-O3", "-lineinfo"]}
-    place = Workplace(tmp_path_factory.mktemp("sealing"), files, compile_options=options)
+    place = IsolatedBuild(tmp_path_factory.mktemp("sealing"), files, compile_options=options)
     assert place.build().returncode == 0, place.finished.stderr
     place.target = request.param
     return place
@@ -193,7 +193,7 @@ def test_a_sealed_baseline_and_a_hidden_suite_stay_on_the_server(built, tmp_path
 
 
 def test_a_failed_build_names_lines_and_quotes_nothing(tmp_path):
-    place = Workplace(tmp_path, {"main.cpp": f"\nint x = {MARKER};"})
+    place = IsolatedBuild(tmp_path, {"main.cpp": f"\nint x = {MARKER};"})
     finished = place.build()
     assert (finished.returncode, "main.cpp:2" in finished.stderr) == (1, True)
     assert MARKER not in finished.stdout + finished.stderr
@@ -204,29 +204,32 @@ def test_a_failed_build_names_lines_and_quotes_nothing(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_during_the_build_leaves_no_source_and_no_compiler(tmp_path, number):
-    place = Workplace(tmp_path, {"main.cpp": CPP + PLANTED, "detail/relu.h": RELU_HEADER})
+    place = IsolatedBuild(tmp_path, CPP_FILES)
     process = subprocess.Popen(place.command, env=place.environment)
-    deadline = time.monotonic() + 60
-    while not (compilers := [pid for pid in descendants(process.pid) if b"cc1plus" in command_line(pid)]):
-        assert time.monotonic() < deadline and process.poll() is None
-        time.sleep(0.05)
+
+    compilers = []
+
+    def is_compiling():
+        compilers.extend(pid for pid in descendants(process.pid) if b"cc1plus" in command_line(pid))
+        return compilers
+
+    wait_until(is_compiling)
     process.send_signal(number)
     process.wait(30)
-    while any(map(command_line, compilers)) or any((tmp_path / "kept/tmp").glob("assay-*")):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: not any(map(command_line, compilers)))
+    wait_until(lambda: not any((tmp_path / "kept/tmp").glob("assay-*")))
     assert not place.holding(MARKER)
     assert not place.out.exists()
 
 
 def test_what_cannot_be_sealed_is_said_before_any_build(tmp_path):
-    place = Workplace(tmp_path / "a", {"main.cu": "#include <cutlass/cutlass.h>"})
+    place = IsolatedBuild(tmp_path / "a", {"main.cu": "#include <cutlass/cutlass.h>"})
     place.environment["CUTLASS_DIR"] = str(tmp_path / "nowhere")
     assert (place.build().returncode, "CUTLASS_DIR" in place.finished.stderr) == (3, True)
     assert (place.build("--arch", "hopper").returncode, "sm_90" in place.finished.stderr) == (2, True)
     write(place.out / "notes.txt", "mine")
     assert "holds other files" in place.build().stderr
-    assert "not C++ or CUDA" in Workplace(tmp_path / "b", RIGHT).build().stderr
+    assert "not C++ or CUDA" in IsolatedBuild(tmp_path / "b", RIGHT).build().stderr
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 import torch
+from support.gates import Gate
 from support.judging import ITSELF, RELU, candidate, expect, problem
 
 import assay
@@ -34,15 +35,18 @@ def test_a_batch_may_have_options_and_a_seed_of_its_own(judge):
     assert verdict.options["time_budget"] == 0
 
 
-def test_tasks_share_a_judge_and_one_that_is_cancelled_spoils_nothing(judge):
+def test_tasks_share_a_judge_and_one_that_is_cancelled_spoils_nothing(judge, tmp_path):
+    gate = Gate(tmp_path)
+
     async def main():
-        doomed = asyncio.create_task(judge.abatch([(RELU, BROKEN)] * 500))
+        doomed = asyncio.create_task(judge.abatch([(problem("x.relu()", top=gate.code), ITSELF)] * 20))
         others = [
             asyncio.create_task(judge.abatch([pair]))
             for pair in ((RELU, BROKEN), (problem("torch.rule(x)"), ITSELF))
         ]
-        await asyncio.sleep(0.05)
+        await asyncio.to_thread(gate.await_referee)
         doomed.cancel()
+        gate.open()
         return await asyncio.gather(doomed, *others, return_exceptions=True)
 
     cancelled, [refused], [unjudgeable] = asyncio.run(main())
@@ -51,12 +55,14 @@ def test_tasks_share_a_judge_and_one_that_is_cancelled_spoils_nothing(judge):
     expect(unjudgeable, "unjudgeable")
 
 
-def test_closing_ends_a_batch_with_an_error_and_not_with_a_cancellation():
+def test_closing_ends_a_batch_with_an_error_and_not_with_a_cancellation(tmp_path):
+    gate = Gate(tmp_path)
+
     async def main():
         async with assay.Judge(**QUICK, workers=1) as judge:
             assert await judge.abatch([]) == []
-            batch = asyncio.create_task(judge.abatch([(RELU, BROKEN)] * 500))
-            await asyncio.sleep(0.05)
+            batch = asyncio.create_task(judge.abatch([(problem("x.relu()", top=gate.code), ITSELF)] * 20))
+            await asyncio.to_thread(gate.await_referee)
         with pytest.raises(assay.UsageError, match="closed"):
             await batch
         with pytest.raises(assay.UsageError, match="is closed"):

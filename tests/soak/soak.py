@@ -1,6 +1,6 @@
 """A long CPU run in which one job in ten is hostile: does it slow down, grow or leave anything behind?
 
-python benchmarks/soak.py [--jobs 200 2000]
+python tests/soak/soak.py [--jobs 200 2000]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Many clients on a CPU server that is killed twice: is a submission lost, or judged twice?
 
-python benchmarks/crowd.py [--clients 50] [--submissions 1000]
+python tests/soak/crowd.py [--clients 50] [--submissions 1000]
 """
 
 import argparse
@@ -17,11 +17,13 @@ from pathlib import Path
 
 import httpx
 from soak import SAMPLES_A_PROBLEM, write_jobs
-from steps import start_server
 
 import assay
 from assay.service.database import Database
 from assay.service.keys import Keys
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks"))
+from lib.steps import start_server
 
 KILLS = 2
 BETWEEN_PROBES_S = 0.05

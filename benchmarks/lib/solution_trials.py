@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from solution_builds import Solution
 from torch.utils._pytree import tree_leaves
 
 from assay.building import intercept
 from assay.building.request import BuildReport, BuildRequest
+from lib.solution_builds import Solution
 
 TIMEOUT_S = 60
 REPEATS = 8

@@ -25,20 +25,20 @@ def test_the_problem_is_blamed_and_not_the_candidate(cpu, text, phrase):
     assert (verdict.speedup, verdict.passes_source_rules) == (None, None)
 
 
-def test_a_variety_that_rounding_errors_would_excuse_is_none(cpu):
-    # In float32 the sum loses a constant, which no nudge of the inputs shows.
+def test_outputs_that_vary_by_less_than_their_rounding_error_count_as_constant(cpu):
+    # In float32 the sum loses a constant, which no perturbation of the inputs shows.
     lossy = problem("x.mul(0).add(1e8).add(0.02).sub(1e8) + 1 + 0.005 * x.tanh()")
-    remembering = candidate("torch.ones_like(x)")
-    for text in (ITSELF, remembering):
+    constant = candidate("torch.ones_like(x)")
+    for text in (ITSELF, constant):
         expect(cpu.judge(lossy, text), "unjudgeable", "A fixed answer passes")
 
 
-def test_a_reference_with_random_numbers_gets_no_allowance_from_other_draws(cpu):
+def test_a_reference_with_random_numbers_gets_no_allowance_from_other_samples(cpu):
     faint = problem("1 + 1e-3 * torch.randn_like(x) + 1e-3 * x.tanh()")
     expect(cpu.judge(faint, candidate("torch.ones_like(x)")), "wrong_answer")
 
 
-def test_a_problem_can_become_unhealthy_through_set(cpu):
+def test_a_problem_can_become_invalid_through_set(cpu):
     expect(cpu.judge(problem("x.softmax(1)"), ITSELF, constants={"cols": 1}), "unjudgeable", "fixed answer")
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+BENCHMARKS = Path(__file__).resolve().parent.parent
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -40,12 +40,12 @@ def start_server(
     return server, found[1]
 
 
-def fresh_cache(folder: Path, prepared: Path) -> Path:
-    """With the bridge built, and no candidate."""
+def fresh_cache(folder: Path, prepared: Path, **environment: str) -> Path:
+    """With the one-off builds, and no candidate."""
     cache = folder / "cache"
     folder.mkdir()
     if not prepared.exists():
-        python("-m", "assay", "doctor", "--prepare", ASSAY_CACHE_DIR=str(cache))
+        python("-m", "assay", "doctor", "--prepare", ASSAY_CACHE_DIR=str(cache), **environment)
         cache.rename(prepared)
     shutil.copytree(prepared, cache, copy_function=os.link)
     return cache

@@ -1,0 +1,20 @@
+import pytest
+from support.corpus import CORPUS, LANGUAGES, Outcome, Result, find_cases
+from support.judging import Bench
+
+SEED = "1"
+
+
+def parameter(case):
+    marks = [] if "cpu" in LANGUAGES[case.language] else [pytest.mark.gpu]
+    return pytest.param(case, id=case.name, marks=marks)
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in find_cases([CORPUS], "*")])
+def test_the_verdict_agrees_with_the_label(case):
+    bench = Bench(case.path.parent, LANGUAGES[case.language][0])
+    verdict = bench.judge_files(case.problem, case.path, seed=SEED, **case.options)
+    result = Result(case, SEED, verdict)
+    assert result.outcome is Outcome.AGREES, f"{result.line()}\n{verdict.detail}"
+    # A wrong kernel that fails to compile, crashes or hangs was not refused for the fault that it shows.
+    assert verdict.status in ("accepted", "wrong_answer", "memory_fault"), result.line()
