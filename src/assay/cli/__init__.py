@@ -1,14 +1,12 @@
-"""The `assay` command: a thin layer over the typed functions, with a file for each subcommand.
-
-Those files import the functions when they are called, so that `assay --help` answers at once.
-"""
+"""The `assay` command: a thin layer over the typed functions."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from assay.cli import (
+from assay.cli.commands import (
     audit,
     baseline,
     bisect,
@@ -23,24 +21,61 @@ from assay.cli import (
     seal,
     serve,
 )
+from assay.cli.options import Command
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
 from assay.errors import AssayError, UsageError
 from assay.text import printable
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(judge.judge)
-app.command()(run.run)
-app.command()(report.report)
-app.command()(audit.audit)
-app.command()(profile.profile)
-app.add_typer(seal.app, name="seal")
-app.command()(library.library)
-app.command()(baseline.baseline)
-app.command()(bisect.bisect)
-app.command()(serve.serve)
-app.add_typer(keys.app, name="keys")
-app.command()(init.init)
-app.command()(doctor.doctor)
+
+class _PlainFlags:
+    """Typer's help would show `<bool>` after each flag, as if that took a value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for each in parameters:
+            if isinstance(each, TyperOption) and each.is_flag:
+                each.metavar = ""
+        return parameters
+
+
+class _Subcommand(_PlainFlags, TyperCommand):
+    pass
+
+
+class _CommandGroup(_PlainFlags, TyperGroup):
+    pass
+
+
+def _group(help_text: str, *commands: Command) -> typer.Typer:
+    group = typer.Typer(
+        cls=_CommandGroup,
+        help=help_text,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands:
+        group.command(command.__name__.removesuffix("_"), cls=_Subcommand)(command)
+    return group
+
+
+app = _group(
+    "The judge for compute kernels: is it right, and how much faster is it?",
+    judge.judge,
+    run.run,
+    report.report,
+    audit.audit,
+    profile.profile,
+    library.library,
+    baseline.baseline,
+    bisect.bisect,
+    serve.serve,
+    init.init,
+    doctor.doctor,
+)
+app.add_typer(_group(seal.HELP, seal.build, seal.check, seal.crosscheck, seal.bench, seal.ncu), name="seal")
+app.add_typer(_group(keys.HELP, keys.add, keys.list_, keys.revoke), name="keys")
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,7 +92,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """The judge for compute kernels: is it right, and how much faster is it?"""
+    """Holds the options that come before a subcommand."""
 
 
 def main() -> None:

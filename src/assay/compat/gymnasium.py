@@ -27,7 +27,7 @@ _SAMPLED_CHARACTERS = 200
 
 
 class _AnyText(gymnasium.spaces.Text):
-    """Gymnasium's own lists each of its characters, and a model may write any."""
+    """Gymnasium's Text takes only a listed set of characters, and a model may write any."""
 
     def __init__(self) -> None:
         super().__init__(_SAMPLED_CHARACTERS, min_length=0, charset=string.printable)
@@ -84,9 +84,9 @@ class KernelEnv(gymnasium.Env[Observation, str]):
         reward, self.last_verdict = self._reward.of(verdict), verdict
         masked = reward is None
         self._turns_left = 0 if masked else self._turns_left - 1
-        facts = {"problem": self._name, "status": verdict.status.value, "masked": masked}
+        info = {"problem": self._name, "status": verdict.status.value, "masked": masked}
         observation = {"source": source, "feedback": feedback(verdict)}
-        return observation, reward or 0.0, not (masked or self._turns_left), masked, facts
+        return observation, reward or 0.0, not (masked or self._turns_left), masked, info
 
     def close(self) -> None:
         if self._owns_judge:
@@ -99,9 +99,8 @@ def _read(problem: str | os.PathLike[str]) -> dict[str, tuple[str | Path, str]]:
     if isinstance(problem, str) and not ({".", "/"} & set(name) or os.path.lexists(name)):
         return {each.id: (each.id, each.text) for each in library.matching(name)}
     path = Path(name).absolute()
-    Job.from_text(
-        path, "def run(*inputs): pass\n", Options()
-    )  # a bad file is to fail now, and not hours later
+    # A bad file is to fail now, and not hours later.
+    Job.from_text(path, "def run(*inputs): pass\n", Options())
     return {name: (path, open_problem(path).source.text)}
 
 

@@ -24,8 +24,8 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
 }
 _BACKENDS = ("cuda", "triton", "tilelang", "cute", "thunderkittens")
 
-_Place = tuple[Literal["cpu", "cuda"], int | None]
-_judges: dict[_Place, Judge] = {}
+_DeviceKey = tuple[Literal["cpu", "cuda"], int | None]
+_judges: dict[_DeviceKey, Judge] = {}
 _judges_lock = threading.Lock()
 os.register_at_fork(after_in_child=_judges.clear)
 
@@ -72,7 +72,7 @@ def eval_kernel_against_ref(
     choices: Choices = {"rules": rules, "precision": _PRECISIONS[precision]}
     if not measure_performance:
         choices["time_budget"] = 0
-    [verdict] = _judge_at(_place(device)).batch([(original_model_src, custom_model_src)], **choices)
+    [verdict] = _judge_on(_device_key(device)).batch([(original_model_src, custom_model_src)], **choices)
     if verbose:
         print(feedback(verdict))
 
@@ -88,7 +88,7 @@ def eval_kernel_against_ref(
     return KernelExecResult(**fields)
 
 
-def _place(device: torch.device | int | str | None) -> _Place:
+def _device_key(device: torch.device | int | str | None) -> _DeviceKey:
     # Asking for the current device would start CUDA here, and take memory from the verdicts.
     current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     if device is None:
@@ -101,8 +101,8 @@ def _place(device: torch.device | int | str | None) -> _Place:
     return ("cpu", None) if kind == "cpu" else ("cuda", int(index or current))
 
 
-def _judge_at(place: _Place) -> Judge:
+def _judge_on(key: _DeviceKey) -> Judge:
     with _judges_lock:
-        if place not in _judges:
-            _judges[place] = Judge(target=place[0], gpu=place[1])
-        return _judges[place]
+        if key not in _judges:
+            _judges[key] = Judge(target=key[0], gpu=key[1])
+        return _judges[key]

@@ -1,1 +1,1 @@
-"""What a server and its clients say to each other, and the client's end of the line."""
+"""The HTTP API's bodies, and the client's connection to a server."""

@@ -1,10 +1,9 @@
-"""Hands jobs to a server, and sees each through restarts and refusals for load."""
+"""A scheduler that sends jobs to a server, and retries while that is overloaded or restarting."""
 
+import bisect
 import ipaddress
 import json
 import os
-import queue
-import random
 import threading
 import time
 import uuid
@@ -15,7 +14,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import httpx
+from httpx_sse import connect_sse
 from pydantic import ValidationError
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from assay.errors import MachineError, UsageError
 from assay.judging.coordinator.bisect_hint import for_candidate
@@ -26,33 +27,35 @@ from assay.text import one_line, shortened
 from assay.verdict import Status, Verdict
 
 KEY_VARIABLE = "ASSAY_API_KEY"
-_PATIENCE_S = 120.0
-_TIMEOUT = httpx.Timeout(60.0, connect=10.0)  # a stream says something every 15 s
+_OUTAGE_S = 120.0
+_TIMEOUT = httpx.Timeout(60.0, connect=10.0)  # a stream sends a heartbeat every 15 s
 _CANCEL_S = 3.0
-_MOST_AT_ONCE = 128
+_POLL_S = 0.1
+_MOST_IN_FLIGHT = 128
 _LONGEST_PAUSE_S = 2.0
+_BACKOFF = wait_random_exponential(multiplier=0.1, max=_LONGEST_PAUSE_S)
 
-Result = TypeVar("Result")
-
-
-class _Busy(Exception):
-    """The server is well, and asks to be asked later."""
+_T = TypeVar("_T")
 
 
-class _Away(Exception):
-    pass
+class _RetryLater(Exception):
+    """The server is up, so the request is repeated without a time limit."""
+
+
+class _Unavailable(Exception):
+    """The server is down or failing."""
 
 
 @dataclass(eq=False)
-class _Errand:
+class _PendingJob:
     work: Job | SubmitRequest
-    progress: Callable[[str], None]
+    handle: JobHandle
     future: Future[Verdict] = field(default_factory=Future)
     id: str | None = None
 
 
 class Connection:
-    """Thread-safe. Cancelling a future cancels its submission."""
+    """Thread-safe. Cancelling a future or its handle cancels its submission."""
 
     def __init__(self, url: str, key: str | None, target: str) -> None:
         """Raises UsageError for a wrong address, key or target, and MachineError if nobody answers."""
@@ -68,32 +71,33 @@ class Connection:
             limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
             trust_env=not _is_loopback(address.host),
         )
-        self._lock = threading.Lock()
-        self._errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
-        self._unfinished: set[_Errand] = set()
-        self._threads = 0
         try:
-            self.server = self._greet(target)
+            self.server = self._describe_server(target)
         except BaseException:
             self._http.close()
             raise
-        self.target = self.server.target
-        self.device_names: list[str] = []
-        self.max_in_flight = min(_MOST_AT_ONCE, self.server.appetite)
+        self.target, self.device_names = self.server.target, self.server.devices
+        self.max_in_flight = min(_MOST_IN_FLIGHT, self.server.max_in_flight)
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._unsent: list[_PendingJob] = []
+        self._unfinished: set[_PendingJob] = set()
+        self._threads = 0
+        threading.Thread(target=self._watch_handles, name="assay-client", daemon=True).start()
 
     def submit(self, job: Job | SubmitRequest, *, handle: JobHandle | None = None) -> Future[Verdict]:
-        """Returns at once. An order must have one candidate."""
+        """Returns at once. A SubmitRequest must have one candidate."""
         if isinstance(job, Job):
             self.check_may_send_problems()
-        errand = _Errand(job, (handle or JobHandle()).progress)
+        pending = _PendingJob(job, handle or JobHandle())
+        pending.future.add_done_callback(lambda _: self._on_done(pending))
         with self._lock:
-            self._unfinished.add(errand)
-            if self._threads < min(len(self._unfinished), self.max_in_flight):
+            self._unfinished.add(pending)
+            bisect.insort(self._unsent, pending, key=lambda each: each.handle.priority)
+            if self._threads < self.max_in_flight:
                 self._threads += 1
                 threading.Thread(target=self._work, name="assay-client", daemon=True).start()
-        errand.future.add_done_callback(lambda _: self._conclude(errand))
-        self._errands.put(errand)
-        return errand.future
+        return pending.future
 
     def check_may_send_problems(self) -> None:
         if self.server.role == "contestant":
@@ -101,22 +105,18 @@ class Connection:
 
     def close(self) -> None:
         """Cancels what is unfinished."""
-        with self._lock:
-            unfinished, threads = list(self._unfinished), self._threads
-        for errand in sorted(unfinished, key=lambda each: each.id is not None):  # or the rest would be sent
-            errand.future.cancel()
-        for _ in range(threads):
-            self._errands.put(None)
-        if not unfinished:  # a thread may yet have to take back what it has just sent
+        self._closed.set()
+        unfinished = self._unsent_first()
+        for pending in unfinished:
+            pending.future.cancel()
+        if not unfinished:  # a thread may yet have to cancel what it has just sent
             self._http.close()
 
-    def _greet(self, target: str) -> ServerInfo:
+    def _describe_server(self, target: str) -> ServerInfo:
         try:
-            answer = self._http.get("/v1/server")
-            if answer.status_code == httpx.codes.TOO_MANY_REQUESTS:
-                answer = self._insist(lambda: _checked(self._http.get("/v1/server")), lambda: False)
-            server = ServerInfo.model_validate_json(_checked(answer).content)
-        except (httpx.HTTPError, _Away) as error:
+            response = _while_busy(lambda: _checked(self._http.get("/v1/server")))
+            server = ServerInfo.model_validate_json(response.content)
+        except (httpx.HTTPError, _Unavailable) as error:
             raise MachineError(f"Cannot reach {self._url}: {error}") from None
         except ValidationError:
             raise UsageError(f"{self._url} does not answer as an Assay server does.") from None
@@ -124,73 +124,99 @@ class Connection:
             raise UsageError(f"{self._url} judges on the {server.target} target, not on {target}.")
         return server
 
+    def _unsent_first(self) -> list[_PendingJob]:
+        """The order for cancelling. A thread that is freed would otherwise send the next job."""
+        with self._lock:
+            return sorted(self._unfinished, key=lambda each: each.id is not None)
+
+    def _watch_handles(self) -> None:
+        """A job's own thread cannot, since it is blocked reading the stream."""
+        while not self._closed.wait(_POLL_S):
+            for pending in self._unsent_first():
+                if pending.handle.cancelled.is_set():
+                    pending.future.cancel()
+
     def _work(self) -> None:
-        while errand := self._errands.get():
+        while True:
+            with self._lock:
+                if not self._unsent:
+                    self._threads -= 1
+                    return
+                pending = self._unsent.pop(0)
             with suppress(InvalidStateError):  # it was cancelled
                 try:
-                    errand.future.set_result(self._see_through(errand))
+                    pending.future.set_result(self._judge(pending))
                 except Exception as error:  # noqa: BLE001 - it is the submitter's to see
-                    errand.future.set_exception(error)
+                    pending.future.set_exception(error)
+            if pending.future.cancelled():
+                pending.future.set_running_or_notify_cancel()  # wakes concurrent.futures.wait
 
-    def _see_through(self, errand: _Errand) -> Verdict:
-        work, is_off = errand.work, errand.future.cancelled
+    def _judge(self, pending: _PendingJob) -> Verdict:
+        work = pending.work
         path, body = ("/v1/jobs", PackedJob.of(work)) if isinstance(work, Job) else ("/v1/submissions", work)
         content = body.model_dump_json(exclude_defaults=True).encode()
         if len(content) > (most := self.server.limits.body_bytes):
             raise UsageError(f"The job is larger than the {most >> 20} MiB that {self._url} takes.")
         headers = {"Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex}
-        answer = self._insist(
-            lambda: _checked(self._http.post(path, content=content, headers=headers)), is_off
+        response = self._retry(
+            pending, lambda: _checked(self._http.post(path, content=content, headers=headers))
         )
-        errand.id = SubmissionList.model_validate_json(answer.content).submissions[0].id
-        if is_off():
-            self._conclude(errand)
-        errand.progress("Queued")
-        verdict = self._insist(lambda: self._follow(errand), is_off).verdict
+        pending.id = SubmissionList.model_validate_json(response.content).submissions[0].id
+        if pending.future.cancelled():
+            self._on_done(pending)
+        pending.handle.progress("Queued")
+        verdict = self._retry(pending, lambda: self._follow(pending)).verdict
         if verdict is None:
-            raise MachineError(f"Submission {errand.id} was cancelled at {self._url}.")
-        return _in_local_terms(verdict, work) if isinstance(work, Job) else verdict
+            raise MachineError(f"Submission {pending.id} was cancelled at {self._url}.")
+        return _with_local_paths(verdict, work) if isinstance(work, Job) else verdict
 
-    def _follow(self, errand: _Errand) -> Submission:
-        with self._http.stream("GET", f"/v1/submissions/{errand.id}/events") as answer:
-            _checked(answer)
-            unread = b""
-            for chunk in answer.iter_bytes():  # not iter_lines, which also splits at U+2028
-                *events, unread = (unread + chunk).split(b"\n\n")
-                for head, _, data in (event.partition(b"\ndata: ") for event in events):
-                    if head == b"event: stage":
-                        errand.progress(json.loads(data)["text"])
-                    elif head == b"event: end":
-                        return Submission.model_validate_json(data)
-        raise _Away("it ended the stream")
+    def _follow(self, pending: _PendingJob) -> Submission:
+        with connect_sse(self._http, "GET", f"/v1/submissions/{pending.id}/events") as stream:
+            _checked(stream.response)
+            opened = time.monotonic()
+            with suppress(httpx.TransportError):
+                for event in stream.iter_sse():
+                    if event.event == "stage":
+                        pending.handle.progress(event.json()["text"])
+                    elif event.event == "end":
+                        return Submission.model_validate_json(event.data)
+        # A stream that lasted shows that the server was up until now.
+        raise (
+            _RetryLater
+            if time.monotonic() - opened > _LONGEST_PAUSE_S
+            else _Unavailable("it ended the stream")
+        )
 
-    def _insist(self, attempt: Callable[[], Result], is_off: Callable[[], bool]) -> Result:
-        away_since, pause_s = None, 0.05
-        while not is_off():
-            start = time.monotonic()
-            try:
-                return attempt()
-            except _Busy:
-                away_since = None
-            except (httpx.TransportError, _Away) as error:
-                now = time.monotonic()
-                was_served = isinstance(error, httpx.ReadError | httpx.RemoteProtocolError | _Away)
-                if away_since is None or (was_served and now - start > _LONGEST_PAUSE_S):
-                    away_since = now
-                if now - away_since > _PATIENCE_S:
-                    raise MachineError(
-                        f"{self._url} has not answered for {_PATIENCE_S:g} s: {error}"
-                    ) from None
-            time.sleep(pause_s * random.uniform(0.5, 1))
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-        raise CancelledError
+    def _retry(self, pending: _PendingJob, request: Callable[[], _T]) -> _T:
+        def attempt() -> _T:
+            if pending.handle.cancelled.is_set():
+                pending.future.cancel()
+            if pending.future.cancelled():
+                raise CancelledError
+            return request()
 
-    def _conclude(self, errand: _Errand) -> None:
+        outage = httpx.TransportError, _Unavailable
+        while_down = Retrying(
+            retry=retry_if_exception_type(outage),
+            wait=_BACKOFF,
+            stop=stop_after_delay(_OUTAGE_S),
+            reraise=True,
+        )
+        try:
+            return _while_busy(lambda: while_down(attempt))
+        except outage as error:
+            raise MachineError(f"{self._url} has not answered for {_OUTAGE_S:g} s: {error}") from None
+
+    def _on_done(self, pending: _PendingJob) -> None:
         with self._lock:
-            self._unfinished.discard(errand)
-        if errand.id and errand.future.cancelled():
+            self._unfinished.discard(pending)
+        if pending.id and pending.future.cancelled():
             with suppress(httpx.HTTPError):
-                self._http.post(f"/v1/submissions/{errand.id}/cancel", timeout=_CANCEL_S)
+                self._http.post(f"/v1/submissions/{pending.id}/cancel", timeout=_CANCEL_S)
+
+
+def _while_busy(request: Callable[[], _T]) -> _T:
+    return Retrying(retry=retry_if_exception_type(_RetryLater), wait=_BACKOFF)(request)
 
 
 def checked_address(url: str) -> httpx.URL:
@@ -207,25 +233,27 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _checked(answer: httpx.Response) -> httpx.Response:
-    if answer.is_success:
-        return answer
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
     try:
-        cause = shortened(one_line(json.loads(answer.read())["error"]), 1000)
+        cause = shortened(one_line(json.loads(response.read())["error"]), 1000)
     except (ValueError, TypeError, KeyError):
-        cause = f"It answers {answer.request.url.path} with {answer.status_code} {answer.reason_phrase}."
-    if answer.status_code == httpx.codes.TOO_MANY_REQUESTS:
-        raise _Busy
-    if answer.is_server_error:
-        raise _Away(cause)
-    hint = f" Set {KEY_VARIABLE}." if answer.status_code == httpx.codes.UNAUTHORIZED else ""
+        cause = (
+            f"It answers {response.request.url.path} with {response.status_code} {response.reason_phrase}."
+        )
+    if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+        raise _RetryLater
+    if response.is_server_error:
+        raise _Unavailable(cause)
+    hint = f" Set {KEY_VARIABLE}." if response.status_code == httpx.codes.UNAUTHORIZED else ""
     raise UsageError(f"The server refuses. {cause}{hint}")
 
 
-def _in_local_terms(verdict: Verdict, job: Job) -> Verdict:
+def _with_local_paths(verdict: Verdict, job: Job) -> Verdict:
     """The server knows none of the paths."""
-    settings = job.options.model_copy(update={"target": verdict.target})
-    local = {"options": settings.as_in_verdict(), "replay": settings.command(*job.paths, job.seed)}
+    options = job.options.model_copy(update={"target": verdict.target})
+    local = {"options": options.as_in_verdict(), "replay": options.command(*job.paths, job.seed)}
     if verdict.status is Status.COMPILE_ERROR:
         local["bisect"] = for_candidate(job)
     return verdict.model_copy(update=local)

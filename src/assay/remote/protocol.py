@@ -1,20 +1,20 @@
 """The bodies of version 1 of the HTTP API. The docstrings appear in its OpenAPI description."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, create_model, model_validator
 
 from assay.building.request import RelativePath
 from assay.formats.sources import MAX_COMPANIONS
 from assay.judging.job import Job
-from assay.judging.options import DEFAULT_TIME_BUDGET_S, Options
-from assay.problem import Precision, Problem, Record, Source
+from assay.judging.options import Options
+from assay.problem import Problem, Record, Source
 from assay.suite import SuiteCase
-from assay.verdict import Part, Rules, Speedup, Status, Verdict
+from assay.verdict import Part, Speedup, Status, Verdict
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}")
-"""Of a listed problem, or of a key."""
+"""The name of a listed problem or of a key."""
 MOST_CANDIDATES = 256
 MOST_SOURCE_BYTES = 1 << 20  # the server parses it, which holds up its other threads
 
@@ -25,45 +25,44 @@ Role = Literal["contestant", "client", "admin"]
 State = Literal["queued", "running", "done", "cancelled"]
 
 
-class _Request(Record):
+class _RequestBody(Record):
     model_config = ConfigDict(use_attribute_docstrings=True, validate_by_name=True, serialize_by_alias=True)
 
 
-class _Answer(Part):
+class _ResponseBody(Part):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class RequestOptions(_Request):
-    """Those of `assay judge` that name no file."""
+# Only the types and defaults: a wrong type is answered with 422, and a value out of range with 400.
+_OPTION_FIELDS: dict[str, Any] = {
+    name: (field.annotation, field.default)
+    for name, field in Options.model_fields.items()
+    if name not in ("target", "suite")
+}
+_OptionFields = create_model("_OptionFields", __base__=_RequestBody, **_OPTION_FIELDS)
+
+
+class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
+    """The options of `assay judge`, without the target and those that name a file."""
 
     cpu: Label | None = None
-    rules: Rules = "strict"
-    precision: Precision = "fp32"
     constants: Annotated[dict[Label, int | float | bool | Label], Field(max_length=64)] = {}
     """A text is read as a Python literal, such as "(8, 8)"."""
     workloads: Annotated[list[str], Field(max_length=256)] = []
     baseline: Literal["eager", "compile"] = "eager"
-    backward: bool = False
-    allow: list[Literal["tf32"]] = []
-    rtol: float | None = None
-    atol: float | None = None
-    require_own_kernels: float | None = None
-    sanitize: bool = False
-    timeout: float | None = None
-    time_budget: float = DEFAULT_TIME_BUDGET_S
 
     @classmethod
-    def of(cls, settings: Options) -> Self:
-        names = set(cls.model_fields) - ({"baseline"} if settings.sealed_baseline else set())
-        return cls.model_construct(**settings.model_dump(include=names))
+    def of(cls, options: Options) -> Self:
+        names = set(cls.model_fields) - ({"baseline"} if options.sealed_baseline else set())
+        return cast(Self, cls.model_construct(**options.model_dump(include=names)))
 
-    def settings(self) -> Options:
+    def to_options(self) -> Options:
         """Raises UsageError for a wrong option."""
         literals = {name: str(value) for name, value in self.constants.items()}
         return Options.of(**self.model_dump()).model_copy(update={"constants": literals})
 
 
-class Candidate(_Request):
+class Candidate(_RequestBody):
     name: Label = "candidate"
     """For people. A suffix such as .cu, .cpp or .json also tells what the text is."""
     text: str
@@ -71,7 +70,7 @@ class Candidate(_Request):
     """Others that it includes or imports, by relative path."""
 
 
-class SubmitRequest(_Request):
+class SubmitRequest(_RequestBody):
     """Candidates for one problem."""
 
     problem: Name | None = None
@@ -91,7 +90,7 @@ class SubmitRequest(_Request):
         return self
 
 
-class PackedJob(_Request):
+class PackedJob(_RequestBody):
     """A problem and a candidate in any format, as Assay's own clients have read them from files."""
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
@@ -105,10 +104,10 @@ class PackedJob(_Request):
     @classmethod
     def of(cls, job: Job) -> Self:
         shared = {name: getattr(job, name) for name in cls.model_fields.keys() & Job.model_fields.keys()}
-        return cls.model_construct(**shared, options=RequestOptions.of(job.options))
+        return cls.model_construct(**shared | {"options": RequestOptions.of(job.options)})
 
 
-class NewProblem(_Request):
+class NewProblem(_RequestBody):
     name: Name
     text: str
     """A problem of one file."""
@@ -117,23 +116,23 @@ class NewProblem(_Request):
     options: RequestOptions = RequestOptions()
 
 
-class ListedProblem(_Answer):
+class ListedProblem(_ResponseBody):
     name: str
     format: str
 
 
-class ProblemDetails(ListedProblem):
+class ListedProblemDetails(ListedProblem):
     text: str
     """Its main file."""
     starter: str
     options: RequestOptions
 
 
-class ProblemList(_Answer):
+class ProblemList(_ResponseBody):
     problems: list[ListedProblem]
 
 
-class Submission(_Answer):
+class Submission(_ResponseBody):
     id: str
     client: str
     problem: str | None
@@ -142,16 +141,16 @@ class Submission(_Answer):
     state: State
     created: str
     status: Status | None = None
-    """Of the verdict."""
+    """The verdict's status."""
     verdict: Verdict | None = None
     """Once it is done. Lists leave it out."""
 
 
-class SubmissionList(_Answer):
+class SubmissionList(_ResponseBody):
     submissions: list[Submission]
 
 
-class Standing(_Answer):
+class Standing(_ResponseBody):
     rank: int
     """One more than the number of entrants whose interval lies wholly above this one."""
     entrant: str
@@ -159,16 +158,16 @@ class Standing(_Answer):
     created: str
 
 
-class Board(_Answer):
+class Board(_ResponseBody):
     device: str
     standings: list[Standing]
 
 
-class Leaderboard(_Answer):
+class Leaderboard(_ResponseBody):
     boards: list[Board]
 
 
-class Limits(_Answer):
+class Limits(_ResponseBody):
     body_bytes: int = 32 << 20
     source_bytes: int = MOST_SOURCE_BYTES
     """Of a problem or a candidate with its files, unless the job is packed."""
@@ -182,20 +181,20 @@ class Limits(_Answer):
     verdict_bytes: int = 16 << 20
 
 
-class ServerInfo(_Answer):
+class ServerInfo(_ResponseBody):
     version: str
     target: str
     devices: list[str]
-    appetite: int
+    max_in_flight: int = Field(alias="appetite")
     """With this many submissions unfinished, no device waits for work."""
     limits: Limits
     client: str
     role: Role
 
 
-class Health(_Answer):
+class HealthStatus(_ResponseBody):
     status: Literal["ok"] = "ok"
 
 
-class Error(_Answer):
+class Error(_ResponseBody):
     error: str

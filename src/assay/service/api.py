@@ -1,4 +1,4 @@
-"""`assay.serve`: checks that it is safe to serve, and opens the parts."""
+"""`assay.serve`: checks that it is safe to serve, and starts the service's parts."""
 
 import fcntl
 import importlib.util
@@ -23,11 +23,11 @@ from assay.sandbox.policy import lacking_for_untrusted_problems
 from assay.service.catalogue import Catalogue
 from assay.service.database import Database, data_folder
 from assay.service.keys import Keys
-from assay.service.ledger import Ledger
+from assay.service.submissions import SubmissionStore
 from assay.storage.locks import locked
 
 _LOG = logging.getLogger("assay")
-_EXTRA = ("fastapi", "uvicorn", "prometheus_client")
+_EXTRA = ("fastapi", "fastapi_offline", "uvicorn", "prometheus_client")
 _OPEN_FILES = 1 << 16
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
@@ -56,10 +56,11 @@ def serve(
             f"{missing[0]} is not installed. Install it with `pip install 'kernel-assay[serve]'`."
         )
     from assay.service.dispatcher import Dispatcher
-    from assay.service.listening import listen
-    from assay.service.office import Office
+    from assay.service.http.app import make_app
+    from assay.service.http.server import run_server
+    from assay.service.http.state import AppState
 
-    settings, folder = Options.of(**choices), data_folder(data)
+    options, folder = Options.of(**choices), data_folder(data)
     limits = _limits(max_queue, max_queue_per_client, max_rate)
     check_machines(workers, ray)
     with ExitStack() as stack:
@@ -73,22 +74,23 @@ def serve(
         is_local = ipaddress.ip_address(address).is_loopback
         untrusted_problems = not is_local or bool(allow_hosts)
         _check_safety(keys, untrusted_problems=untrusted_problems)
-        catalogue = Catalogue(database, list(map(Path, _listed(problems))), settings)
+        catalogue = Catalogue(database, list(map(Path, _listed(problems))), options)
         _raise_file_limit()
         scheduler = open_scheduler(
-            settings.target,
+            options.target,
             workers,
             ray,
             lambda note: _LOG.warning("%s", note.message),
             untrusted_problems=untrusted_problems,
         )
         stack.callback(scheduler.close)
-        ledger = Ledger(database, limits)
-        dispatcher = Dispatcher(ledger, scheduler, limits)
-        office = Office(database, ledger, catalogue, scheduler, dispatcher, limits)
+        submissions = SubmissionStore(database, limits)
+        dispatcher = Dispatcher(submissions, scheduler, limits)
+        state = AppState(database, submissions, catalogue, scheduler, dispatcher, limits)
         hosts = {*_LOOPBACK_NAMES, name, *(str(each).lower() for each in _listed(allow_hosts))}
         announce = ready or (lambda _: None)
-        listen(office, keys, hosts if is_local else None, bound, lambda: announce(f"http://{name}:{port}"))
+        app = make_app(state, keys, hosts if is_local else None)
+        run_server(app, dispatcher, bound, lambda: announce(f"http://{name}:{port}"))
         if dispatcher.failure:
             raise dispatcher.failure
 

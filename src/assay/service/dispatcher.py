@@ -1,4 +1,4 @@
-"""Feeds the queue to the scheduler, and records what comes back. One thread owns the order."""
+"""Feeds the queue to the scheduler, and records what comes back. One thread does both."""
 
 import functools
 import logging
@@ -14,11 +14,11 @@ from assay.judging.coordinator.verdicts import machine_failure_verdict
 from assay.judging.job import Job
 from assay.judging.scheduler import JobHandle, Scheduler
 from assay.remote.protocol import Limits
-from assay.service.bulletin import Bulletin
 from assay.service.catalogue import without_paths
-from assay.service.fairness import FairQueue, Turn
-from assay.service.ledger import Entry, Ledger, Receipt
+from assay.service.fairness import Dispatch, FairQueue
 from assay.service.metrics import Metrics
+from assay.service.progress import ProgressBroker
+from assay.service.submissions import IdempotencyRecord, NewSubmission, SubmissionStore
 from assay.verdict import Verdict
 
 _LOG = logging.getLogger("assay")
@@ -27,110 +27,114 @@ _RETRY_S = 1.0
 
 
 class Dispatcher:
-    def __init__(self, ledger: Ledger, scheduler: Scheduler, limits: Limits) -> None:
-        self.bulletin = Bulletin()
-        self.metrics = Metrics(ledger)
+    def __init__(self, submissions: SubmissionStore, scheduler: Scheduler, limits: Limits) -> None:
+        self.progress = ProgressBroker()
+        self.metrics = Metrics(submissions)
         self.failure: AssayError | None = None
         """Why it has stopped by itself."""
-        self._ledger = ledger
+        self._submissions = submissions
         self._scheduler = scheduler
         self._limits = limits
-        self._order = FairQueue()
+        self._fair_queue = FairQueue()
         self._handles: dict[str, JobHandle] = {}
-        self._chores: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._entering = threading.Lock()  # a cancellation must not overtake its submission
+        self._tasks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._submit_lock = threading.Lock()  # a cancellation must not overtake its submission
         self._closed = threading.Event()
-        ledger.requeue(crashed=True)
-        for submission, client in ledger.unfinished():
-            self._line_up(submission, client)
-        self._thread = threading.Thread(target=self._serve, name="assay-dispatcher", daemon=True)
+        submissions.requeue(crashed=True)
+        for submission, client in submissions.unfinished():
+            self._enqueue(submission, client)
+        self._thread = threading.Thread(target=self._run, name="assay-dispatcher", daemon=True)
         self._thread.start()
 
-    def enter(self, client: str, entries: Sequence[Entry], receipt: Receipt | None = None) -> list[str]:
+    def submit(
+        self, client: str, batch: Sequence[NewSubmission], idempotency: IdempotencyRecord | None = None
+    ) -> list[str]:
         """They are on the disk when this returns."""
-        with self._entering:
-            ids, are_new = self._ledger.enter(client, entries, receipt)
-            for submission, entry in zip(ids, entries, strict=True) if are_new else ():
+        with self._submit_lock:
+            ids, are_new = self._submissions.add(client, batch, idempotency)
+            for submission, new in zip(ids, batch, strict=True) if are_new else ():
                 self.metrics.submissions.inc()
-                if entry.verdict:
-                    self.metrics.verdicts.labels(entry.verdict.status).inc()
+                if new.verdict:
+                    self.metrics.verdicts.labels(new.verdict.status).inc()
                 else:
-                    self._line_up(submission, client)
+                    self._enqueue(submission, client)
         return ids
 
     def cancel(self, submission: str, client: str) -> None:
         """Does nothing to one that has ended."""
-        with self._entering:
-            if self._ledger.cancel(submission):
+        with self._submit_lock:
+            if self._submissions.cancel(submission):
                 self.metrics.cancellations.inc()
-                self.bulletin.end(submission)
-                self._chores.put(functools.partial(self._call_off, submission, client))
+                self.progress.end(submission)
+                self._tasks.put(functools.partial(self._withdraw, submission, client))
 
     def close(self) -> None:
         """What is unfinished waits in the database for the next start."""
         self._closed.set()
-        self._chores.put(lambda: None)
+        self._tasks.put(lambda: None)
         self._thread.join()
         self._scheduler.close()
-        self._ledger.requeue(crashed=False)
+        self._submissions.requeue(crashed=False)
 
-    def _line_up(self, submission: str, client: str) -> None:
-        self.bulletin.open(submission)
-        self._chores.put(functools.partial(self._order.add, submission, client))
+    def _enqueue(self, submission: str, client: str) -> None:
+        self.progress.open(submission)
+        self._tasks.put(functools.partial(self._fair_queue.add, submission, client))
 
-    def _serve(self) -> None:
+    def _run(self) -> None:
         try:
             while not self._closed.is_set():
-                self._chores.get()()
-                while self._chores.empty() and (turn := self._order.take(self._scheduler.max_in_flight)):
-                    self._hand_over(turn)
+                self._tasks.get()()
+                while self._tasks.empty() and (
+                    dispatch := self._fair_queue.take(self._scheduler.max_in_flight)
+                ):
+                    self._dispatch(dispatch)
         except AssayError as error:
             self.failure = error
         except Exception as error:  # noqa: BLE001 - a server that judges nothing must not go on acknowledging
             _LOG.exception("The dispatcher failed.")
             self.failure = MachineError(f"The dispatcher failed with {type(error).__name__}.")
 
-    def _hand_over(self, turn: Turn) -> None:
-        submission = turn.submission
-        job, started = self._ledger.job(submission), threading.Event()
+    def _dispatch(self, dispatch: Dispatch) -> None:
+        submission = dispatch.submission
+        job, started = self._submissions.job(submission), threading.Event()
 
         def progress(stage: str) -> None:
             if not started.is_set():
                 started.set()
-                self._chores.put(lambda: self._insist(lambda: self._ledger.start(submission)))
-            self.bulletin.post(submission, stage)
+                self._tasks.put(lambda: self._retry_write(lambda: self._submissions.start(submission)))
+            self.progress.publish(submission, stage)
 
-        handle = self._handles[submission] = JobHandle(turn.client, turn.number, progress)
+        handle = self._handles[submission] = JobHandle(dispatch.client, dispatch.round, progress)
         future: Future[Verdict] = Future()
-        if self._ledger.crashes(submission) < _MOST_CRASHES:
+        if self._submissions.crashes(submission) < _MOST_CRASHES:
             future = self._scheduler.submit(job, handle=handle)
         else:  # it may be the cause, and would then hold up the queue for ever
             future.set_result(
-                machine_failure_verdict(job, f"The server crashed {_MOST_CRASHES} times while on it.")
+                machine_failure_verdict(job, f"The server crashed {_MOST_CRASHES} times while judging it.")
             )
-        future.add_done_callback(lambda _: self._chores.put(lambda: self._finish(turn, job, future)))
+        future.add_done_callback(lambda _: self._tasks.put(lambda: self._finish(dispatch, job, future)))
 
-    def _call_off(self, submission: str, client: str) -> None:
-        self._order.withdraw(submission, client)
+    def _withdraw(self, submission: str, client: str) -> None:
+        self._fair_queue.withdraw(submission, client)
         if handle := self._handles.get(submission):
             handle.cancelled.set()
 
-    def _finish(self, turn: Turn, job: Job, future: Future[Verdict]) -> None:
-        submission = turn.submission
+    def _finish(self, dispatch: Dispatch, job: Job, future: Future[Verdict]) -> None:
+        submission = dispatch.submission
         was_served = not self._handles.pop(submission).cancelled.is_set()
-        self._order.finish(turn, was_served=was_served)
+        self._fair_queue.finish(dispatch, was_served=was_served)
         if not was_served:
             return
         verdict = self._storable(job, _outcome(job, future))
-        if self._ledger.find(submission, None).problem is not None:
+        if self._submissions.find(submission, None).problem is not None:
             verdict = _without_secrets(job, verdict)
-        if self._insist(lambda: self._ledger.conclude(submission, verdict)):
+        if self._retry_write(lambda: self._submissions.record_verdict(submission, verdict)):
             self.metrics.verdicts.labels(verdict.status).inc()
             self.metrics.seconds.observe(verdict.seconds.get("total", 0.0))
-            self.bulletin.end(submission)
+            self.progress.end(submission)
 
     def _storable(self, job: Job, verdict: Verdict) -> Verdict:
-        """A stranger's problem has written most of it."""
+        """Checks the verdict, since the code of an untrusted problem may have written most of it."""
         text = verdict.model_copy(update={"bisect": ""}).to_json().encode()  # it names the server's files
         if len(text) > self._limits.verdict_bytes:
             return machine_failure_verdict(
@@ -141,15 +145,15 @@ class Dispatcher:
         except ValidationError:
             return machine_failure_verdict(job, "The verdict holds a figure that is not a finite number.")
 
-    def _insist(self, write: Callable[[], bool | None]) -> bool | None:
+    def _retry_write(self, write: Callable[[], bool | None]) -> bool | None:
         """A full disk holds the queue up, and loses nothing."""
-        complaint = ""
+        last_error = ""
         while True:
             try:
                 return write()
             except MachineError as error:
-                if complaint != (complaint := str(error)):
-                    _LOG.error("%s Trying again every second.", complaint)
+                if last_error != (last_error := str(error)):
+                    _LOG.error("%s Trying again every second.", last_error)
             if self._closed.wait(_RETRY_S):
                 return None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from assay.errors import UsageError
 from assay.remote.protocol import NAME, Role
 from assay.service.database import Database, now
-from assay.service.refusals import Unauthorized
+from assay.service.errors import Unauthorized
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,10 @@ _BEST = """
 """
 
 
-def leaderboard(database: Database, problem: str, edition: str) -> Leaderboard:
+def leaderboard(database: Database, problem: str, problem_version: str) -> Leaderboard:
     boards = []
-    for device, group in itertools.groupby(database.read(_BEST, problem, edition), lambda row: row["device"]):
+    best = database.read(_BEST, problem, problem_version)
+    for device, group in itertools.groupby(best, lambda row: row["device"]):
         rows = list(itertools.islice(group, _MOST_STANDINGS))
         speedups = [Speedup.model_validate_json(row["speedup"]) for row in rows]
         standings = [

@@ -48,9 +48,11 @@ class Client(Judge):
         if _is_listed(name := os.fspath(problem)) and not os.path.lexists(name):
             if trace is not None:
                 raise UsageError("A trace needs the problem's files, and not its name.")
-            return self._one(_order(name, _read_candidate(Path(candidate)), options, seed), progress)
+            return self._judge_one(
+                _listed_request(name, _read_candidate(Path(candidate)), options, seed), progress
+            )
         job = Job.from_files(problem, candidate, options, seed)
-        return traces.traced(trace, job.problem, job.candidate, lambda: self._one(job, progress))
+        return traces.traced(trace, job.problem, job.candidate, lambda: self._judge_one(job, progress))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Client, self._url, key=self._key, **self._choices), ()
@@ -65,9 +67,9 @@ class Client(Judge):
         if len(text.encode()) > MOST_SOURCE_BYTES:
             reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."
             return unreadable_candidate_verdict(text, reason, options, {})
-        return _order(problem, Candidate(text=text), options, seed)
+        return _listed_request(problem, Candidate(text=text), options, seed)
 
-    def _one(self, work: Job | SubmitRequest, progress: Callable[[str], None] | None) -> Verdict:
+    def _judge_one(self, work: Job | SubmitRequest, progress: Callable[[str], None] | None) -> Verdict:
         connection = self._started()
         assert isinstance(connection, Connection)
         future = connection.submit(work, handle=JobHandle(progress=progress or (lambda _: None)))
@@ -83,7 +85,7 @@ def _is_listed(name: str) -> bool:
     return bool(NAME.fullmatch(name)) and library.find(name) is None
 
 
-def _order(problem: str, candidate: Candidate, options: Options, seed: str | None) -> SubmitRequest:
+def _listed_request(problem: str, candidate: Candidate, options: Options, seed: str | None) -> SubmitRequest:
     if seed is not None or options != Options(target=options.target):
         raise UsageError(
             f"{problem} is taken for the name of a listed problem, which has its own options and seeds."

@@ -25,7 +25,7 @@ def feedback(verdict: Verdict, *, limit: int = 1500) -> str:
     """What happened and why, in at most `limit` characters. It never holds the seed."""
     if not isinstance(limit, int) or limit < _LEAST_LIMIT:
         raise UsageError(f"limit must be at least {_LEAST_LIMIT} characters, not {limit!r}.")
-    text = printable("\n".join(_praise(verdict) if verdict.accepted else _refusal(verdict)))
+    text = printable("\n".join(_accepted_lines(verdict) if verdict.accepted else _rejected_lines(verdict)))
     room = limit - len(text) - 1
     # A failed device-side assertion, for one, shows only in what the candidate printed.
     crashed = verdict.status in (Status.RUNTIME_ERROR, Status.MEMORY_FAULT)
@@ -35,7 +35,7 @@ def feedback(verdict: Verdict, *, limit: int = 1500) -> str:
     return shortened(text, limit)
 
 
-def _praise(verdict: Verdict) -> Iterator[str]:
+def _accepted_lines(verdict: Verdict) -> Iterator[str]:
     if not (speedup := verdict.speedup):
         yield "Correct."
         return
@@ -57,7 +57,7 @@ def _praise(verdict: Verdict) -> Iterator[str]:
     yield from (note.message for note in verdict.warnings if note.id in _WARNINGS_FOR_THE_AUTHOR)
 
 
-def _refusal(verdict: Verdict) -> Iterator[str]:
+def _rejected_lines(verdict: Verdict) -> Iterator[str]:
     yield f"{_OPENINGS[verdict.status]} {verdict.reason}".strip()
     if verdict.evidence and (smaller := verdict.evidence.smaller_case):
         yield f"It also fails with {', '.join(f'{name} = {value}' for name, value in smaller.items())}."

@@ -2,18 +2,19 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 
 
 def test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
-    site = tmp_path / "site"
     subprocess.run(
-        [*pip, "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl")], check=True
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
     )
+    site = tmp_path / "site"
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        wheel.extractall(site)
     example = ROOT / "examples" / "rms_norm"
     script = (
         "import assay, sys; print(assay.__file__);"
@@ -25,6 +26,13 @@ def test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs(tmp_path):
     )
     location, verdict = output.splitlines()
     assert Path(location).is_relative_to(site)
-    for name in ("timing/watcher.ptx", "service/web/page.js", "service/examples/softmax.problem.txt"):
+    for name in (
+        "__init__.pyi",
+        "py.typed",
+        "timing/watcher.ptx",
+        "service/web/docs.html",
+        "service/web/page.js",
+        "service/examples/softmax.problem.txt",
+    ):
         assert (site / "assay" / name).is_file()
     assert (json.loads(verdict)["status"], json.loads(verdict)["builds"][0]["route"]) == ("accepted", "light")

@@ -1,18 +1,10 @@
 import pytest
-from support.judging import RELU
-from support.servers import Server
-from support.trace_files import write_problem
-
-ROLES = {"ada": "client", "bob": "client", "cy": "contestant", "root": "admin"}
+from support.servers import ROLES, Server, write_listed_problems
 
 
 @pytest.fixture(scope="session")
 def problems(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("problems")
-    (folder / "relu.py").write_text(RELU)
-    (folder / "notes.py").write_text("print('no problem')")
-    (write_problem(folder / "scaled") / "starter.py").write_text("def run(x, scale): ...")
-    return folder
+    return write_listed_problems(tmp_path_factory.mktemp("problems"))
 
 
 @pytest.fixture(scope="session")

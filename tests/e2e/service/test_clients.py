@@ -1,17 +1,18 @@
 import asyncio
 import json
-import os
 import pickle
 import socket
 import subprocess
+import sys
 
 import pytest
 from support.judging import RELU, write_jobs
-from support.servers import COMMAND, ENDLESS, RIGHT, WRONG, wait_until
+from support.servers import ENDLESS, RIGHT, WRONG, wait_until
 from support.trace_files import python, solution, write, write_problem
 
 import assay
 from assay.batch.results import read_results
+from assay.cli import main
 
 
 @pytest.fixture
@@ -20,10 +21,18 @@ def client(server):
         yield opened
 
 
-def command(server, name, *arguments, cwd):
-    environment = os.environ | {"ASSAY_API_KEY": server.keys.get(name, ""), "http_proxy": "unusable://"}
-    words = [*COMMAND, *arguments, "--server", server.url]
-    return subprocess.run(words, capture_output=True, text=True, env=environment, cwd=cwd)
+@pytest.fixture
+def command(server, tmp_path, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setenv("ASSAY_API_KEY", server.keys.get(name, ""))
+        monkeypatch.setattr(sys, "argv", ["assay", *map(str, arguments), "--server", server.url])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("http_proxy", "unusable://")
+    return run
 
 
 def test_a_client_is_a_judge(client):
@@ -50,33 +59,33 @@ def test_cancelling_a_batch_cancels_its_submissions(client, ada):
     assert states() == {"cancelled"}
 
 
-def test_files_of_any_format_travel_with_their_options(client, tmp_path):
+def test_files_of_any_format_travel_with_their_options(client, cpu, tmp_path):
     given = write(tmp_path / "solution.json", solution(python("return x.relu() * scale")))
     suite = write(tmp_path / "suite.json", {"schema": 1, "cases": [{"probe": "signed", "scale": 3}]})
     options = {"seed": "same", "suite": suite, "constants": {"rows": 7}, "time_budget": 0}
     files = write_problem(tmp_path / "problem"), given
     there = client.judge(*files, trace=tmp_path / "traces.jsonl", **options)
-    here = assay.judge(*files, target="cpu", **options)
+    here = cpu.judge_files(*files, **options)
     same = {"status", "seed", "hashes", "options", "replay", "workload_count"}
     assert there.accepted and there.model_dump(include=same) == here.model_dump(include=same)
     assert [each.checks for each in there.workloads] == [each.checks for each in here.workloads]
     assert (tmp_path / "traces.jsonl").read_text().count("PASSED") == 2
 
 
-def test_the_judge_command_takes_a_file_or_a_listed_name(server, tmp_path):
+def test_the_judge_command_takes_a_file_or_a_listed_name(command, tmp_path):
     (tmp_path / "kernel.py").write_text(WRONG)
     (tmp_path / "mine.py").write_text(RELU)
-    own = command(server, "ada", "judge", "mine.py", "kernel.py", "--json", cwd=tmp_path)
+    own = command("ada", "judge", "mine.py", "kernel.py", "--json", "--time-budget", "0")
     assert (own.returncode, json.loads(own.stdout)["replay"][:29]) == (1, "assay judge mine.py kernel.py")
-    listed = command(server, "cy", "judge", "relu", "kernel.py", cwd=tmp_path)
+    listed = command("cy", "judge", "relu", "kernel.py")
     assert (listed.returncode, "WRONG ANSWER" in listed.stdout) == (1, True)
-    keyless = command(server, None, "judge", "relu", "kernel.py", cwd=tmp_path)
+    keyless = command(None, "judge", "relu", "kernel.py")
     assert (keyless.returncode, "Set ASSAY_API_KEY" in keyless.stderr) == (2, True)
 
 
-def test_a_run_goes_through_a_server_and_resumes(server, tmp_path):
+def test_a_run_goes_through_a_server_and_resumes(server, command, tmp_path):
     jobs = write_jobs(tmp_path, [(RELU, RIGHT), (RELU, WRONG), (RELU, "1 +")])
-    done = command(server, "ada", "run", jobs, "--out", "out", "--time-budget", "0", cwd=tmp_path)
+    done = command("ada", "run", jobs, "--out", "out", "--time-budget", "0")
     assert done.returncode == 0, done.stderr
     statuses = {result.candidate: result.status for result in read_results(tmp_path / "out")}
     assert [statuses[f"candidate{n}.py"] for n in range(3)] == ["accepted", "wrong_answer", "compile_error"]

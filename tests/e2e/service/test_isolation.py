@@ -6,12 +6,8 @@ import sys
 import pytest
 from support.judging import RELU, candidate, command_line, descendants, problem
 from support.servers import RIGHT, wait_until
-from support.trace_files import python, solution, write, write_problem
 
 from assay.building.cache import default_cache_dir
-from assay.judging.job import Job
-from assay.judging.options import Options
-from assay.remote.protocol import PackedJob
 
 MARK = "rivals_" + "idea"
 RIVAL = candidate(
@@ -97,12 +93,3 @@ def test_no_process_is_left_behind(ada, side):
         verdict = ada.judge(RIGHT, problem_text=problem("x.relu()", top=daemon))
     assert verdict["status"] == "accepted", verdict["reason"]
     wait_until(lambda: b"sleep\x0087\x00" not in map(command_line, descendants(1)), 10)
-
-
-def test_a_packed_job_cannot_name_the_servers_files(ada, tmp_path):
-    given = write(tmp_path / "solution.json", solution(python("return x")))
-    job = Job.from_files(write_problem(tmp_path / "problem"), given, Options())
-    packed = PackedJob.of(job).model_dump(mode="json")
-    packed["problem"]["workloads"][0]["stored"] = True
-    answer = ada.post("/v1/jobs", json=packed)
-    assert (answer.status_code, "Stored inputs" in answer.text) == (400, True)

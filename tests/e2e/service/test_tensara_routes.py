@@ -1,37 +1,10 @@
-import json
 import statistics
 
 import pytest
-from support.judging import RELU
-from support.servers import Server, refusal, wait_until
 from support.tensara_files import CUDA, CURRENT, PYTORCH, C
-
-from assay.service.tensara_routes import is_served
-from assay.targets.gpus import visible_gpus
+from support.tensara_routes import events, statuses
 
 COPIES = "def solution(x, slope, y, shape):\n    y.copy_(x)"
-
-
-def body(code, language="python", problem=CURRENT):
-    return {
-        "solution_code": code,
-        "problem": "leaky-thing",
-        "problem_def": problem,
-        "language": language,
-        "a": 1,
-    }
-
-
-def events(api, route, *arguments):
-    answer = api.post(route, json=body(*arguments))
-    assert answer.headers["content-type"].startswith("text/event-stream"), answer.text
-    *frames, rest = answer.text.split("\n\n")
-    assert not rest and all(frame.startswith("data: ") and "\n" not in frame for frame in frames)
-    return [json.loads(frame.removeprefix("data: ")) for frame in frames]
-
-
-def statuses(stream):
-    return " ".join(event["status"] for event in stream)
 
 
 def test_the_checker_passes_each_case(server):
@@ -90,45 +63,3 @@ def test_cuda_that_does_not_compile_shows_no_machine_code(ada):
     stream = events(ada, "/checker-H100", CUDA.replace("slope * x", "slop * x"), "cuda")
     assert statuses(stream) == "COMPILING COMPILE_ERROR"
     assert "slop" in stream[-1]["details"]
-
-
-def test_what_cannot_be_served_is_refused_before_the_stream(server, ada):
-    assert "no Z9" in refusal(ada.post("/checker-Z9", json=body(PYTORCH)), 404)
-    assert "not a Tensara" in refusal(ada.post("/checker-T4", json=body(PYTORCH, problem=RELU)), 400)
-    refusal(server.api("cy").post("/checker-T4", json=body(PYTORCH)), 403)
-
-
-def test_hanging_up_cancels(ada):
-    def state():
-        return ada.get("/v1/submissions?limit=1").json()["submissions"][0]["state"]
-
-    with ada.stream("POST", "/checker-T4", json=body("while True: pass")) as answer:
-        lines = answer.iter_lines()
-        assert "COMPILING" in next(lines)
-        wait_until(lambda: state() == "running")
-    wait_until(lambda: state() == "cancelled", 10)
-
-
-def test_a_gpu_server_answers_only_for_its_own_gpu():
-    served = [
-        name
-        for name in ("a100-80GB", "A10G", "H100", "cpu")
-        if is_served(name, ["NVIDIA A100-SXM4-80GB"], "cuda")
-    ]
-    assert served == ["a100-80GB"]
-    assert not is_served("L4", ["NVIDIA L40S"], "cuda")
-    assert not is_served("H100", ["NVIDIA H100 PCIe", "NVIDIA H200"], "cuda")
-
-
-@pytest.mark.gpu
-def test_a_cuda_solution_on_a_gpu(tmp_path):
-    name = visible_gpus()[0].name.split()[1]
-    with Server(tmp_path, target="cuda") as server:
-        checked, timed, sample = (
-            events(server.api(), f"/{route}-{name}", CUDA, "cuda")
-            for route in ("checker", "benchmark", "sample")
-        )
-    assert statuses(checked) == "COMPILING PTX SASS CHECKING TEST_RESULT TEST_RESULT CHECKED"
-    assert ".entry" in checked[1]["content"] and "EXIT" in checked[2]["content"]
-    assert statuses(timed) == "PTX SASS BENCHMARKING BENCHMARK_RESULT BENCHMARK_RESULT BENCHMARKED"
-    assert (sample[-1]["status"], sample[-1]["output"]) == ("PASSED", [-1, 0, 2])

@@ -1,6 +1,6 @@
 const RETRY_MS = 1000;
 
-export class Refusal extends Error {
+export class HttpError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -13,7 +13,7 @@ async function request(path, { body, ...options } = {}) {
   const answer = await fetch(`v1/${path}`, { ...options, headers, body: body && JSON.stringify(body) });
   if (answer.ok) return answer;
   const { error } = await answer.json().catch(() => ({ error: `The server answers with ${answer.status}.` }));
-  throw new Refusal(answer.status, error);
+  throw new HttpError(answer.status, error);
 }
 
 export const get = async (path) => (await request(path)).json();

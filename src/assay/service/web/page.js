@@ -1,4 +1,4 @@
-import { follow, get, post, Refusal } from "./api.js";
+import { follow, get, post, HttpError } from "./api.js";
 import { dim, element, figure, interval, outcome, table } from "./dom.js";
 import { describe } from "./verdict.js";
 
@@ -15,7 +15,7 @@ const reporting = (handler) => async (event) => {
     await handler(event);
   } catch (error) {
     if (error.name === "AbortError") return;
-    $("error").textContent = error instanceof Refusal ? error.message : `That failed: ${error.message}`;
+    $("error").textContent = error instanceof HttpError ? error.message : `That failed: ${error.message}`;
     $("error").hidden = error.status === 401 && !sessionStorage.getItem("key");
     if (error.status === 401) $("sign-in").hidden = false;
   }
@@ -41,6 +41,7 @@ async function showProblem() {
   if (shownProblem) drafts.set(shownProblem, $("source").value);
   shownProblem = name;
   history.replaceState(null, "", `#${name}`);
+  $("file-warning").hidden = true;
   $("reference").textContent = problem.text;
   $("source").value = drafts.get(name) ?? problem.starter;
   await showLeaderboard();
@@ -82,8 +83,8 @@ async function showSubmissions() {
 async function submit() {
   if ($("judge").disabled) return;
   $("judge").disabled = true;
-  const order = { problem: shownProblem, candidates: [{ name: $("name").value, text: $("source").value }] };
-  const { submissions } = await post("submissions", order).finally(() => ($("judge").disabled = false));
+  const body = { problem: shownProblem, candidates: [{ name: $("name").value, text: $("source").value }] };
+  const { submissions } = await post("submissions", body).finally(() => ($("judge").disabled = false));
   await watch(submissions[0]);
 }
 
@@ -109,18 +110,29 @@ async function watch(submission) {
 async function openFile() {
   const [file] = $("file").files;
   if (!file) return;
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const wide = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2)];
-  $("source").value = new TextDecoder(wide).decode(bytes);
+  const text = await readText(file);
+  $("source").value = text;
   $("name").value = file.name;
+  const line = text.split("\n").findIndex((each) => each.includes("\ufffd")) + 1;
+  $("file-warning").textContent = `${file.name} has bytes that are not UTF-8, first on line ${line}. They show as \ufffd.`;
+  $("file-warning").hidden = !line;
 }
 
-$("order").onsubmit = reporting(submit);
+// Unlike file.text(), FileReader follows a byte order mark, so it also reads UTF-16.
+const readText = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(reader.error);
+    reader.readAsText(file);
+  });
+
+$("submission").onsubmit = reporting(submit);
 $("problem").onchange = reporting(showProblem);
 $("file").onchange = reporting(openFile);
 $("cancel").onclick = reporting(() => post(`submissions/${watched.id}/cancel`));
 $("source").onkeydown = (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("order").requestSubmit();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("submission").requestSubmit();
 };
 $("sign-in").onsubmit = reporting(() => {
   sessionStorage.setItem("key", $("key").value.replace(/[^!-~]/g, ""));

@@ -21,7 +21,7 @@ export function describe(submission) {
     verdict.evidence && evidence(verdict.evidence),
     verdict.status !== "accepted" &&
       verdict.passes_source_rules &&
-      dim("It passes its home benchmark's checks, which do not see this."),
+      dim("It passes its source benchmark's checks, which do not see this."),
     timed.length > 1 && times(timed),
     ...timed.slice(0, MOST_PLOTS).map(plot),
     ...verdict.warnings.map((warning) => element("p", { class: "warning" }, warning.message)),

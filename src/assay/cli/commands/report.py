@@ -1,0 +1,25 @@
+"""`assay report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from assay.cli.options import Json, argument, folder
+from assay.cli.output import print_json
+
+
+def report(
+    run: Annotated[Path, argument("A folder that `assay run` or `assay baseline` wrote.")],
+    other: Annotated[Path | None, argument("Another run, to compare with.")] = None,
+    *,
+    out: Annotated[Path | None, folder("The folder for the files. Default: the first run's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run, and write report.html, report.csv and report.json."""
+    from assay.cli.display.report import show_baselines, show_report
+    from assay.reporting import api
+
+    found = api.report(run, against=other, out=out)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        (show_baselines if found.baselines else show_report)(found)
