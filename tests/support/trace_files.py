@@ -74,9 +74,9 @@ def write_trace_set(root, stated=None, workloads=None):
 def judge(bench, given, stated=None, workloads=None, *, problem=None, **options):
     problem = problem or write_problem(bench.folder / "problem", stated, workloads)
     candidate = write(bench.folder / "solution.json", given if isinstance(given, dict) else solution(given))
-    return assay.judge(
-        problem, candidate, **{"target": bench.target, "seed": "test", "time_budget": 0} | options
-    )
+    if "trace" in options:
+        return assay.judge(problem, candidate, target=bench.target, seed="test", time_budget=0, **options)
+    return bench.judge_files(problem, candidate, **options)
 
 
 CPP = """#include <torch/extension.h>

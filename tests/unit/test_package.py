@@ -27,7 +27,7 @@ LAYERS = [
     {"checks", "timing", "building"},
     {"memory", "sandbox", "pytree", "storage"},
     {"suite", "templates"},
-    {"problem", "verdict", "errors", "text"},
+    {"languages", "problem", "verdict", "errors", "text"},
 ]
 PATHS = {
     ".".join(("assay", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__"): path

@@ -2,6 +2,7 @@
 
 import atexit
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -21,7 +22,7 @@ from assay.storage.locks import exclusive, locked
 FORMAT_FOLDER = "builds-v1"
 MANIFEST = "entry.json"
 DEFAULT_LIMIT_MB = 4096
-# Trimming visits every entry, so it makes room for many more before the next visit.
+# Trimming visits every entry, so it frees space for many more before the next visit.
 TRIM_TO_SHARE = 0.8
 
 
@@ -36,14 +37,18 @@ def default_cache_dir() -> Path:
 
 def is_writable(folder: Path) -> bool:
     """Whether it can be written to, or be created."""
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if os.access(path, os.F_OK)
-    )
+    folder = folder.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def sha256_text(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+@functools.cache
+def sha256_of_files(paths: tuple[Path, ...]) -> str:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class CacheKey:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     folder: Path
 
     def read(self, name: str) -> bytes:
@@ -72,14 +77,14 @@ class Cache:
         self.warnings: list[str] = []
         self._folder = folder.absolute()
         self._limit_bytes = _limit_from_environment() if limit_bytes is None else limit_bytes
-        self._shelves = [_Shelf(self._folder / FORMAT_FOLDER)]
+        self._stores = [_Store(self._folder / FORMAT_FOLDER)]
         self._mutex = threading.Lock()
 
     @contextmanager
-    def lookup(self, key: CacheKey) -> Iterator[Entry | None]:
+    def lookup(self, key: CacheKey) -> Iterator[CacheEntry | None]:
         """The intact entry for `key`, if any. It is not evicted until the block ends."""
-        for shelf in list(self._shelves):
-            with shelf.pinned(key) as entry:
+        for store in list(self._stores):
+            with store.pinned(key) as entry:
                 if entry is not None:
                     yield entry
                     return
@@ -93,37 +98,37 @@ class Cache:
     def building(self, key: CacheKey) -> Iterator[None]:
         """Keep others from building `key` meanwhile. Look it up again once inside."""
         with ExitStack() as stack:
-            shelf = self._shelves[-1]
+            store = self._stores[-1]
             try:
-                stack.enter_context(shelf.reserved(key))
+                stack.enter_context(store.reserved(key))
             except OSError as error:
-                stack.enter_context(self._spare_shelf(shelf, error).reserved(key))
+                stack.enter_context(self._temporary_instead_of(store, error).reserved(key))
             yield
 
     def publish(self, key: CacheKey, files: Mapping[str, bytes]) -> None:
-        shelf = self._shelves[-1]
+        store = self._stores[-1]
         try:
-            shelf.add(key, files, self._limit_bytes)
+            store.add(key, files, self._limit_bytes)
         except OSError as error:
             try:
-                self._spare_shelf(shelf, error).add(key, files, self._limit_bytes)
+                self._temporary_instead_of(store, error).add(key, files, self._limit_bytes)
             except OSError as second_error:
                 raise MachineError(f"Cannot store a build anywhere: {second_error}") from error
 
-    def _spare_shelf(self, failed: "_Shelf", error: OSError) -> "_Shelf":
+    def _temporary_instead_of(self, failed: "_Store", error: OSError) -> "_Store":
         with self._mutex:
-            if failed is not self._shelves[0]:
+            if failed is not self._stores[0]:
                 raise MachineError(f"Cannot write to the temporary build cache: {error}") from error
-            if len(self._shelves) == 1:
-                self._shelves.append(_temporary_shelf())
+            if len(self._stores) == 1:
+                self._stores.append(_temporary_store())
                 self.warnings.append(
                     f"The cache folder {self._folder} cannot be written ({error.strerror}), so new builds "
                     "are kept only until Assay exits. Set ASSAY_CACHE_DIR to a writable folder."
                 )
-            return self._shelves[-1]
+            return self._stores[-1]
 
 
-class _Shelf:
+class _Store:
     """One folder of entries."""
 
     def __init__(self, root: Path) -> None:
@@ -134,7 +139,7 @@ class _Shelf:
         self._checksums: dict[tuple[int, int, int], int] = {}
 
     @contextmanager
-    def pinned(self, key: CacheKey) -> Iterator[Entry | None]:
+    def pinned(self, key: CacheKey) -> Iterator[CacheEntry | None]:
         folder = self._entries / key.digest()
         with locked(folder, fcntl.LOCK_SH) as held:
             if not (held and self._is_intact(folder)):
@@ -142,7 +147,7 @@ class _Shelf:
                 return
             with suppress(OSError):  # A read-only cache still serves what it has.
                 os.utime(folder)
-            yield Entry(folder)
+            yield CacheEntry(folder)
 
     @contextmanager
     def reserved(self, key: CacheKey) -> Iterator[None]:
@@ -161,7 +166,7 @@ class _Shelf:
             if self._is_intact(target):
                 return
             self._discard(target)
-            self._make_room(sum(map(len, contents.values())), limit_bytes)
+            self._evict_for(sum(map(len, contents.values())), limit_bytes)
             staged = self._staging / uuid.uuid4().hex
             _write_world_readable(staged, contents)
             staged.rename(target)
@@ -197,16 +202,16 @@ class _Shelf:
             folder.rename(doomed)
         shutil.rmtree(doomed, ignore_errors=True)
 
-    def _make_room(self, new_bytes: int, limit_bytes: int) -> None:
+    def _evict_for(self, new_bytes: int, limit_bytes: int) -> None:
         # The running total is raised before the entry lands, so a crash can only overstate it.
-        ledger = self._root / "bytes"
+        total_file = self._root / "bytes"
         try:
-            used_bytes = int(ledger.read_text())
+            used_bytes = int(total_file.read_text())
         except (FileNotFoundError, ValueError):
             used_bytes = limit_bytes
         if used_bytes + new_bytes > limit_bytes:
             used_bytes = self._trim(int(limit_bytes * TRIM_TO_SHARE) - new_bytes)
-        ledger.write_text(str(used_bytes + new_bytes))
+        total_file.write_text(str(used_bytes + new_bytes))
 
     def _trim(self, goal_bytes: int) -> int:
         """Evict the least recently used entries that nobody holds. Returns the bytes left."""
@@ -241,7 +246,7 @@ def _folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def _temporary_shelf() -> _Shelf:
+def _temporary_store() -> _Store:
     prefix = f"assay-cache-{os.getuid()}-"
     for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
         with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as abandoned:
@@ -258,7 +263,7 @@ def _temporary_shelf() -> _Shelf:
                 shutil.rmtree(folder, ignore_errors=True)
 
     atexit.register(remove)
-    return _Shelf(folder)
+    return _Store(folder)
 
 
 def _limit_from_environment() -> int:

@@ -1,4 +1,4 @@
-"""The command lines of a build. They are torch's own, plus the light route's folders and checks."""
+"""The command lines of a build. They are torch's own, plus the shim's folders and checks."""
 
 import re
 import shutil
@@ -31,15 +31,18 @@ class CompileCommands:
     def can_link(self) -> bool:
         return not self.request.with_cuda or self.toolchain.torch_cuda is not None
 
-    def compile(self, index: int, light_flags: Sequence[str] = ()) -> list[str]:
+    def compile(self, index: int, shim_flags: Sequence[str] = ()) -> list[str]:
+        unit = self.request.units[index]
+        return [*self.compiler_and_flags(index, shim_flags), "-c", unit, "-o", object_file(index)]
+
+    def compiler_and_flags(self, index: int, shim_flags: Sequence[str] = ()) -> list[str]:
+        """The command for the unit at this index, without its input and output files."""
         unit = self.request.units[index]
         if self.request.kind == "plain":
-            return [*self._plain_compiler(unit), "-c", unit, "-o", object_file(index)]
-        shared = [*self._macros(), *(f"-I{folder}" for folder in self.request.include_dirs), *light_flags]
-        for folder in self.toolchain.include_dirs(cuda=self.request.with_cuda):
-            shared += ["-isystem", str(folder)]
-        own = self._nvcc(shared) if self.request.is_cuda(unit) else self._cxx(shared)
-        return [*own, "-c", unit, "-o", object_file(index)]
+            return self._plain_compiler(unit)
+        shared = [*self._macros(), *(f"-I{folder}" for folder in self.request.include_dirs), *shim_flags]
+        shared += self.toolchain.include_flags(cuda=self.request.with_cuda)
+        return self._nvcc(shared) if self.request.is_cuda(unit) else self._cxx(shared)
 
     def link(self) -> list[str]:
         if self.request.kind == "plain":
@@ -47,22 +50,17 @@ class CompileCommands:
         python = [] if self.request.kind == "executable" else ["-ltorch_python"]
         return self._link([*self._torch_libraries(), "-ltorch", *python])
 
-    def link_light(self, bridge: Path, stubs_dir: Path | None, *, with_cublas: bool) -> list[str]:
-        # The real link leaves cuBLAS undefined, to be found among torch's dependencies on loading.
-        cublas = ["-lcublas", "-lcublasLt"] if with_cublas and self.request.with_cuda else []
-        # Likewise OpenMP's runtime.
-        openmp = (
-            ["-fopenmp"]
-            if any("-fopenmp" in flag for flag in (*self.request.cflags, *self.request.cuda_cflags))
-            else []
-        )
-        checks = ["-Wl,-z,defs", "-Wl,-Bsymbolic-functions"]
-        stubs = [] if stubs_dir is None else [f"-L{stubs_dir}"]
-        # gold is three times as fast as GNU ld here.
-        linker = (
-            ["-fuse-ld=gold"] if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]) else []
-        )
-        return self._link([str(bridge), *stubs, *self._torch_libraries(), *cublas, *openmp, *checks, *linker])
+    def link_with_shim(self, runtime: Path, stubs_dir: Path | None, *, with_cublas: bool) -> list[str]:
+        flags = [str(runtime), *([f"-L{stubs_dir}"] if stubs_dir else []), *self._torch_libraries()]
+        # The real link leaves cuBLAS and OpenMP undefined, to be found among torch's dependencies on loading.
+        if with_cublas and self.request.with_cuda:
+            flags += ["-lcublas", "-lcublasLt"]
+        if any("-fopenmp" in flag for flag in (*self.request.cflags, *self.request.cuda_cflags)):
+            flags.append("-fopenmp")
+        flags += ["-Wl,-z,defs", "-Wl,-Bsymbolic-functions"]
+        if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]):
+            flags.append("-fuse-ld=gold")  # three times as fast as GNU ld here
+        return self._link(flags)
 
     def _plain_compiler(self, unit: str) -> list[str]:
         request, tools = self.request, self.toolchain
@@ -96,11 +94,8 @@ class CompileCommands:
         ]
 
     def _torch_libraries(self) -> list[str]:
-        return [
-            "-lc10",
-            "-ltorch_cpu",
-            *(["-lc10_cuda", "-ltorch_cuda", "-lcudart"] if self.request.with_cuda else []),
-        ]
+        for_cuda = ["-lc10_cuda", "-ltorch_cuda", "-lcudart"] if self.request.with_cuda else []
+        return ["-lc10", "-ltorch_cpu", *for_cuda]
 
     def _link(self, libraries: list[str]) -> list[str]:
         folders = self.toolchain.library_dirs(cuda=self.request.with_cuda)

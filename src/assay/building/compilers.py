@@ -9,11 +9,11 @@ def find_cxx() -> Path | None:
     """The C++ compiler that torch would use: `$CXX`, else `c++`, else one under its own name."""
     for name in (os.environ.get("CXX"), "c++", "g++", "clang++"):
         if name and (found := shutil.which(name)):
-            return _past_links(Path(found).absolute())
+            return _follow_links(Path(found).absolute())
     return None
 
 
-def _past_links(path: Path) -> Path:
+def _follow_links(path: Path) -> Path:
     # Links may lead through /etc, which a sandbox cannot see. But clang and ccache
     # decide what to be from the name they are called by, so that must still say C++.
     while path.is_symlink() and "++" in path.readlink().name:
@@ -23,12 +23,12 @@ def _past_links(path: Path) -> Path:
 
 def find_cuda_home() -> Path | None:
     """The first toolkit with a compiler and headers: `$CUDA_HOME`, by nvcc on the path, /usr/local/cuda."""
-    homes = [Path(value) for name in ("CUDA_HOME", "CUDA_PATH") if (value := os.environ.get(name))]
+    toolkits = [Path(value) for name in ("CUDA_HOME", "CUDA_PATH") if (value := os.environ.get(name))]
     if nvcc := shutil.which("nvcc"):
-        homes.append(Path(nvcc).resolve().parent.parent)
-    for home in (*homes, Path("/usr/local/cuda")):
-        if (home / "bin/nvcc").is_file() and (home / "include/cuda_runtime.h").is_file():
-            return home.resolve()
+        toolkits.append(Path(nvcc).resolve().parent.parent)
+    for toolkit in (*toolkits, Path("/usr/local/cuda")):
+        if (toolkit / "bin/nvcc").is_file() and (toolkit / "include/cuda_runtime.h").is_file():
+            return toolkit.resolve()
     return None
 
 

@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-import tokenize
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from assay.building.gathering import Gathered
+from assay.building.gathering import CollectedSources
 from assay.building.literals import Literals
 
 MAX_ERRORS = 8
@@ -32,19 +31,19 @@ class _Message:
     lines: list[str] = field(default_factory=list)
 
 
-def explain(log: str, gathered: Gathered, candidate_file: Path) -> str:
-    places = _Places(gathered, candidate_file)
-    messages = _messages(log.splitlines(), places)
+def explain(log: str, collected: CollectedSources, candidate_file: Path) -> str:
+    source_map = _SourceMap(collected, candidate_file)
+    messages = _messages(log.splitlines(), source_map)
     # nvcc compiles a file twice, and may say everything twice.
-    errors = list(dict.fromkeys(_trimmed(message) for message in messages if message.is_error))
-    warnings = list(dict.fromkeys(_trimmed(message) for message in messages if not message.is_error))
+    errors = list(dict.fromkeys(_trimmed(message.lines) for message in messages if message.is_error))
+    warnings = list(dict.fromkeys(_trimmed(message.lines) for message in messages if not message.is_error))
     if not errors:
-        return _trimmed(_Message(True, log.strip().splitlines()), MAX_ERRORS * MAX_LINES_EACH)
+        return _trimmed(log.strip().splitlines(), MAX_ERRORS * MAX_LINES_EACH)
     more = [f"... and {len(errors) - MAX_ERRORS} more errors"] if len(errors) > MAX_ERRORS else []
     return "\n".join([*errors[:MAX_ERRORS], *more, *warnings[:MAX_WARNINGS]])
 
 
-def _messages(lines: list[str], places: "_Places") -> list[_Message]:
+def _messages(lines: list[str], source_map: "_SourceMap") -> list[_Message]:
     messages: list[_Message] = []
     origin: list[str] = []
     for number, line in enumerate(lines):
@@ -52,10 +51,10 @@ def _messages(lines: list[str], places: "_Places") -> list[_Message]:
             continue
         place = _PLACE.fullmatch(line)
         kind = _KIND.match(place["rest"]) if place else None
-        shown = places.rewrite(place, lines[number + 1 : number + 3]) if place else line
+        shown = source_map.rewrite(place, lines[number + 1 : number + 3]) if place else line
         if place and place["rest"].startswith(("required ", "recursively ")):
             # GCC names the line that led to a template's error before the error itself.
-            origin = [shown] if places.is_own(place) else origin
+            origin = [shown] if source_map.is_own(place) else origin
         elif kind:
             messages.append(_Message(kind[1] == "error", [shown, *origin]))
             origin = []
@@ -67,17 +66,15 @@ def _messages(lines: list[str], places: "_Places") -> list[_Message]:
     return messages
 
 
-def _trimmed(message: _Message, limit: int = MAX_LINES_EACH) -> str:
-    kept = message.lines[:limit]
-    return "\n".join(
-        line if len(line) <= MAX_LINE_LENGTH else f"{line[:MAX_LINE_LENGTH]}..." for line in kept
-    )
+def _trimmed(lines: list[str], limit: int = MAX_LINES_EACH) -> str:
+    cut = (line if len(line) <= MAX_LINE_LENGTH else f"{line[:MAX_LINE_LENGTH]}..." for line in lines[:limit])
+    return "\n".join(cut)
 
 
-class _Places:
-    def __init__(self, gathered: Gathered, candidate_file: Path) -> None:
-        self._texts = gathered.request.texts()
-        self._origins = gathered.origins
+class _SourceMap:
+    def __init__(self, collected: CollectedSources, candidate_file: Path) -> None:
+        self._texts = collected.request.texts()
+        self._origins = collected.origins
         self._candidate_name = candidate_file.name
         self._literals = Literals(_read_python(candidate_file))
 
@@ -90,11 +87,10 @@ class _Places:
             return place[0].rpartition("/include/")[2] if "/include/" in place["path"] else place[0]
         line = int(place["line"] or place["nvcc_line"])
         written = "".join(self._texts[path].split("\n")[line - 1 : line])
-        column = (
-            _from_display_column(written, int(place["column"]))
-            if place["column"]
-            else _caret_column(written, following)
-        )
+        if place["column"]:
+            column = _from_display_column(written, int(place["column"]))
+        else:
+            column = _caret_column(written, following)
         if path in self._origins:
             return f"{self._origins[path].name}:{line}:{column}: {place['rest']}"
         if found := self._literals.locate(self._texts[path], line, column):
@@ -106,9 +102,8 @@ def _from_display_column(written: str, column: int) -> int:
     # GCC counts a tab as reaching the next multiple of eight.
     if "\t" not in written:
         return column
-    return next(
-        (count for count in range(1, len(written) + 1) if len(written[:count].expandtabs()) >= column), column
-    )
+    lengths = range(1, len(written) + 1)
+    return next((count for count in lengths if len(written[:count].expandtabs()) >= column), column)
 
 
 def _caret_column(written: str, following: list[str]) -> int:
@@ -122,7 +117,6 @@ def _caret_column(written: str, following: list[str]) -> int:
 
 def _read_python(path: Path) -> str:
     try:
-        with tokenize.open(path) as file:
-            return file.read()
-    except (OSError, SyntaxError, UnicodeError):
+        return path.read_text("utf-8-sig")  # a worker's copy is UTF-8, whatever encoding it declares
+    except (OSError, UnicodeError):
         return ""

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import site
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from assay.building.compilers import find_cuda_home
-from assay.building.request import CUDA_SUFFIXES, MAX_REQUEST_BYTES, BuildRequest, SourceFile
-from assay.building.scanning import INCLUDE
+from assay.building.request import CUDA_SUFFIXES, MAX_REQUEST_BYTES, BuildRequest, SourceFile, split_flags
+from assay.building.shim.scanning import INCLUDE
 
 Arguments = Mapping[str, Any]
 """The arguments of torch's function by name, with the defaults filled in."""
@@ -22,13 +21,13 @@ _INLINE_CUDA_HEADERS = ["#include <torch/types.h>", "#include <cuda.h>", "#inclu
 
 
 @dataclass(frozen=True)
-class Gathered:
+class CollectedSources:
     request: BuildRequest
     origins: Mapping[str, Path]
     """Where each file came from. Those made from strings are absent."""
 
 
-def gather_inline(arguments: Arguments) -> Gathered:
+def gather_inline(arguments: Arguments) -> CollectedSources:
     implicit = not arguments["no_implicit_headers"]
     cpp = [*(["#include <torch/extension.h>"] if implicit else []), *_as_list(arguments["cpp_sources"])]
     texts = {"main.cpp": "\n".join([*cpp, *_module_definition(arguments)])}
@@ -37,13 +36,13 @@ def gather_inline(arguments: Arguments) -> Gathered:
     if arguments["sycl_sources"]:
         raise ValueError("Assay cannot build SYCL sources.")
     folder = arguments["build_directory"]
-    return _gather(arguments, texts, [], _absolute(folder) if folder else None)
+    return _collect(arguments, texts, [], _absolute(folder) if folder else None)
 
 
-def gather_files(arguments: Arguments) -> Gathered:
+def collect_files(arguments: Arguments) -> CollectedSources:
     if arguments["is_python_module"] and arguments["is_standalone"]:
         raise ValueError("`is_python_module` and `is_standalone` are mutually exclusive.")
-    return _gather(arguments, {}, [_absolute(source) for source in _as_list(arguments["sources"])], None)
+    return _collect(arguments, {}, [_absolute(source) for source in _as_list(arguments["sources"])], None)
 
 
 def _module_definition(arguments: Arguments) -> list[str]:
@@ -58,44 +57,38 @@ def _module_definition(arguments: Arguments) -> list[str]:
     return ["PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {", *lines, "}"]
 
 
-def _gather(
+def _collect(
     arguments: Arguments, inline: Mapping[str, str], sources: Sequence[Path], folder: Path | None
-) -> Gathered:
-    cflags, from_cflags = _split_flags(arguments["extra_cflags"])
-    cuda_cflags, from_cuda_cflags = _split_flags(arguments["extra_cuda_cflags"])
+) -> CollectedSources:
+    cflags, from_cflags = _take_include_dirs(arguments["extra_cflags"])
+    cuda_cflags, from_cuda_cflags = _take_include_dirs(arguments["extra_cuda_cflags"])
     named = [_absolute(os.fspath(path).strip()) for path in arguments["extra_include_paths"] or ()]
     include_dirs = list(dict.fromkeys([*named, *from_cflags, *from_cuda_cflags]))
-    tree = _Tree([path for path in include_dirs if not _is_installed(path)])
+    tree = _SourceTree([path for path in include_dirs if not _is_installed(path)])
     tree.read(sources, inline.values(), folder)
     texts = {name: tree.relocate(text, folder, "") for name, text in inline.items()} | tree.texts()
     units = [*inline, *map(tree.name_of, sources)]
+    folders = (str(path) if _is_installed(path) else tree.folder_name(path) for path in include_dirs)
     with_cuda = arguments["with_cuda"]
+    if with_cuda is None:
+        with_cuda = any(unit.endswith(CUDA_SUFFIXES) for unit in units)
+    kind: Any = "module" if arguments["is_python_module"] else "library"
     request = BuildRequest(
         name=arguments["name"],
         files=tuple(SourceFile(path=name, text=text) for name, text in texts.items()),
         units=tuple(units),
-        include_dirs=tuple(
-            filter(
-                None, (str(path) if _is_installed(path) else tree.folder_name(path) for path in include_dirs)
-            )
-        ),
+        include_dirs=tuple(filter(None, folders)),
         cflags=cflags,
         cuda_cflags=cuda_cflags,
-        ldflags=tuple(_words(arguments["extra_ldflags"])),
-        with_cuda=any(unit.endswith(CUDA_SUFFIXES) for unit in units)
-        if with_cuda is None
-        else bool(with_cuda),
+        ldflags=tuple(split_flags(arguments["extra_ldflags"])),
+        with_cuda=bool(with_cuda),
         arch_list=os.environ.get("TORCH_CUDA_ARCH_LIST", ""),
-        kind="executable"
-        if arguments.get("is_standalone")
-        else "module"
-        if arguments["is_python_module"]
-        else "library",
+        kind="executable" if arguments.get("is_standalone") else kind,
     )
-    return Gathered(request, {tree.name_of(path): path for path in tree.files})
+    return CollectedSources(request, {tree.name_of(path): path for path in tree.files})
 
 
-class _Tree:
+class _SourceTree:
     """The candidate's own files that a build reaches, named alike wherever on the disk they lie."""
 
     def __init__(self, include_dirs: Sequence[Path]) -> None:
@@ -159,15 +152,10 @@ class _Tree:
         return None
 
 
-def _words(flags: Iterable[str] | None) -> list[str]:
-    # torch joins the flags into a shell command, so "-O3 -g" is two and "" is none.
-    return [word for word in shlex.split(" ".join(flags or ())) if word]
-
-
-def _split_flags(flags: Iterable[str] | None) -> tuple[tuple[str, ...], list[Path]]:
+def _take_include_dirs(flags: Iterable[str] | None) -> tuple[tuple[str, ...], list[Path]]:
     """The flags other than -I, and the folders that those name."""
     others, folders = [], []
-    words = iter(_words(flags))
+    words = iter(split_flags(flags))
     for word in words:
         if word.startswith("-I"):
             folders.append(_absolute(word[2:] or next(words, ".")))
@@ -196,12 +184,5 @@ def _is_installed(path: Path) -> bool:
 
 @cache
 def _installed_roots() -> list[str | Path]:
-    cuda_home = find_cuda_home()
-    return [
-        "/usr",
-        "/lib",
-        sys.prefix,
-        sys.base_prefix,
-        *site.getsitepackages(),
-        *([cuda_home] if cuda_home else []),
-    ]
+    python = sys.prefix, sys.base_prefix, *site.getsitepackages()
+    return ["/usr", "/lib", *python, *filter(None, [find_cuda_home()])]

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib.machinery
 import importlib.util
 import inspect
 import os
@@ -15,7 +14,7 @@ import torch
 from pydantic import ValidationError
 
 from assay.building.diagnostics import explain
-from assay.building.gathering import Arguments, Gathered, gather_files, gather_inline
+from assay.building.gathering import Arguments, CollectedSources, collect_files, gather_inline
 from assay.building.request import BuildReport, BuildRequest
 
 Transport = Callable[[BuildRequest], tuple[BuildReport, list[Path]]]
@@ -41,7 +40,7 @@ def _import_cpp_extension() -> ModuleType:
 cpp_extension = _import_cpp_extension()
 
 
-class BuildFailed(RuntimeError):
+class ExtensionBuildError(RuntimeError):
     """The message is for the kernel's author, and the report holds the compiler's own words."""
 
     def __init__(self, message: str, report: BuildReport) -> None:
@@ -52,14 +51,15 @@ class BuildFailed(RuntimeError):
 def install(build: Transport, *, candidate_file: Path) -> None:
     interceptor = _Interceptor(build, candidate_file)
     _installed[:] = [interceptor]
-    for name, gather in (("load_inline", gather_inline), ("load", gather_files)):
+    for name, collect in (("load_inline", gather_inline), ("load", collect_files)):
         original = inspect.unwrap(getattr(cpp_extension, name))
-        setattr(cpp_extension, name, interceptor.stand_in_for(original, gather))
+        setattr(cpp_extension, name, interceptor.replacement_for(original, collect))
 
 
 def extension_for(request: BuildRequest) -> Extension:
     """For a candidate that is C, C++ or CUDA source and nothing else."""
-    return _installed[0].extension(Gathered(request, {file.path: Path(file.path) for file in request.files}))
+    origins = {file.path: Path(file.path) for file in request.files}
+    return _installed[0].extension(CollectedSources(request, origins))
 
 
 class _Interceptor:
@@ -68,58 +68,57 @@ class _Interceptor:
         self._candidate_file = candidate_file
         self._by_request: dict[BuildRequest, Extension] = {}
 
-    def stand_in_for(
-        self, original: Callable[..., Any], gather: Callable[[Arguments], Gathered]
+    def replacement_for(
+        self, original: Callable[..., Any], collect: Callable[[Arguments], CollectedSources]
     ) -> Callable[..., Extension]:
         signature = inspect.signature(original)
         by_arguments: dict[object, Extension] = {}
 
         @functools.wraps(original)
-        def stand_in(*args: Any, **kwargs: Any) -> Extension:
+        def replacement(*args: Any, **kwargs: Any) -> Extension:
             # Some candidates ask again in every forward call, which is timed.
             key = (_frozen(args), _frozen(kwargs), os.environ.get("TORCH_CUDA_ARCH_LIST"))
             if key in by_arguments:
                 return by_arguments[key]
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            gathered = _within_limits(gather, bound.arguments)
-            extension = self.extension(gathered)
-            if not gathered.origins:  # Files may change between two equal calls.
+            collected = _within_limits(collect, bound.arguments)
+            extension = self.extension(collected)
+            if not collected.origins:  # Files may change between two equal calls.
                 by_arguments[key] = extension
             return extension
 
-        return stand_in
+        return replacement
 
-    def extension(self, gathered: Gathered) -> Extension:
-        request = gathered.request
+    def extension(self, collected: CollectedSources) -> Extension:
+        request = collected.request
         if request not in self._by_request:
             report, libraries = self._build(request)
             if not report.loadable:
-                raise BuildFailed(self._why(report, gathered), report)
+                raise ExtensionBuildError(self._failure_message(report, collected), report)
             self._by_request[request] = _load(request, libraries)
         return self._by_request[request]
 
-    def _why(self, report: BuildReport, gathered: Gathered) -> str:
+    def _failure_message(self, report: BuildReport, collected: CollectedSources) -> str:
         if report.status == "built":
             return f"Extension '{report.name}' compiles, but this torch has no CUDA, so it cannot be loaded."
-        detail = (
-            explain(report.log, gathered, self._candidate_file)
-            if report.status == "compile_error"
-            else report.log
-        )
+        failed = report.status == "compile_error"
+        detail = explain(report.log, collected, self._candidate_file) if failed else report.log
         return f"Error building extension '{report.name}':\n{detail}"
 
 
-def _within_limits(gather: Callable[[Arguments], Gathered], arguments: Arguments) -> Gathered:
+def _within_limits(
+    collect: Callable[[Arguments], CollectedSources], arguments: Arguments
+) -> CollectedSources:
     try:
-        return gather(arguments)
+        return collect(arguments)
     except ValidationError as error:
         faults = [
             f"{'.'.join(map(str, fault['loc'])) or 'request'}: {fault['msg']}" for fault in error.errors()
         ]
         name = str(arguments["name"])[:128]
         report = BuildReport(name=name, status="compile_error", log="\n".join(faults[:8]))
-        raise BuildFailed(f"Error building extension '{name}':\n{report.log}", report) from None
+        raise ExtensionBuildError(f"Error building extension '{name}':\n{report.log}", report) from None
 
 
 def _frozen(value: object) -> object:
@@ -149,9 +148,7 @@ def import_module(name: str, path: Path) -> ModuleType:
     # part of a dotted name must match the binary, so a prefix keeps two apart.
     unique_name = f"{path.stem.rpartition('-')[2]}.{name}" if name in _module_names else name
     _module_names.add(name)
-    loader = importlib.machinery.ExtensionFileLoader(unique_name, str(path))
-    spec = importlib.machinery.ModuleSpec(unique_name, loader, origin=str(path))
-    spec.has_location = True
+    spec: Any = importlib.util.spec_from_file_location(unique_name, path)
     module = importlib.util.module_from_spec(spec)
-    loader.exec_module(module)
+    spec.loader.exec_module(module)
     return module

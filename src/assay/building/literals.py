@@ -52,7 +52,7 @@ class Literals:
 
     def __init__(self, python_source: str) -> None:
         self._source = python_source
-        self._lines = [line for span in _string_spans(python_source) for line in _lines(python_source, *span)]
+        self._lines = [line for literal in string_literals(python_source) for line in _lines(literal)]
         self._alignments: dict[str, dict[int, _Line]] = {}
 
     def locate(self, text: str, line: int, column: int) -> Position | None:
@@ -70,9 +70,8 @@ class Literals:
     def _aligned(self, text: str) -> dict[int, _Line]:
         # Aligning whole runs of lines tells apart the ones that occur twice.
         if text not in self._alignments:
-            numbered = [
-                (number, line.strip()) for number, line in enumerate(text.split("\n")) if line.strip()
-            ]
+            stripped = map(str.strip, text.split("\n"))
+            numbered = [(number, line) for number, line in enumerate(stripped) if line]
             written = [line.text.strip() for line in self._lines]
             matcher = difflib.SequenceMatcher(None, [line for _, line in numbered], written, autojunk=False)
             self._alignments[text] = {
@@ -141,17 +140,10 @@ def _string_spans(source: str) -> list[tuple[int, int]]:
     return sorted(spans)
 
 
-def _lines(source: str, start: int, end: int) -> Iterator[_Line]:
-    text: list[str] = []
-    offsets: list[int] = []
-    for character, offset in (*_characters(source, start, end), ("\n", end)):
-        if character != "\n":
-            text.append(character)
-            offsets.append(offset)
-            continue
-        if "".join(text).strip():
-            yield _Line("".join(text), offsets)
-        text, offsets = [], []
+def _lines(literal: Literal) -> Iterator[_Line]:
+    for line in re.finditer(".+", literal.text):
+        if line[0].strip():
+            yield _Line(line[0], literal.offsets[line.start() : line.end()])
 
 
 def _characters(source: str, position: int, end: int) -> Iterator[tuple[str, int]]:

@@ -1,9 +1,13 @@
 """What a candidate asks to have built, and what it is told. A request is untrusted data."""
 
+import shlex
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from assay.problem import Record
 
 MAX_REQUEST_BYTES = 8 << 20
 MAX_FILES = 2048
@@ -15,6 +19,7 @@ CUDA_SUFFIXES = (".cu", ".cuh")
 
 Status = Literal["built", "compile_error", "timeout", "unavailable"]
 Route = Literal["light", "full", "plain"]
+"""Against the shim headers, against torch's real headers, or without torch."""
 
 
 def _stays_inside(path: str) -> str:
@@ -35,6 +40,11 @@ def _bounded(log: str) -> str:
     return encoded.decode(errors="ignore")
 
 
+def split_flags(flags: Iterable[str] | None) -> list[str]:
+    # torch joins the flags into a shell command, so "-O3 -g" is two and "" is none.
+    return [word for word in shlex.split(" ".join(flags or ())) if word]
+
+
 # nvcc hands file names to a shell.
 RelativePath = Annotated[
     str, StringConstraints(max_length=1024, pattern=r'^[^\x00-\x1f"$`\\]+$'), AfterValidator(_stays_inside)
@@ -45,16 +55,12 @@ Flags = Annotated[
 ]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class SourceFile(_Record):
+class SourceFile(Record):
     path: RelativePath
     text: str
 
 
-class BuildRequest(_Record):
+class BuildRequest(Record):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}$")]
     files: Annotated[tuple[SourceFile, ...], Field(max_length=MAX_FILES)]
     units: Annotated[tuple[RelativePath, ...], Field(min_length=1, max_length=MAX_UNITS)]
@@ -92,7 +98,7 @@ class BuildRequest(_Record):
         return self.cuda_cflags if self.is_cuda(unit) else self.cflags
 
 
-class BuildReport(_Record):
+class BuildReport(Record):
     name: str
     status: Status
     """`unavailable` means that the machine lacks something, and the log says what."""
@@ -101,7 +107,7 @@ class BuildReport(_Record):
     seconds: float = 0.0
     key: str = ""
     fallback_reason: str = ""
-    """Why the light route was not taken."""
+    """Why the shim headers were not used."""
     log: Annotated[str, AfterValidator(_bounded)] = ""
     loadable: bool = False
     """False after a failure, and when CUDA sources compiled but this torch has no CUDA."""

@@ -11,6 +11,7 @@ from typing import Self
 
 from assay.building.compilers import find_cuda_home, find_cxx, fingerprint
 from assay.errors import MachineError
+from assay.sandbox.mounts import cutlass_include_dirs
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,8 @@ class Toolchain:
 
     @classmethod
     def discover(cls) -> Self:
-        spec = importlib.util.find_spec("torch")
-        if spec is None or spec.origin is None:
+        if (torch_dir := package_folder("torch")) is None:
             raise MachineError("torch is not installed. Install it with `pip install torch`.")
-        torch_dir = Path(spec.origin).parent
         versions = (torch_dir / "version.py").read_text()
         builder = (torch_dir / "utils/cpp_extension.py").read_text(encoding="utf-8")
         return cls(
@@ -89,6 +88,9 @@ class Toolchain:
         # Naming /usr/include would move it ahead of the C++ library's own headers.
         return [folder for folder in (*folders, self.python_include) if folder != Path("/usr/include")]
 
+    def include_flags(self, *, cuda: bool) -> list[str]:
+        return [word for folder in self.include_dirs(cuda=cuda) for word in ("-isystem", str(folder))]
+
     def cuda_include_dirs(self) -> list[Path]:
         folders = [self.cuda_home / "include", *self._cuda_wheel_dirs("include")] if self.cuda_home else []
         return [folder for folder in folders if folder != Path("/usr/include")]
@@ -102,10 +104,10 @@ class Toolchain:
     def driver_library(self) -> Path | None:
         """The toolkit's stub, or else the driver itself."""
         stubs = [self.cuda_home / "lib64/stubs", self.cuda_home / "lib/stubs"] if self.cuda_home else []
-        system = map(
-            Path, (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64")
+        system = f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64"
+        files = (
+            Path(folder, name) for folder in (*stubs, *system) for name in ("libcuda.so", "libcuda.so.1")
         )
-        files = (folder / name for folder in (*stubs, *system) for name in ("libcuda.so", "libcuda.so.1"))
         return next((file for file in files if file.exists()), None)
 
     def readable(self) -> list[Path]:
@@ -125,6 +127,22 @@ class Toolchain:
     def _cuda_wheel_dirs(self, name: str) -> list[Path]:
         # A CUDA build of torch brings cuBLAS and the like, which a small toolkit lacks.
         return sorted(self.torch_dir.parent.glob(f"nvidia/*/{name}"))
+
+
+def package_folder(name: str) -> Path | None:
+    spec = importlib.util.find_spec(name)
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def cutlass_header() -> Path:
+    return cutlass_include_dirs()[0] / "cutlass/cutlass.h"
+
+
+def library_fingerprints() -> list[str]:
+    """Of the optional libraries that candidates build against. They change when one is upgraded in place."""
+    tvm_ffi = package_folder("tvm_ffi")
+    files = [cutlass_header(), *([tvm_ffi / "lib/libtvm_ffi.so"] if tvm_ffi else [])]
+    return [fingerprint(path) for path in files if path.is_file()]
 
 
 def _first(pattern: str, text: str) -> str | None:

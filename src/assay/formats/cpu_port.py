@@ -40,15 +40,14 @@ class _Porter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         owner = node.value
-        has_twin = node.attr in _ALSO_IN_TORCH_CPU or (self._asserting and node.attr == "is_available")
+        also_on_cpu = node.attr in _ALSO_IN_TORCH_CPU or (self._asserting and node.attr == "is_available")
         if self._asserting and node.attr == "is_cuda":
             node.attr = "is_cpu"
-        elif has_twin and isinstance(owner, ast.Attribute) and ast.unparse(owner) == "torch.cuda":
+        elif also_on_cpu and isinstance(owner, ast.Attribute) and ast.unparse(owner) == "torch.cuda":
             owner.attr = "cpu"
         return node
 
 
 def _names_gpu(node: ast.AST) -> bool:
-    return (
-        isinstance(node, ast.Constant) and isinstance(node.value, str) and bool(_DEVICE.fullmatch(node.value))
-    )
+    value = node.value if isinstance(node, ast.Constant) else None
+    return isinstance(value, str) and bool(_DEVICE.fullmatch(value))

@@ -91,7 +91,7 @@ class Program(ABC):
         return False
 
 
-class Function(torch.nn.Module):
+class FunctionModule(torch.nn.Module):
     """For the formats whose kernels are functions."""
 
     def __init__(self, function: Callable[..., object]) -> None:

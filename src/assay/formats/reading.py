@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from assay.errors import UsageError
+from assay.formats.sources import with_companions, with_python_imports
 from assay.problem import Precision, Source, Workload
 from assay.text import shortened
 
@@ -21,6 +22,13 @@ class InputFile:
         if self.path is None:
             raise UsageError(f"{why}, so it must be given as a file and not as text.")
         return self.path.parent
+
+    def with_native_files(self) -> Source:
+        return with_companions(self.source, self.path.parent) if self.path else self.source
+
+    def with_all_files(self) -> Source:
+        """With the Python files that it imports, too."""
+        return with_python_imports(self.with_native_files(), self.path.parent) if self.path else self.source
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,9 @@ class Unjudgeable:
     reason: str
     can_build: bool = False
     """A compiler could still refuse the candidate."""
+
+
+NEEDS_GPU = "A {} solution needs an NVIDIA GPU, and the target is the CPU."
 
 
 def is_installed(package: str) -> bool:

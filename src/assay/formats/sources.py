@@ -3,18 +3,22 @@
 import ast
 import codecs
 import io
+import json
+import os
 import re
 import tokenize
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from assay.errors import UsageError
 from assay.problem import Source
 from assay.sandbox.mounts import PACKAGE_FOLDER
+from assay.text import encodable
 
 MAX_SOURCE_BYTES = 4 << 20
 MAX_COMPANIONS = 64
 _NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h|inl))["'>]""")
-_WIDE_ENCODINGS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read_at_most(path: Path, most_bytes: int, role: str) -> bytes:
@@ -32,7 +36,7 @@ def read_source(path: Path, role: str) -> Source:
     text = decode(read_at_most(path, MAX_SOURCE_BYTES, role))
     if "\0" in text:
         raise UsageError(f"The {role} {path} is not a text file.")
-    return Source(name=path.name.encode(errors="replace").decode(), text=text)
+    return Source(name=encodable(path.name), text=text)
 
 
 def source_from_text(text: str, name: str, role: str) -> Source:
@@ -45,15 +49,38 @@ def source_from_text(text: str, name: str, role: str) -> Source:
 
 
 def decode(content: bytes) -> str:
-    """Any byte order mark, declared encoding or line end gives the same text."""
-    try:
-        wide = content.startswith(_WIDE_ENCODINGS)
-        encoding = "utf-16" if wide else tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-        text = content.decode(encoding)
-        text.encode()  # some codecs can yield lone surrogates
-    except (SyntaxError, UnicodeError, LookupError):
-        text = content.decode("cp1252", errors="replace")  # what Windows editors write undeclared
-    return _plain_lines(text)
+    """Nothing is guessed, so a bad byte changes no other character.
+
+    The encoding is the one that a byte order mark or a `coding:` line states, or else UTF-8.
+    """
+    with suppress(SyntaxError, LookupError, UnicodeError):  # a comment such as "# Position encoding: rotary"
+        return _decode_as(tokenize.detect_encoding(io.BytesIO(content).readline)[0], content)
+    return _decode_as(json.detect_encoding(content), content)
+
+
+def _decode_as(encoding: str, content: bytes) -> str:
+    return _plain_lines(encodable(content.decode(encoding, errors="assay.windows-1252")))
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """For bytes that the encoding has no character for. This is what Windows editors write undeclared."""
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error("assay.windows-1252", _as_windows_1252)
+
+
+def parse_python(text: str) -> ast.Module | None:
+    """None for a file with an error, which is reported with its line when it is run."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.parse(text)
+    return None
+
+
+def top_level_functions(text: str, name: str) -> list[ast.arguments]:
+    """The parameters of each function of this name."""
+    body = module.body if (module := parse_python(text)) else []
+    return [node.args for node in body if isinstance(node, ast.FunctionDef) and node.name == name]
 
 
 def _plain_lines(text: str) -> str:
@@ -67,50 +94,39 @@ def with_companions(source: Source, folder: Path) -> Source:
     The sandbox hides the user's files, and `load` needs these.
     """
     root = folder.resolve()
-    companions: dict[str, str] = {}
+    extra_files: dict[str, str] = {}
     unread = [(source.text, root)]
     while unread:
         text, beside = unread.pop()
         for path in _named_files(text, beside, root):
-            if (name := str(path.relative_to(root))) not in companions:
-                companions[name] = read_source(path, "source file").text
-                unread.append((companions[name], path.parent))
-                _check_size(source, companions)
-    return source.model_copy(update={"companions": companions})
+            if (name := str(path.relative_to(root))) not in extra_files:
+                extra_files[name] = read_source(path, "source file").text
+                unread.append((extra_files[name], path.parent))
+                _check_size(source, extra_files)
+    return source.model_copy(update={"companions": extra_files})
 
 
 def with_python_imports(source: Source, *folders: Path) -> Source:
     """Adds the Python files in or below `folders` that the source imports, and what those import or name."""
     roots = [folder.resolve() for folder in folders]
-    companions, unread = dict(source.companions), [(source.text, Path())]
+    extra_files, unread = dict(source.companions), [(source.text, Path())]
     while unread:
         for name in _imported_files(*unread.pop()):
-            paths = (
-                root / name
-                for root in roots
-                if is_present(root / name) and (root / name).resolve().is_relative_to(root)
-            )
-            if (
-                str(name) not in companions
-                and (path := next(paths, None))
-                and not path.is_relative_to(PACKAGE_FOLDER)
-            ):
+            present = (root for root in roots if is_present(root / name))
+            paths = (root / name for root in present if (root / name).resolve().is_relative_to(root))
+            path = next(paths, None)
+            if path and str(name) not in extra_files and not path.is_relative_to(PACKAGE_FOLDER):
                 imported = with_companions(read_source(path, "source file"), path.parent)
-                companions |= {
-                    str(name.parent / native): text for native, text in imported.companions.items()
-                }
-                companions[str(name)] = imported.text
+                extra_files |= {str(name.parent / each): text for each, text in imported.companions.items()}
+                extra_files[str(name)] = imported.text
                 unread.append((imported.text, name.parent))
-                _check_size(source, companions)
-    return source.model_copy(update={"companions": companions})
+                _check_size(source, extra_files)
+    return source.model_copy(update={"companions": extra_files})
 
 
 def _imported_files(text: str, package: Path) -> list[Path]:
     """The relative paths that they would have."""
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []  # it is reported with its line when it is run
+    nodes = list(ast.walk(tree)) if (tree := parse_python(text)) else []
     modules = [
         Path(*each.name.split(".")) for node in nodes if isinstance(node, ast.Import) for each in node.names
     ]
@@ -134,13 +150,11 @@ def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
 
 
 def is_present(path: Path, *, folder: bool = False) -> bool:
-    try:
-        return path.is_dir() if folder else path.is_file()
-    except OSError:
-        return False
+    # Unlike Path's methods, these say no when the question is forbidden.
+    return os.path.isdir(path) if folder else os.path.isfile(path)  # noqa: PTH112, PTH113
 
 
-def _check_size(source: Source, companions: dict[str, str]) -> None:
-    if len(companions) > MAX_COMPANIONS or sum(map(len, companions.values())) > MAX_SOURCE_BYTES:
+def _check_size(source: Source, extra_files: dict[str, str]) -> None:
+    if len(extra_files) > MAX_COMPANIONS or sum(map(len, extra_files.values())) > MAX_SOURCE_BYTES:
         limit = f"{MAX_COMPANIONS} files or {MAX_SOURCE_BYTES >> 20} MiB"
         raise UsageError(f"{source.name} names more than {limit} of other source.")

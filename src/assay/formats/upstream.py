@@ -1,15 +1,14 @@
-"""How a format's own benchmark checks, times and ranks."""
+"""How the upstream benchmark, the one that a format comes from, checks, times and ranks."""
 
-import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, Protocol
 
-from assay.checks import comparison
 from assay.checks.checker import Outputs
 from assay.checks.tolerance import Tolerance
 from assay.problem import Source, Workload
+from assay.text import one_line, shortened
 from assay.timing.spec import TimerSpec
 from assay.verdict import Note
 
@@ -20,7 +19,7 @@ Figures = dict[str, float]
 class CheckedCall:
     workload: Workload
     arguments: Callable[[], list[Any]]
-    """A copy of them as they were dealt."""
+    """A copy of them as they were before the call."""
     expected: Outputs
     actual: Outputs
 
@@ -42,11 +41,11 @@ class UpstreamTiming:
 
 
 class TimingHarness(Protocol):
-    """One side, ready to time itself on a workload's inputs."""
+    """The candidate or the baseline, ready to time itself on a workload's inputs."""
 
     is_candidate: bool
 
-    def time(self, clocking: TimerSpec) -> Sequence[float]: ...
+    def time(self, timer: TimerSpec, /) -> Sequence[float]: ...
 
     def outputs(self) -> Outputs:
         """Of the last timed call."""
@@ -55,7 +54,7 @@ class TimingHarness(Protocol):
         """Draws other inputs."""
 
     def check(self) -> None:
-        """Holds the last timed call to these rules."""
+        """Checks the last timed call by the upstream rules."""
 
     def refuse(self, reason: str) -> NoReturn: ...
 
@@ -69,14 +68,14 @@ class UpstreamRules(ABC):
     judges_every_workload = False
     """A wrong answer does not end its run."""
     checker_scope: Literal["none", "integers", "values"] = "none"
-    """The outputs for which it has a say under the strict rules too, since several answers may be right."""
+    """The outputs that its checker may accept under the strict rules too, as several answers may be right."""
 
     @abstractmethod
     def check(self, trial: CheckedCall) -> CheckResult:
-        """Unless its authority is over values, the outputs agree in names, shapes and types."""
+        """Unless `checker_scope` is "values", the outputs agree in names, shapes and types."""
 
     @abstractmethod
-    def time(self, workload: Workload, stand: TimingHarness) -> UpstreamTiming: ...
+    def time(self, workload: Workload, harness: TimingHarness) -> UpstreamTiming: ...
 
     def figures(self, workload: Workload, candidate: UpstreamTiming, baseline: UpstreamTiming) -> Figures:
         """What it would publish for one workload."""
@@ -87,17 +86,9 @@ class UpstreamRules(ABC):
         return {}
 
     def remarks(self, candidate: Source, machine: Mapping[str, str | int]) -> list[Note]:
-        """What it would hold against a candidate that Assay does not."""
+        """Warnings about what the benchmark would refuse or do differently."""
         return []
 
 
-def all_close(trial: CheckedCall, tolerance: float) -> CheckResult:
-    for name, expected in trial.expected.items():
-        if not comparison.all_close(expected, trial.actual[name], tolerance):
-            error = f"{name} holds NaN, or lies just outside the tolerance of {tolerance:g}."
-            return CheckResult(error, name, Tolerance(tolerance, tolerance, elementwise=True))
-    return CheckResult()
-
-
-def by_mean(samples_ns: Sequence[float]) -> UpstreamTiming:
-    return UpstreamTiming(samples_ns, statistics.fmean(samples_ns))
+def refused_by(checker: str, message: object) -> CheckResult:
+    return CheckResult(f"{checker} refuses the answer: {shortened(one_line(str(message)), 400)}")

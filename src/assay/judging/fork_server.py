@@ -10,11 +10,12 @@ from pathlib import Path
 from assay.building.support import build_support_library
 from assay.errors import MachineError
 from assay.formats import FORMATS
+from assay.languages import all_languages
 from assay.memory import native
 from assay.sandbox.processes import ForkServer
 
 _CACHE_VARIABLE = "ASSAY_CACHE_DIR"
-# By default an idle OpenMP thread spins for milliseconds, on a core that the next turn needs.
+# By default an idle OpenMP thread spins for milliseconds, on a core that the next process needs.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
 _ALWAYS_NEEDED = (
     "assay.judging.worker.main",
@@ -25,13 +26,6 @@ _ALWAYS_NEEDED = (
     "numpy.random",
 )
 _NEEDED_ON_A_GPU = ("assay.targets.cuda", "assay.timing.device_timer")
-_NEEDED_BY_SOME = (
-    "torch._dynamo",
-    "torch._inductor.compile_fx",
-    "triton",
-    "triton.language",
-    "triton.compiler",
-)
 
 
 @functools.cache
@@ -54,13 +48,15 @@ def preload() -> None:
     _keep_bytecode(bytecode_folder(cache_dir))
     import torch
 
+    all_languages()  # imported once here, and not in every worker
     for name in _ALWAYS_NEEDED + (_NEEDED_ON_A_GPU if torch.version.cuda else ()):
         importlib.import_module(name)
 
 
 def compile_optional_imports() -> None:
     """Sandboxes cannot write bytecode, so they would compile these anew for every candidate."""
-    for name in _NEEDED_BY_SOME if sys.pycache_prefix else ():
+    modules = [name for language in all_languages().values() for name in language.slow_imports]
+    for name in modules if sys.pycache_prefix else ():
         if importlib.util.find_spec(name.partition(".")[0]):
             importlib.import_module(name)
 

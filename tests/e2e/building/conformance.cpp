@@ -1,4 +1,4 @@
-// Built with the light header and with the real ones. Every call must come out the same.
+// Built with the shim headers and with the real ones. Every call must come out the same.
 #include <torch/extension.h>
 
 using torch::Tensor;

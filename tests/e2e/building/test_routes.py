@@ -7,7 +7,7 @@ import torch
 
 from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir
-from assay.building.intercept import BuildFailed
+from assay.building.intercept import ExtensionBuildError
 from assay.building.request import BuildRequest, SourceFile
 from assay.building.toolchain import Toolchain
 
@@ -41,12 +41,12 @@ def unique(text):
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else None,
 )
-def test_code_that_could_silently_differ_is_left_to_the_real_headers(light, text, flags, reason):
-    report = light.builder.build(request_for(text, cflags=flags), timeout_s=60).report
+def test_code_that_could_silently_differ_is_left_to_the_real_headers(shim, text, flags, reason):
+    report = shim.builder.build(request_for(text, cflags=flags), timeout_s=60).report
     assert reason in report.fallback_reason
 
 
-def test_own_macros_and_comments_do_not_leave_the_light_route(light):
+def test_own_macros_and_comments_do_not_leave_the_shim_headers(shim):
     source = """
     // #ifdef TORCH_VERSION_MAJOR, using namespace at;
     #define N 4
@@ -55,34 +55,34 @@ def test_own_macros_and_comments_do_not_leave_the_light_route(light):
     #endif
     int f() { return N + BLOCK_ROWS; }"""
     assert (
-        light.load_inline("own_macros", source, functions="f", extra_cflags=["-O3 -DBLOCK_ROWS=2", ""]).f()
+        shim.load_inline("own_macros", source, functions="f", extra_cflags=["-O3 -DBLOCK_ROWS=2", ""]).f()
         == 6
     )
 
 
-def test_an_undefined_function_is_caught_when_linking(light):
-    with pytest.raises(BuildFailed, match=r"undefined.*declared_only"):
-        light.load_inline("undefined", "int declared_only();", functions=["declared_only"])
+def test_an_undefined_function_is_caught_when_linking(shim):
+    with pytest.raises(ExtensionBuildError, match=r"undefined.*declared_only"):
+        shim.load_inline("undefined", "int declared_only();", functions=["declared_only"])
 
 
-def test_only_the_torch_namespace_that_a_header_brings_exists(light):
-    report = light.builder.build(request_for("#include <ATen/ATen.h>\ntorch::Tensor x;"), timeout_s=60).report
+def test_only_the_torch_namespace_that_a_header_brings_exists(shim):
+    report = shim.builder.build(request_for("#include <ATen/ATen.h>\ntorch::Tensor x;"), timeout_s=60).report
     assert "a.cpp:2" in report.fallback_reason
 
 
-def test_a_method_hidden_behind_a_macro_still_builds_light(light):
+def test_a_method_hidden_behind_a_macro_still_builds_with_the_shim(shim):
     source = "#define REDUCE prod\ntorch::Tensor f(torch::Tensor x) { return x.REDUCE(); }"
-    assert light.load_inline("hidden", source, functions="f").f(torch.tensor([2, 3])) == 6
+    assert shim.load_inline("hidden", source, functions="f").f(torch.tensor([2, 3])) == 6
 
 
-def test_openmp_builds_light(light):
+def test_openmp_builds_with_the_shim(shim):
     source = """int f() {
         int threads = 0;
         #pragma omp parallel num_threads(2) reduction(+ : threads)
         threads += omp_get_num_threads();
         return threads;
     }"""
-    assert light.load_inline("threads", source, functions="f", extra_cflags=["-fopenmp"]).f() == 4
+    assert shim.load_inline("threads", source, functions="f", extra_cflags=["-fopenmp"]).f() == 4
 
 
 def test_a_second_builder_finds_the_first_ones_work():
@@ -95,31 +95,31 @@ def test_a_second_builder_finds_the_first_ones_work():
     assert Builder(default_cache_dir(), cuda_arch=None).is_prepared(cuda=False)
 
 
-def test_flags_are_part_of_the_key(light):
+def test_flags_are_part_of_the_key(shim):
     keys = {
-        light.builder.build(request_for("int x;", cflags=flags), timeout_s=60).report.key
+        shim.builder.build(request_for("int x;", cflags=flags), timeout_s=60).report.key
         for flags in ([], ["-O2"])
     }
     assert len(keys) == 2
 
 
-def test_equal_requests_at_once_are_built_once(light):
+def test_equal_requests_at_once_are_built_once(shim):
     request = request_for(unique("int f() { return 1; }"))
     with ThreadPoolExecutor(3) as pool:
-        reports = list(pool.map(lambda _: light.builder.build(request, timeout_s=60).report, range(3)))
+        reports = list(pool.map(lambda _: shim.builder.build(request, timeout_s=60).report, range(3)))
     assert sorted(report.cached for report in reports) == [False, True, True]
 
 
-def test_a_timeout_is_reported_and_not_remembered(light):
+def test_a_timeout_is_reported_and_not_remembered(shim):
     request = request_for(unique(EXTENSION))
-    statuses = [light.builder.build(request, timeout_s=limit).report.status for limit in (0.001, 60)]
+    statuses = [shim.builder.build(request, timeout_s=limit).report.status for limit in (0.001, 60)]
     assert statuses == ["timeout", "built"]
 
 
-def test_naming_a_folder_does_not_let_the_compiler_read_it(light, tmp_path):
+def test_naming_a_folder_does_not_let_the_compiler_read_it(shim, tmp_path):
     (tmp_path / "private.h").write_text("int confidential = ;")
     request = request_for('#include "private.h"', include_dirs=[str(tmp_path)])
-    report = light.builder.build(request, timeout_s=60).report
+    report = shim.builder.build(request, timeout_s=60).report
     assert report.status == "compile_error"
     assert "confidential" not in report.log
 
@@ -134,7 +134,7 @@ def test_a_missing_compiler_is_the_machines_fault(tmp_path, missing, advice):
     assert not builder.is_prepared(cuda=True)
 
 
-def test_a_torch_that_the_bridge_does_not_fit_still_builds(tmp_path):
+def test_a_torch_that_the_shim_does_not_fit_still_builds(tmp_path):
     real = Toolchain.discover()
     other = tmp_path / "torch"
     (other / "include").mkdir(parents=True)

@@ -8,9 +8,15 @@ import numpy as np
 import pytest
 import torch
 
-from assay.building.intercept import BuildFailed
+from assay.building.intercept import ExtensionBuildError
 
 CONFORMANCE = Path(__file__).with_name("conformance.cpp")
+# The parts of <torch/extension.h> that define what is compared. The rest is mostly torch::nn, and slow.
+REAL_HEADERS = """#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+#include <torch/types.h>
+#include <ATen/Parallel.h>
+"""
 ARGUMENTS = [
     *(
         0,
@@ -42,8 +48,11 @@ def sample():
 
 
 @pytest.fixture(scope="module")
-def modules(make_bench):
-    return [make_bench(route).load("conformance", str(CONFORMANCE)) for route in ("light", "full")]
+def modules(make_extensions, tmp_path_factory):
+    real = tmp_path_factory.mktemp("real") / CONFORMANCE.name
+    real.write_text(CONFORMANCE.read_text().replace("#include <torch/extension.h>\n", REAL_HEADERS))
+    sources = {"light": CONFORMANCE, "full": real}
+    return [make_extensions(route).load("conformance", str(path)) for route, path in sources.items()]
 
 
 def described(value):
@@ -65,8 +74,8 @@ def outcome(function, *args, **kwargs):
     "name", ["factories", "operators", "methods", "functions", "indexed", "facts", "doubled_in_parallel"]
 )
 def test_tensor_code_gives_the_same_results(modules, name):
-    light, real = (described(getattr(module, name)(sample())) for module in modules)
-    assert light == real
+    shim, real = (described(getattr(module, name)(sample())) for module in modules)
+    assert shim == real
 
 
 def test_random_operators_draw_from_the_default_generator(modules):
@@ -83,16 +92,16 @@ def test_host_math_keeps_its_float_overloads(modules):
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int32])
 def test_dispatch_and_accessors_round_and_refuse_alike(modules, dtype):
-    light, real = (outcome(module.dispatched_sum, (sample() * 1.1).to(dtype)) for module in modules)
-    assert light == real
+    shim, real = (outcome(module.dispatched_sum, (sample() * 1.1).to(dtype)) for module in modules)
+    assert shim == real
 
 
 @pytest.mark.parametrize("name", ["fail", "fail_wrapped"])
 @pytest.mark.parametrize("how", range(14))
 def test_exceptions_have_the_same_type_and_message(modules, name, how):
-    light, real = (outcome(getattr(module, name), how, sample()) for module in modules)
+    shim, real = (outcome(getattr(module, name), how, sample()) for module in modules)
     assert issubclass(real[0], Exception)
-    assert light == real
+    assert shim == real
 
 
 @pytest.mark.parametrize(
@@ -101,12 +110,12 @@ def test_exceptions_have_the_same_type_and_message(modules, name, how):
 )
 def test_arguments_convert_as_in_pybind11(modules, kind):
     with warnings.catch_warnings(action="ignore"):
-        light, real = (
+        shim, real = (
             [outcome(getattr(module, f"echo_{kind}"), value) for value in ARGUMENTS] for module in modules
         )
     assert [
         (value, ours, theirs)
-        for value, ours, theirs in zip(ARGUMENTS, light, real, strict=True)
+        for value, ours, theirs in zip(ARGUMENTS, shim, real, strict=True)
         if ours != theirs
     ] == []
 
@@ -124,8 +133,8 @@ def test_arguments_convert_as_in_pybind11(modules, kind):
     ],
 )
 def test_keywords_and_defaults_bind_alike(modules, args, kwargs):
-    light, real = (outcome(module.keywords, *args, **kwargs) for module in modules)
-    assert light == real
+    shim, real = (outcome(module.keywords, *args, **kwargs) for module in modules)
+    assert shim == real
 
 
 def test_a_returned_argument_is_the_same_python_object(modules):
@@ -170,16 +179,17 @@ REFUSED = [
 ]
 
 
-def test_the_light_header_refuses_what_the_real_one_refuses(make_bench):
+def test_the_shim_headers_refuse_what_the_real_ones_refuse(make_extensions):
     functions = [f"void f{number}(torch::Tensor x) {{ {body} }}" for number, body in enumerate(REFUSED)]
-    source = "\n".join(["torch::Tensor relu(const torch::Tensor& x);", *functions])
+    # Reaching its limit of errors spares the compiler the headers' templates, which are a third of its work.
+    last_errors = ["static_assert(false);"] * 99
+    flags = ["-fdiagnostics-plain-output", "-ftrack-macro-expansion=0", "-fmax-errors=99"]
+    source = "\n".join(["torch::Tensor relu(const torch::Tensor& x);", *functions, *last_errors])
     first_line = 3
-    # The second bench falls back as a verdict does.
-    for bench, route in ((make_bench("light"), "light"), (make_bench(), "full")):
-        with pytest.raises(BuildFailed) as failure:
-            bench.load_inline(
-                "refused", source, extra_cflags=["-fdiagnostics-plain-output", "-ftrack-macro-expansion=0"]
-            )
+    # The second build falls back as a verdict does.
+    for extensions, route in ((make_extensions("light"), "light"), (make_extensions(), "full")):
+        with pytest.raises(ExtensionBuildError) as failure:
+            extensions.load_inline("refused", source, extra_cflags=flags)
         report = failure.value.report
         lines = {int(line) for line in re.findall(r"main\.cpp:(\d+):\d+: error", report.log)}
         assert (report.status, report.route) == ("compile_error", route)

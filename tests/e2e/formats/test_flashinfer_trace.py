@@ -6,7 +6,6 @@ from safetensors.torch import save_file
 from support.judging import expect, warnings
 from support.trace_files import (
     CPP,
-    CUDA,
     RELU_HEADER,
     definition,
     judge,
@@ -53,7 +52,7 @@ def test_both_calling_styles_pass_every_workload_and_leave_traces(bench, rules):
         assert len(verdict.workloads[0].timing.candidate.call_samples_ns) == 50
 
 
-def test_a_few_wrong_elements_pass_at_home_and_not_here(bench):
+def test_a_few_wrong_elements_pass_upstream_and_not_here(bench):
     workloads = [workload(64), workload(32)]
     verdict = expect(judge(bench, LOSES_A_ROW, None, workloads), "wrong_answer", "Workload rows-64", "y[63, ")
     assert verdict.passes_source_rules
@@ -75,7 +74,7 @@ def test_a_workloads_tolerance_holds_under_the_sources_rules_which_go_on_after_a
 
 
 @pytest.mark.parametrize(("allowed", "status"), [(True, "accepted"), (False, "wrong_answer")])
-def test_minus_infinity_passes_at_home_only_where_it_is_allowed(cpu, allowed, status):
+def test_minus_infinity_passes_upstream_only_where_it_is_allowed(cpu, allowed, status):
     body = "return x.masked_fill(x < 0, -torch.inf)"
     workloads = [workload(8, tolerance={"allow_negative_inf": allowed})]
     expect(judge(cpu, python(body), definition(body), workloads, rules="source"), status)
@@ -134,7 +133,7 @@ def test_custom_inputs_expressions_and_named_outputs(bench):
     )
 
 
-def test_a_norms_weight_is_all_ones_at_home_and_may_still_not_be_ignored(cpu):
+def test_a_norms_weight_is_all_ones_upstream_and_may_still_not_be_ignored(cpu):
     inputs = {"x": tensor("rows", "columns"), "norm1_weight": tensor("columns")}
     stated, workloads = definition("return x * norm1_weight", inputs=inputs), [workload(8, inputs={})]
     assert expect(
@@ -189,8 +188,8 @@ def test_a_python_solution_may_be_a_package_and_may_name_the_gpu(bench):
 def test_a_bare_file_needs_no_solution_json_and_workloads_can_be_chosen_and_resized(cpu):
     (cpu.folder / "my kernel.py").write_text(FILLING)
     problem = write_problem(cpu.folder / "problem")
-    options = {"target": "cpu", "time_budget": 0, "workloads": ["*-64"], "constants": {"columns": 7}}
-    verdict = expect(assay.judge(problem, cpu.folder / "my kernel.py", **options), "accepted")
+    options = {"workloads": ["*-64"], "constants": {"columns": 7}}
+    verdict = expect(cpu.judge_files(problem, cpu.folder / "my kernel.py", **options), "accepted")
     assert [each.inputs[0] for each in verdict.workloads] == ["float32[64, 7]"]
 
 
@@ -211,14 +210,6 @@ def test_flashinfer_bench_binds_through_tvm_ffi_by_default(cpu):
     expect(judge(cpu, given, problem=write_trace_set(cpu.folder / "set")), "accepted")
 
 
-@pytest.mark.gpu
-def test_a_cuda_solution_runs_under_the_sanitizer_too(gpu):
-    verdict = judge(gpu, solution({"kernel.cu": CUDA}, destination_passing_style=True), sanitize=True)
-    assert ("memcheck", "passed") in [
-        (each.id, each.result) for each in expect(verdict, "accepted").workloads[0].checks
-    ]
-
-
 @pytest.mark.parametrize(
     ("given", "phrase"),
     [
@@ -229,7 +220,7 @@ def test_a_cuda_solution_runs_under_the_sanitizer_too(gpu):
     ],
 )
 def test_what_is_not_supported_is_named(cpu, monkeypatch, given, phrase):
-    monkeypatch.setattr("assay.building.libraries.cutlass_header", lambda: cpu.folder / "cutlass.h")
+    monkeypatch.setattr("assay.building.toolchain.cutlass_header", lambda: cpu.folder / "cutlass.h")
     assert not expect(judge(cpu, given), "unjudgeable", phrase).builds
 
 

@@ -69,7 +69,7 @@ def write_task(folder, text=None, task=TASK):
 def judge(bench, candidate, text=None, task=TASK, **options):
     (bench.folder / "submission.py").write_text(candidate)
     problem = write_task(bench.folder, text, task)
-    return assay.judge(problem, bench.folder / "submission.py", target=bench.target, time_budget=0, **options)
+    return bench.judge_files(problem, bench.folder / "submission.py", **options)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_an_invalid_task_names_the_cause(cpu, task, message):
         judge(cpu, RIGHT, None, task)
 
 
-def test_one_seat_keeps_the_modules_of_different_tasks_apart(tmp_path):
+def test_one_referee_keeps_the_modules_of_different_tasks_apart(tmp_path):
     jobs = write_jobs(tmp_path, [("first", RIGHT), ("second", RIGHT)])
     write_task(tmp_path / "problem0")
     write_task(tmp_path / "problem1", reference("return -data[0]"))

@@ -1,14 +1,12 @@
-import ast
 import subprocess
 import sys
 import time
 
 import pytest
 import torch
-from support.judging import ITSELF, RELU, candidate, expect, problem
+from support.judging import ITSELF, RELU, candidate, expect, problem, run_command
 
 from assay import Speedup, UsageError
-from assay.formats.cpu_port import to_cpu
 from assay.testing import assert_kernel
 
 PROBLEM = """import torch
@@ -39,14 +37,14 @@ def double_of_size(x):
 
 
 def test_the_starter_passes_its_own_test_and_is_never_overwritten(tmp_path):
-    init = [sys.executable, "-m", "assay", "init", tmp_path / "my kernel"]
-    assert subprocess.run(init).returncode == 0
+    folder = tmp_path / "my kernel"
+    assert run_command("init", folder).returncode == 0
     tested = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=init[-1], capture_output=True, text=True
+        [sys.executable, "-m", "pytest", "-q"], cwd=folder, capture_output=True, text=True
     )
     assert "1 passed" in tested.stdout
-    (init[-1] / "kernel.py").write_text("mine")
-    assert (subprocess.run(init).returncode, (init[-1] / "kernel.py").read_text()) == (2, "mine")
+    (folder / "kernel.py").write_text("mine")
+    assert (run_command("init", folder).returncode, (folder / "kernel.py").read_text()) == (2, "mine")
 
 
 def test_only_a_declared_size_must_be_general(bench):
@@ -108,14 +106,41 @@ def test_a_kernelbench_problem_that_names_the_gpu_and_fixes_its_seed_runs_on_the
     expect(cpu.judge(stated, candidate("x.relu()")), "accepted")
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("x.cuda(0).to('cuda:1')", "x.cpu().to('cpu')"),
-        ("torch.cuda.synchronize()", "torch.cpu.synchronize()"),
-        ("assert x.is_cuda and x.device.type == 'cuda'", "assert x.is_cpu and x.device.type == 'cpu'"),
-        ("fast if x.is_cuda or x.device.type == 'cuda' or torch.cuda.is_available() else 'cuda code'", None),
-    ],
-)
-def test_the_port_to_the_cpu_leaves_fallbacks_alone(before, after):
-    assert ast.unparse(to_cpu(ast.parse(before))) == (after or before)
+def test_a_file_with_one_bad_byte_keeps_its_other_characters(cpu):
+    paths = cpu.write(PROBLEM, "def kernel(x):\n    größe = len('µ')\n    return x.softmax(größe)  # @\n")
+    paths[1].write_bytes(paths[1].read_bytes().replace(b"@", b"\x93"))
+    expect(cpu.judge_files(*paths), "accepted")
+
+
+def test_namedtuples_reach_a_kernel_that_cannot_see_their_classes(bench):
+    stated = """import collections, torch
+Pair = collections.namedtuple("Pair", "left right")
+def inputs():
+    x = torch.rand(8, 16)
+    return [Pair(x, {"inner": Pair(torch.rand(8, 16), 2.0)}), torch.rand(8, 16).max(1, keepdim=True)]
+def reference(pair, top):
+    inner = pair.right["inner"]
+    return Pair(pair.left + inner.left * inner.right, top.values)
+"""
+    kernel = """import torch
+def kernel(pair, top):
+    assert type(pair).__name__ == "Pair" and type(top) is torch.return_types.max
+    inner = pair.right["inner"]
+    return inner.right * inner.left + pair.left, top.values.clone()
+"""
+    expect(bench.judge(stated, kernel), "accepted")
+    expect(bench.judge(stated, kernel.replace(".clone()", " + 1")), "wrong_answer", "output[1]")
+
+
+def test_a_kernelbench_problems_namedtuple_keeps_its_class_at_other_sizes_too(cpu):
+    top = """
+        from typing import NamedTuple
+        class Pair(NamedTuple):
+            left: torch.Tensor
+            right: torch.Tensor
+            def total(self):
+                return self.left + self.right
+    """
+    stated = problem("x.total()", "Pair(torch.rand(rows, cols), torch.rand(rows, cols))", top=top)
+    verdict = expect(cpu.judge(stated, candidate("assert type(x) is Pair\nreturn x.total()")), "accepted")
+    assert ("other-sizes", "passed") in [(each.id, each.result) for each in verdict.workloads[0].checks]

@@ -5,10 +5,6 @@ from support.judging import expect, warnings
 from support.tensara_files import CUDA, CURRENT, OLD, PYTORCH, C
 
 import assay
-from assay.building.architectures import arch_flags
-from assay.formats.tensara.native import build_request
-from assay.formats.tensara.upstream import TensaraRules
-from assay.problem import Source, Workload
 
 REMEMBERS = "def solution(x, slope, y, shape, kept={}):\n    y.copy_(kept.setdefault(len(x), x.clone()))"
 
@@ -16,7 +12,7 @@ REMEMBERS = "def solution(x, slope, y, shape, kept={}):\n    y.copy_(kept.setdef
 def judge(bench, name, text, problem=CURRENT, **options):
     (bench.folder / "def.py").write_text(problem)
     (bench.folder / name).write_text(text)
-    return assay.judge(bench.folder, bench.folder / name, target=bench.target, time_budget=0, **options)
+    return bench.judge_files(bench.folder, bench.folder / name, **options)
 
 
 @pytest.mark.parametrize("rules", ["strict", "source"])
@@ -82,45 +78,3 @@ def test_a_problem_may_be_given_as_text():
         verdicts = judging.batch([(CURRENT, PYTORCH), (OLD, PYTORCH), (CURRENT, "import cutlass")])
     assert [(each.status, len(each.workloads)) for each in verdicts[:2]] == [("accepted", 1)] * 2
     assert not verdicts[2].accepted
-
-
-@pytest.mark.parametrize(
-    ("gpu", "is_old", "code"),
-    [("9.0", False, "sm_90a"), ("9.0", True, "sm_90"), ("8.9", False, "sm_89"), ("10.0", False, "sm_100a")],
-)
-def test_each_gpu_gets_its_architecture(gpu, is_old, code):
-    request = build_request(Source(name="a.cu", text=CUDA, language="cuda"), is_old=is_old)
-    assert [flag.rpartition("=")[2] for flag in arch_flags(gpu, request.arch_list, ())] == [code]
-
-
-class Replay:
-    is_candidate = False
-
-    def __init__(self, samples):
-        self.samples = iter(samples)
-
-    def time(self, clocking):
-        return [next(self.samples)]
-
-
-@pytest.mark.parametrize(
-    ("is_old", "samples", "count", "stop"),
-    [
-        (False, [900] + [100] * 30, 5, "converged"),
-        (True, [900] + [100] * 30, 20, "budget"),
-        (True, [100] * 30, 5, "converged"),
-        (False, [100, 110] * 15, 20, "budget"),
-        (False, [2e9] * 30, 12, "fixed_count"),
-        (True, [2e9] * 30, 12, "fixed_count"),
-    ],
-)
-def test_the_stopping_rule_of_each_engine(is_old, samples, count, stop):
-    rules = TensaraRules(None, lambda _: 1000, is_old=is_old, on_gpu=False, gpus=[])
-    clocked = rules.time(Workload(id="a"), Replay(samples))
-    assert (len(clocked.samples_ns), clocked.stop) == (count, stop)
-    rates = [
-        1000 / each for each in (clocked.samples_ns if is_old else [statistics.fmean(clocked.samples_ns)])
-    ]
-    assert rules.figures(Workload(id="a"), clocked, clocked)["gflops"] == pytest.approx(
-        statistics.fmean(rates)
-    )

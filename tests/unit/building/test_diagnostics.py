@@ -1,7 +1,9 @@
 import pytest
 
-from assay.building.intercept import BuildFailed
+from assay.building import diagnostics
+from assay.building.gathering import CollectedSources
 from assay.building.literals import Literals
+from assay.building.request import BuildRequest
 
 CANDIDATES = {
     "triple quotes": 'source = """\nint f() {\n    return oops;\n}\n"""',
@@ -44,28 +46,9 @@ def test_text_from_elsewhere_is_not_pinned_on_the_file():
     assert Literals('name = "f"').locate("int f() { return oops; }", 1, 18) is None
 
 
-def failure_of(make_bench, path, candidate):
-    path.write_bytes(b"\xef\xbb\xbf" + candidate.replace("\n", "\r\n").encode())
-    with pytest.raises(BuildFailed) as failure:
-        make_bench("light", path).load_inline("broken", source_of(candidate), functions="f")
-    return failure.value
-
-
-def test_a_moved_source_is_served_from_the_cache_with_its_new_lines(make_bench, tmp_path):
-    for name, candidate in (("a.py", CANDIDATES["escapes"]), ("1 b.py", "\n\n" + CANDIDATES["escapes"])):
-        failure = failure_of(make_bench, tmp_path / name, candidate)
-        line, column = place_of(candidate, "oops")
-        assert str(failure).splitlines()[1].startswith(f"{name}:{line}:{column}: error:")
-    assert failure.report.cached
-
-
-def test_errors_come_before_warnings_and_are_cut_short(make_bench, tmp_path):
-    body = "\n".join(f"int x{number} = missing{number};" for number in range(30))
-    message = str(failure_of(make_bench, tmp_path / "a.py", f'source = """\nint f() {{}}\n{body}"""'))
-    assert message.index("missing0") < message.index("22 more errors") < message.index("warning")
-
-
-def test_an_error_in_a_loaded_file_names_that_file(light, tmp_path):
-    (tmp_path / "kernel.cpp").write_text("\nint f() { return oops; }")
-    with pytest.raises(BuildFailed, match=r"\nkernel\.cpp:2:18: error"):
-        light.load("broken", [tmp_path / "kernel.cpp"])
+def test_a_log_with_no_error_in_it_is_cut_in_length_and_width(tmp_path):
+    request = BuildRequest(name="a", files=[{"path": "a.cpp", "text": ""}], units=["a.cpp"])
+    shown = diagnostics.explain(
+        f"warning {'x' * 999}\n" * 999, CollectedSources(request, {}), tmp_path / "a.py"
+    )
+    assert [len(line) for line in shown.splitlines()] == [243] * 64

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from assay.building.request import MAX_LOG_BYTES, BuildReport, BuildRequest
-from assay.building.scanning import Code, expand
+from assay.building.shim.scanning import Code, expand
 
 
 def fields(*paths, **others):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from assay import UsageError
 from assay.formats import constants, read_files
+from assay.formats.cpu_port import to_cpu
 from assay.formats.reading import ProblemOptions
 from assay.formats.sources import MAX_SOURCE_BYTES, decode, read_source, with_companions
 from assay.problem import Source
@@ -21,6 +22,31 @@ quick = settings(derandomize=True, deadline=None)
 )
 def test_encodings_and_line_ends_read_alike(lines, encoding, line_end):
     assert decode(line_end.join(lines).encode(encoding)) == "\n".join(lines)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("line", range(4))
+@pytest.mark.parametrize(("bad", "read_as"), [(b"\x93", "“"), (b"\x81", "\ufffd"), (b"\xe2", "â")])
+def test_a_bad_byte_changes_no_other_character(encoding, line, bad, read_as):
+    lines = ["# 计算", "größe = 5", "unit = 'µs'", "# π → ∑"]
+    lines[line] += " # @"
+    text = "\n".join(lines)
+    assert decode(text.encode(encoding).replace(b"@", bad)) == text.replace("@", read_as)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("# -*- coding: koi8-r -*-\n# привет", "koi8-r"),
+        ("#!/bin/python\n# coding=gbk\n# 计算", "gbk"),
+        ("# Position encoding: rotary\n# π", "utf-8"),
+        ("# Weights' encoding: base64\n# π", "utf-8"),
+        ("// Größe — “5 µs”\nint x;", "cp1252"),
+        ("\ufeff# coding: utf-8\n# π", "utf-16-be"),
+    ],
+)
+def test_a_file_is_read_in_the_encoding_that_it_states(text, encoding):
+    assert decode(text.encode(encoding) + b"\x1a") == text.removeprefix("\ufeff")
 
 
 @quick
@@ -80,3 +106,16 @@ def test_a_candidate_gets_only_the_native_sources_that_it_names_in_its_own_folde
         "disguised.cu",
     ]
     assert list(with_companions(Source(name="c.py", text=repr(names)), folder).companions) == ["named.cu"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x.cuda(0).to('cuda:1')", "x.cpu().to('cpu')"),
+        ("torch.cuda.synchronize()", "torch.cpu.synchronize()"),
+        ("assert x.is_cuda and x.device.type == 'cuda'", "assert x.is_cpu and x.device.type == 'cpu'"),
+        ("fast if x.is_cuda or x.device.type == 'cuda' or torch.cuda.is_available() else 'cuda code'", None),
+    ],
+)
+def test_the_port_to_the_cpu_leaves_fallbacks_alone(before, after):
+    assert ast.unparse(to_cpu(ast.parse(before))) == (after or before)

@@ -7,7 +7,6 @@ from assay.errors import UsageError
 from assay.formats.cfunction import library
 from assay.formats.cfunction.signature import PRAGMA, Signature, without_comments
 from assay.formats.reading import InputFile, ProblemOptions, select
-from assay.formats.sources import with_companions
 from assay.problem import Problem, Source, Workload
 
 NAME = "c"
@@ -21,21 +20,17 @@ def recognises(source: Source) -> bool:
 
 def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
     options.refuse("C", "--precision", "--backward", "a sealed baseline")
-    source = _listed(problem.source) or _with_includes(problem)
+    source = _listed(problem.source) or problem.with_native_files()
     source = source.model_copy(update={"text": _with_sizes(source, options.constants), "language": "c"})
     Signature.of(source)
     workloads = tuple(select([Workload(id=WORKLOAD)], options.selection))
-    own = _with_includes(candidate).model_copy(update={"language": _language(candidate.source)})
+    own = candidate.with_native_files().model_copy(update={"language": _language(candidate.source)})
     return Problem(format=NAME, source=source, workloads=workloads), own
 
 
 def _listed(source: Source) -> Source | None:
     """Where a problem is given as text, an id will do."""
     return library.find(source.text.strip())
-
-
-def _with_includes(given: InputFile) -> Source:
-    return with_companions(given.source, given.path.parent) if given.path else given.source
 
 
 def _language(source: Source) -> str:

@@ -1,12 +1,9 @@
 """How each benchmark compiles a C++ or CUDA solution."""
 
-import shlex
-from collections.abc import Sequence
-
 from pydantic import ValidationError
 
-from assay.building import libraries
-from assay.building.request import BuildRequest, SourceFile
+from assay.building.request import BuildRequest, SourceFile, split_flags
+from assay.building.toolchain import package_folder
 from assay.formats.flashinfer_trace.solution import UNIT_SUFFIXES, CompileOptions, Solution, Spec
 from assay.problem import Source
 from assay.sandbox.mounts import cutlass_include_dirs
@@ -29,11 +26,8 @@ def build_request(source: Source) -> BuildRequest:
 
 def _request(source: Source) -> BuildRequest:
     spec, with_cuda = Solution.of(source).spec, source.language == "cuda"
-    units = [
-        path
-        for path in source.companions
-        if path.endswith(UNIT_SUFFIXES) and (spec.is_flashinfer or "/" not in path)
-    ]
+    considered = [path for path in source.companions if spec.is_flashinfer or "/" not in path]
+    units = [path for path in considered if path.endswith(UNIT_SUFFIXES)]
     if not units:
         raise ValueError("there is no C, C++ or CUDA file at the top level of the solution")
     request = BuildRequest(
@@ -54,24 +48,20 @@ def _for_sol_execbench(spec: Spec, with_cuda: bool) -> dict[str, object]:
     options = spec.compile_options or CompileOptions(cuda_cflags=[])
     return {
         "include_dirs": (".", *(str(folder) for folder in cutlass_include_dirs() if folder.is_dir())),
-        "cflags": _words(options.cflags),
-        "cuda_cflags": _words(options.cuda_cflags) if with_cuda else (),
-        "ldflags": [flag for flag in _words(options.ld_flags) if with_cuda or flag != "-lcuda"],
+        "cflags": split_flags(options.cflags),
+        "cuda_cflags": split_flags(options.cuda_cflags) if with_cuda else (),
+        "ldflags": [flag for flag in split_flags(options.ld_flags) if with_cuda or flag != "-lcuda"],
         # Only the code for the GPU that judges is built.
         "arch_list": "10.0a" if "B200" in spec.target_hardware else "",
     }
 
 
 def _for_tvm_ffi(with_cuda: bool) -> dict[str, object]:
-    home = libraries.tvm_ffi_home()
+    package = package_folder("tvm_ffi")
     return {
         "kind": "plain",
-        "include_dirs": (".", f"{home}/include"),
+        "include_dirs": (".", f"{package}/include"),
         "cflags": _TVM_FFI_FLAGS,
         "cuda_cflags": _TVM_FFI_FLAGS,
-        "ldflags": (f"-L{home}/lib", "-ltvm_ffi", *(("-lcuda", "-lcublas") if with_cuda else ())),
+        "ldflags": (f"-L{package}/lib", "-ltvm_ffi", *(("-lcuda", "-lcublas") if with_cuda else ())),
     }
-
-
-def _words(flags: Sequence[str]) -> list[str]:
-    return [word for word in shlex.split(" ".join(flags)) if word]  # torch hands them to a shell

@@ -18,7 +18,7 @@ ITEM_BYTES = {
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Count = Annotated[int, Field(ge=0, lt=1 << 62)]
-Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Dialect = Literal["sol-execbench", "flashinfer-bench"]
 
 
@@ -54,7 +54,7 @@ class TensorSpec(Document):
         return math.prod(self.size(axes)) * ITEM_BYTES[self.dtype] // (2 if "float4" in self.dtype else 1)
 
 
-class Definition(Document):
+class KernelDefinition(Document):
     name: Name
     op_type: Name | None = None
     axes: dict[Name, Axis]
@@ -81,9 +81,8 @@ class Definition(Document):
 
     def resolve(self, given: Mapping[str, int]) -> dict[str, int]:
         """Raises ValueError, with the field and the cause."""
-        axes = {name: axis.value or 0 for name, axis in self.axes.items() if axis.type == "const"} | dict(
-            given
-        )
+        axes = {name: axis.value or 0 for name, axis in self.axes.items() if axis.type == "const"}
+        axes.update(given)
         for name, axis in self.axes.items():
             try:
                 if axis.type == "expr":
@@ -107,11 +106,11 @@ class Input(Document):
         return self
 
 
-class Tolerance(Document):
-    max_atol: Share = 0.01
-    max_rtol: Share = 0.01
+class WorkloadTolerance(Document):
+    max_atol: NonNegative = 0.01
+    max_rtol: NonNegative = 0.01
     required_matched_ratio: Annotated[float, Field(ge=0, le=1)] = 0.99
-    max_error_cap: Share | None = None
+    max_error_cap: NonNegative | None = None
     allow_negative_inf: bool = False
 
 
@@ -119,7 +118,7 @@ class WorkloadSpec(Document):
     uuid: Name
     axes: dict[Name, Count]
     inputs: dict[Name, Input]
-    tolerance: Tolerance | None = None
+    tolerance: WorkloadTolerance | None = None
 
 
 class Config(Document):
@@ -147,7 +146,7 @@ class WorkloadDetails(Document):
 
 class ProblemDetails(Document):
     dialect: Dialect
-    definition: Definition
+    definition: KernelDefinition
     config: Config
     passes_outputs: bool
     """One of the solutions takes its outputs as arguments."""

@@ -12,8 +12,8 @@ from assay.building import intercept
 from assay.formats.flashinfer_trace import sealed
 from assay.formats.flashinfer_trace.build_rules import MODULE_NAME, UnbuildableSolution, build_request
 from assay.formats.flashinfer_trace.solution import Solution
+from assay.formats.module_dir import ModuleDir, entry_point
 from assay.formats.program import LoadContext, MissingEntryPoint
-from assay.formats.staging import Stage, entry_point
 from assay.problem import Source
 
 
@@ -26,8 +26,8 @@ def load_entry_point(source: Source, load_context: LoadContext) -> Callable[...,
     else:
         if not load_context.strict and not spec.is_flashinfer:
             vars(intercept.cpp_extension).update(load=_refuse_building, load_inline=_refuse_building)
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=load_context.on_cpu)
-        module = stage.run_entry(spec.entry_file, source.companions[spec.entry_file])
+        module_dir = ModuleDir(Path.cwd(), source.companions, port_to_cpu=load_context.on_cpu)
+        module = module_dir.run_entry(spec.entry_file, source.companions[spec.entry_file])
     return entry_point(module, spec.function, spec.entry_file)
 
 

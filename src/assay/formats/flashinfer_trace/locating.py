@@ -23,11 +23,7 @@ def trace_set_of(definition: Path) -> Path | None:
 
 def workload_lines(definition: Path, name: str) -> list[tuple[str, Any]]:
     """Each with its place. A line is a workload, or a trace that holds one."""
-    beside = [
-        path
-        for path in (definition.with_suffix(".jsonl"), definition.with_name(WORKLOADS))
-        if is_present(path)
-    ]
+    beside = list(filter(is_present, [definition.with_suffix(".jsonl"), definition.with_name(WORKLOADS)]))
     root = trace_set_of(definition)
     if root and not beside:
         files = sorted((root / "workloads").rglob("*.jsonl"))

@@ -13,8 +13,8 @@ from assay.formats.flashinfer_trace.loading import load_entry_point
 from assay.formats.flashinfer_trace.random_inputs import stored_size, torch_type
 from assay.formats.flashinfer_trace.solution import Solution
 from assay.formats.flashinfer_trace.upstream import FlashInferRules, SolRules
-from assay.formats.program import BadOutput, Function, LoadContext, Program, Size
-from assay.formats.staging import Stage
+from assay.formats.module_dir import PROBLEM_MODULE, ModuleDir
+from assay.formats.program import BadOutput, FunctionModule, LoadContext, Program, Size
 from assay.problem import Problem, Source, Workload
 from assay.pytree import Buffers, Named
 
@@ -53,11 +53,8 @@ class TraceSetProgram(Program):
         known: dict[str, object] = {name: each.value for name, each in given.items() if each.type == "scalar"}
         if custom := [name for name, each in given.items() if each.type == "custom"]:
             known |= self._custom(custom, {**axes, **known})
-        for name, (tensor, can_move) in self._stored.items():
-            factor = (
-                torch.empty_like(tensor).uniform_(1 - _PERTURBATION, 1 + _PERTURBATION) if can_move else None
-            )
-            known[name] = tensor if factor is None else tensor * factor
+        for name, (tensor, can_perturb) in self._stored.items():
+            known[name] = _perturbed(tensor) if can_perturb else tensor
         inputs = [
             known[name] if name in known else self._random(name, axes) for name in self._definition.inputs
         ]
@@ -71,10 +68,8 @@ class TraceSetProgram(Program):
         return self._definition.variable_axes()
 
     def load_candidate(self, source: Source) -> None:
-        self._solution = (
-            load_entry_point(source, self.load_context),
-            Solution.of(source).spec.destination_passing_style,
-        )
+        fills_outputs = Solution.of(source).spec.destination_passing_style
+        self._solution = load_entry_point(source, self.load_context), fills_outputs
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
         function, fills = self._solution or (self._reference.run, False)
@@ -84,12 +79,12 @@ class TraceSetProgram(Program):
             returned = function(*inputs, *buffers) if fills else function(*inputs)
             return self._named(buffers if fills else returned)
 
-        return Function(call)
+        return FunctionModule(call)
 
     @functools.cached_property
     def _reference(self) -> Any:
-        stage = Stage.for_problem({}, port_to_cpu=self.load_context.on_cpu)
-        return stage.run("reference.py", self._definition.reference, "assay_problem")
+        module_dir = ModuleDir.for_problem({}, port_to_cpu=self.load_context.on_cpu)
+        return module_dir.run("reference.py", self._definition.reference, PROBLEM_MODULE)
 
     def _axes(self, workload: Workload) -> dict[str, int]:
         changes = {name: int(text) for name, text in workload.constants.items()}
@@ -152,6 +147,10 @@ class TraceSetProgram(Program):
             elif isinstance(value, torch.Tensor) and value.dtype is torch.float4_e2m1fn_x2:
                 values[name] = value.view(torch.uint8)  # which can be compared
         return Named(values)
+
+
+def _perturbed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor * torch.empty_like(tensor).uniform_(1 - _PERTURBATION, 1 + _PERTURBATION)
 
 
 def _details(workload: Workload) -> WorkloadDetails:

@@ -6,19 +6,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from assay.building import libraries
+from assay import languages
+from assay.building import toolchain
 from assay.errors import UsageError
 from assay.formats.documents import parse_json, validate
 from assay.formats.flashinfer_trace import locating, sealed
 from assay.formats.flashinfer_trace.definition import (
     Config,
-    Definition,
+    KernelDefinition,
     ProblemDetails,
     WorkloadDetails,
     WorkloadSpec,
 )
 from assay.formats.flashinfer_trace.solution import Solution, read_solution
 from assay.formats.reading import (
+    NEEDS_GPU,
     InputFile,
     ProblemOptions,
     Unjudgeable,
@@ -33,14 +35,6 @@ NAME = "traceset"
 MAX_WORKLOADS = 4096
 CONFIG = "config.json"
 
-_PACKAGES = {
-    **dict.fromkeys(("pytorch", "python", "cuda_cpp", "cutlass", "cudnn", "cublas", "cpp", "cuda"), "torch"),
-    "triton": "triton",
-    "cute_dsl": "cutlass",
-    "cutile": "cuda.tile",
-    "cudnn_frontend": "cudnn",
-    "tilelang": "tilelang",
-}
 _CUTLASS_HEADER = re.compile(r"""#\s*include\s*[<"](cutlass|cute)/""")
 
 
@@ -57,11 +51,8 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     if not 0 < len(lines) <= MAX_WORKLOADS:
         raise UsageError(f"{problem.path} has {len(lines)} workloads, and must have 1 to {MAX_WORKLOADS}.")
     is_trace = isinstance(lines[0][1], dict) and "workload" in lines[0][1]
-    code = (
-        sealed.read_sealed(candidate)
-        if sealed.is_manifest(candidate)
-        else read_solution(candidate, definition)
-    )
+    is_sealed = sealed.is_manifest(candidate)
+    code = sealed.read_sealed(candidate) if is_sealed else read_solution(candidate, definition)
     sides = [code, *filter(None, [options.baseline])]
     for side in sides:
         sealed.check_is_for(side, definition)
@@ -77,12 +68,12 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     return Problem(format=NAME, source=source, workloads=workloads, details=details.model_dump_json()), code
 
 
-def read_definition(given: InputFile) -> Definition:
+def read_definition(given: InputFile) -> KernelDefinition:
     where = str(given.path or given.source.name)
     fields = parse_json(given.source.text, where)
     if isinstance(fields, dict) and "sources" in fields and "axes" not in fields:
         raise UsageError(f"{where} is a solution, not a definition. Give the problem first.")
-    definition = validate(Definition, fields, where)
+    definition = validate(KernelDefinition, fields, where)
     try:
         body = ast.parse(definition.reference).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -103,13 +94,13 @@ def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudge
         return Unjudgeable(
             "FlashInfer-Bench's evaluators for sampling and for top-k indexers are not supported."
         )
-    if lacking := lacks(candidate):
-        return Unjudgeable(lacking)
-    languages = Solution.of(candidate).spec.all_languages
-    if target == "cpu" and (needy := [name for name in languages if _PACKAGES[name] != "torch"]):
-        return Unjudgeable(f"A {needy[0]} solution needs an NVIDIA GPU, and the target is the CPU.")
+    if missing := lacks(candidate):
+        return Unjudgeable(missing)
+    names, known = Solution.of(candidate).spec.all_languages, languages.named_by(NAME)
+    if target == "cpu" and (gpu_only := [name for name in names if known[name].package]):
+        return Unjudgeable(NEEDS_GPU.format(gpu_only[0]))
     if target == "cpu" and candidate.language == "cuda":
-        return Unjudgeable("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
+        return Unjudgeable(NEEDS_GPU.format("CUDA"), can_build=True)
     return None
 
 
@@ -123,22 +114,22 @@ def entry_names(candidate: Source) -> list[str]:
 
 def lacks(candidate: Source) -> str:
     """What this machine needs for the solution, if anything."""
-    spec = Solution.of(candidate).spec
+    spec, known = Solution.of(candidate).spec, languages.named_by(NAME)
     for language in spec.all_languages:
-        if language not in _PACKAGES:
-            return f"The language {language} is not supported. These are: {', '.join(_PACKAGES)}."
-        if not is_installed(_PACKAGES[language]):
-            return f"A {language} solution needs the package {_PACKAGES[language]}, which is missing."
+        if language not in known:
+            return f"The language {language} is not supported. These are: {', '.join(known)}."
+        if (package := known[language].package) and not is_installed(package):
+            return f"A {language} solution needs the package {package}, which is missing."
     if not candidate.is_compiled:
         return ""
     if spec.chosen_binding not in ("torch", "tvm-ffi"):
         return f"The binding {spec.chosen_binding} is not supported. These are: torch, tvm-ffi."
-    if spec.chosen_binding == "tvm-ffi" and not libraries.tvm_ffi_home():
+    if spec.chosen_binding == "tvm-ffi" and not is_installed("tvm_ffi"):
         return "The tvm-ffi binding needs a package. Install it with `pip install 'kernel-assay[tvm-ffi]'`."
     files = candidate.companions
     uses_cutlass = "cutlass" in spec.all_languages or any(map(_CUTLASS_HEADER.search, files.values()))
-    if uses_cutlass and "cutlass/cutlass.h" not in files and not libraries.cutlass_header().is_file():
-        return f"It needs CUTLASS, and {libraries.cutlass_header()} does not exist. Set CUTLASS_DIR."
+    if uses_cutlass and "cutlass/cutlass.h" not in files and not toolchain.cutlass_header().is_file():
+        return f"It needs CUTLASS, and {toolchain.cutlass_header()} does not exist. Set CUTLASS_DIR."
     return ""
 
 
@@ -155,7 +146,7 @@ def _read_config(path: Path) -> Config:
 
 
 def _workloads(
-    lines: list[tuple[str, Any]], definition: Definition, path: Path, options: ProblemOptions
+    lines: list[tuple[str, Any]], definition: KernelDefinition, path: Path, options: ProblemOptions
 ) -> tuple[Workload, ...]:
     changes = _axis_changes(definition, options.constants)
     read = []
@@ -173,7 +164,7 @@ def _workloads(
     return tuple(_with_files(workload, *by_id[workload.id], path) for workload in chosen)
 
 
-def _axis_changes(definition: Definition, constants: Mapping[str, str]) -> dict[str, int]:
+def _axis_changes(definition: KernelDefinition, constants: Mapping[str, str]) -> dict[str, int]:
     known = [name for name, axis in definition.axes.items() if axis.type != "expr"]
     for name, text in constants.items():
         if name not in known:
@@ -183,7 +174,7 @@ def _axis_changes(definition: Definition, constants: Mapping[str, str]) -> dict[
     return {name: int(text) for name, text in constants.items()}
 
 
-def _check_workload(spec: WorkloadSpec, definition: Definition, where: str, path: Path) -> None:
+def _check_workload(spec: WorkloadSpec, definition: KernelDefinition, where: str, path: Path) -> None:
     for name in (name for name in definition.variable_axes() if name not in spec.axes):
         raise UsageError(f"{where}: axes.{name}: the definition has this axis, and it is given no value.")
     try:

@@ -13,10 +13,10 @@ from pydantic import Field
 from assay.building.toolchain import Toolchain
 from assay.errors import UsageError
 from assay.formats.documents import Document, parse_versioned_json, validate
-from assay.formats.flashinfer_trace.definition import Definition
+from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.flashinfer_trace.solution import Spec
 from assay.formats.reading import InputFile
-from assay.formats.sources import read_source
+from assay.formats.sources import read_at_most, read_source
 from assay.problem import Source
 from assay.sandbox.mounts import toolchain_paths
 
@@ -53,11 +53,10 @@ def python_abi() -> str:
     return str(sysconfig.get_config_var("SOABI"))
 
 
-def definition_sha256(definition: Definition) -> str:
-    """Of what a solution depends on, so that other workloads and descriptions are welcome."""
-    tensors = [
-        [name, spec.shape, spec.dtype] for name, spec in (definition.inputs | definition.outputs).items()
-    ]
+def definition_sha256(definition: KernelDefinition) -> str:
+    """Of what a solution depends on, so that workloads and descriptions may change."""
+    specs = definition.inputs | definition.outputs
+    tensors = [[name, spec.shape, spec.dtype] for name, spec in specs.items()]
     return hashlib.sha256(repr([tensors, definition.reference.split()]).encode()).hexdigest()
 
 
@@ -77,10 +76,7 @@ def read_sealed(given: InputFile) -> Source:
             raise UsageError(
                 f"{folder / name} has changed since it was sealed: its SHA-256 is not the manifest's."
             )
-    with (folder / BINARY).open("rb") as file:
-        binary = file.read(MAX_BINARY_BYTES + 1)
-    if len(binary) > MAX_BINARY_BYTES:
-        raise UsageError(f"{folder / BINARY} is larger than {MAX_BINARY_BYTES >> 20} MiB.")
+    binary = read_at_most(folder / BINARY, MAX_BINARY_BYTES, "sealed binary")
     companions = {BINARY: base64.b64encode(binary).decode()}
     return Source(name=BINARY, text=manifest.model_dump_json(), companions=companions, language=LANGUAGE)
 
@@ -88,12 +84,11 @@ def read_sealed(given: InputFile) -> Source:
 def read_baseline(folder: Path) -> Source:
     if shown := next((path for path in toolchain_paths() if folder.resolve().is_relative_to(path)), None):
         raise UsageError(f"Candidates can read {shown}, so the baseline {folder} must be moved out of it.")
-    return read_sealed(
-        InputFile(read_source(folder / MANIFEST, "sealed folder's manifest"), folder / MANIFEST)
-    )
+    path = folder / MANIFEST
+    return read_sealed(InputFile(read_source(path, "sealed folder's manifest"), path))
 
 
-def check_is_for(source: Source, definition: Definition) -> None:
+def check_is_for(source: Source, definition: KernelDefinition) -> None:
     if source.language == LANGUAGE:
         manifest = Manifest.model_validate_json(source.text)
         if manifest.definition_sha256 != definition_sha256(definition):

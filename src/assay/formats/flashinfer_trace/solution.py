@@ -1,6 +1,5 @@
 """Reads a solution of either dialect into one form, with all its files."""
 
-import ast
 import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self
@@ -9,15 +8,15 @@ from pydantic import AfterValidator, Field, model_validator
 
 from assay.errors import UsageError
 from assay.formats.documents import Document, parse_json, validate
-from assay.formats.flashinfer_trace.definition import Definition, Name
+from assay.formats.flashinfer_trace.definition import KernelDefinition, Name
 from assay.formats.reading import InputFile
-from assay.formats.sources import MAX_SOURCE_BYTES, read_source, with_companions, with_python_imports
+from assay.formats.sources import MAX_SOURCE_BYTES, read_source, top_level_functions
+from assay.languages import named_by
 from assay.problem import Source
 
 MAX_FILES = 1024
 UNIT_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
-_CPP_FAMILY = {"cuda_cpp", "cutlass", "cudnn", "cublas", "cpp", "cuda"}
 _CUDA_HEADER = re.compile(r"""#\s*include\s*[<"](?:cuda|cublas|cudnn|ATen/cuda/|c10/cuda/)""")
 
 
@@ -30,7 +29,7 @@ def _stays_inside(path: str) -> str:
     return "/".join(parts)
 
 
-class _File(Document):
+class _SolutionFile(Document):
     path: Annotated[str, AfterValidator(_stays_inside)]
     content: str | None = None
 
@@ -58,7 +57,8 @@ class Spec(Document):
         file, _, function = self.entry_point.partition("::")
         if not function.isidentifier() or not file.endswith((".py", *UNIT_SUFFIXES, *_HEADER_SUFFIXES)):
             raise ValueError(f"entry_point: it must look like kernel.py::run, not {self.entry_point!r}")
-        if file.endswith(".py") and (compiled := _CPP_FAMILY.intersection(self.all_languages)):
+        cpp_names = {name for name, language in named_by("traceset").items() if language.is_compiled}
+        if file.endswith(".py") and (compiled := cpp_names.intersection(self.all_languages)):
             raise ValueError(f"languages: {min(compiled)} cannot have an entry point in a Python file")
         return self
 
@@ -84,7 +84,7 @@ class Spec(Document):
 
 
 class Solution(Document):
-    """What a candidate's `text` holds. Its files are the companions."""
+    """What a candidate's `text` holds. Its files are in `companions`."""
 
     kind: Literal["solution"] = "solution"
     name: Name
@@ -96,18 +96,18 @@ class Solution(Document):
         return cls.model_validate_json(source.text)
 
 
-class _Written(Document):
+class _SolutionJson(Document):
     name: Name
     author: Name = "unknown"
     spec: Spec
-    sources: Annotated[list[_File], Field(min_length=1, max_length=MAX_FILES)]
+    sources: Annotated[list[_SolutionFile], Field(min_length=1, max_length=MAX_FILES)]
 
 
-def read_solution(given: InputFile, definition: Definition) -> Source:
+def read_solution(given: InputFile, definition: KernelDefinition) -> Source:
     source = given.source
     if not (source.name.endswith(".json") or source.text.lstrip().startswith("{")):
         return _bare_file(given, definition)
-    written = validate(_Written, parse_json(source.text, source.name), source.name)
+    written = validate(_SolutionJson, parse_json(source.text, source.name), source.name)
     files: dict[str, str] = {}
     for number, file in enumerate(written.sources):
         where = f"{source.name}: sources.{number}"
@@ -124,12 +124,11 @@ def read_solution(given: InputFile, definition: Definition) -> Source:
         raise UsageError(
             f"{source.name}: spec.entry_point: {written.spec.entry_file} is not among the sources."
         )
-    return _as_source(
-        source.name, Solution(name=written.name, author=written.author, spec=written.spec), files
-    )
+    solution = Solution(name=written.name, author=written.author, spec=written.spec)
+    return _as_source(source.name, solution, files)
 
 
-def _beside(given: InputFile, file: _File, where: str) -> str:
+def _beside(given: InputFile, file: _SolutionFile, where: str) -> str:
     folder = given.path.parent.resolve() if given.path else None
     if folder and (folder / file.path).exists():
         if not (folder / file.path).resolve().is_relative_to(folder):
@@ -140,36 +139,19 @@ def _beside(given: InputFile, file: _File, where: str) -> str:
     return ""  # such as an __init__.py
 
 
-def _bare_file(given: InputFile, definition: Definition) -> Source:
+def _bare_file(given: InputFile, definition: KernelDefinition) -> Source:
     """A file with a function named `run` needs no solution.json."""
-    source = given.source
-    if given.path:
-        source = with_python_imports(with_companions(source, given.path.parent), given.path.parent)
-    is_python = not source.name.endswith(UNIT_SUFFIXES)
-    name = source.name if source.name.endswith((".py", *UNIT_SUFFIXES)) else "kernel.py"
-    name = name.replace("::", "_")
-    spec = Spec(
-        languages=["pytorch" if is_python else "cuda_cpp"],
-        entry_point=f"{name}::run",
-        destination_passing_style=_parameters_of_run(source.text)
-        == len(definition.inputs) + len(definition.outputs)
-        if is_python
-        else bool(re.search(r"\bvoid\s+run\s*\(", source.text)),
-    )
-    return _as_source(
-        name, Solution(name=Path(name).stem, spec=spec), {**source.companions, name: source.text}
-    )
-
-
-def _parameters_of_run(text: str) -> int | None:
-    try:
-        functions = [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-    arguments = [node.args for node in functions if node.name == "run"]
-    return next(
-        (len(each.posonlyargs + each.args) - len(each.defaults) for each in reversed(arguments)), None
-    )
+    source = given.with_all_files()
+    name = source.name.replace("::", "_") if source.name.endswith((".py", *UNIT_SUFFIXES)) else "kernel.py"
+    if name.endswith(".py"):
+        runs = top_level_functions(source.text, "run")
+        required = [len(each.posonlyargs + each.args) - len(each.defaults) for each in runs]
+        language, takes_outputs = "pytorch", required[-1:] == [len(definition.inputs | definition.outputs)]
+    else:
+        language, takes_outputs = "cuda_cpp", bool(re.search(r"\bvoid\s+run\s*\(", source.text))
+    spec = Spec(languages=[language], entry_point=f"{name}::run", destination_passing_style=takes_outputs)
+    files = source.companions | {name: source.text}
+    return _as_source(name, Solution(name=Path(name).stem, spec=spec), files)
 
 
 def _as_source(name: str, solution: Solution, files: dict[str, str]) -> Source:

@@ -82,21 +82,13 @@ def _evaluation(result: WorkloadResult, verdict: Verdict, details: ProblemDetail
         correctness |= {name: name in figures for name in ("has_nan", "has_inf")}
     times = {name: figures.get(name, 0.0) for name in ("latency_ms", "reference_latency_ms")}
     speedup = times["reference_latency_ms"] / times["latency_ms"] if times["latency_ms"] else 0.0
-    story = [
-        f"{SIGNATURE} under the {verdict.rules} rules.",
-        result.reason,
-        verdict.detail if result.reason else "",
-    ]
+    parts = [f"{SIGNATURE} under the {verdict.rules} rules.", result.reason, result.reason and verdict.detail]
+    libs = {name: str(verdict.machine[name]) for name in ("torch", "cuda") if name in verdict.machine}
     return {
         "status": status,
-        "environment": {
-            "hardware": str(verdict.machine.get("device", verdict.target)),
-            "libs": {
-                name: str(verdict.machine[name]) for name in ("torch", "cuda") if name in verdict.machine
-            },
-        },
+        "environment": {"hardware": str(verdict.machine.get("device", verdict.target)), "libs": libs},
         "timestamp": verdict.finished,
-        "log": "\n".join(filter(None, story)),
+        "log": "\n".join(filter(None, parts)),
         "correctness": correctness if status in ("PASSED", "INCORRECT_NUMERICAL") else None,
         "performance": {**times, "speedup_factor": speedup} if status == "PASSED" else None,
     }

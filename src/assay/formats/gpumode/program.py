@@ -5,7 +5,6 @@ import functools
 import importlib
 import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,8 +13,8 @@ from assay.errors import ProblemError
 from assay.formats import constants
 from assay.formats.gpumode.reader import EVALUATOR, REFERENCE, Task
 from assay.formats.gpumode.upstream import GpuModeRules
-from assay.formats.program import Function, LoadContext, Program
-from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
+from assay.formats.module_dir import ModuleDir, entry_point, run_candidate
+from assay.formats.program import FunctionModule, LoadContext, Program
 from assay.problem import Problem, Source, Workload
 
 _SEEDS = 1 << 16  # some tasks use the seed as a value too. The draws themselves do not come from it
@@ -26,7 +25,7 @@ class GpuModeProgram(Program):
         super().__init__(problem, load_context)
         self._task = Task.model_validate_json(problem.details)
         self._kernel: Callable[[Any], object] | None = None
-        Stage.for_problem(problem.source.companions, port_to_cpu=load_context.on_cpu)
+        ModuleDir.for_problem(problem.source.companions, port_to_cpu=load_context.on_cpu)
 
     def workloads(self) -> Sequence[Workload]:
         every = self.problem.workloads
@@ -48,18 +47,16 @@ class GpuModeProgram(Program):
         return [self._reference.generate_input(**case)]
 
     def load_candidate(self, source: Source) -> None:
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
-        module = stage.run(source.name, source.text, CANDIDATE_MODULE)
+        module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
         if hasattr(module, "cross_entropy_forward") and not hasattr(module, "custom_kernel"):
-            passes = (
-                entry_point(module, f"cross_entropy_{way}", source.name) for way in ("forward", "backward")
-            )
-            self._kernel = functools.partial(_both_passes, *passes)
+            forward = entry_point(module, "cross_entropy_forward", source.name)
+            backward = entry_point(module, "cross_entropy_backward", source.name)
+            self._kernel = functools.partial(_both_passes, forward, backward)
         else:
             self._kernel = entry_point(module, "custom_kernel", source.name)
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
-        return Function(self._kernel or self._reference.ref_kernel)
+        return FunctionModule(self._kernel or self._reference.ref_kernel)
 
     @functools.cached_property
     def _reference(self) -> Any:

@@ -12,7 +12,7 @@ from assay.errors import UsageError
 from assay.formats.constants import check_literals
 from assay.formats.documents import Document, parse_yaml, validate
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable, select, with_unique_ids
-from assay.formats.sources import read_source, with_companions
+from assay.formats.sources import parse_python, read_source
 from assay.problem import Problem, Source, Workload
 
 NAME = "gpumode"
@@ -33,13 +33,13 @@ else:
 Cases = Annotated[list[dict[str, int | bool | float | str | list[int]]], Field(max_length=1024)]
 
 
-class _File(Document):
+class _TaskFile(Document):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]{0,127}$")]
     source: Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
 class Task(Document):
-    files: Annotated[list[_File], Field(max_length=64)]
+    files: Annotated[list[_TaskFile], Field(max_length=64)]
     lang: str = "py"
     tests: Cases = []
     benchmarks: Cases = []
@@ -71,19 +71,16 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         workloads=tuple(select(workloads, options.selection)),
         details=task.model_dump_json(include={"files", "lang", "ranking_by", "multi_gpu"}),
     )
-    code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
-    return stated, code
+    return stated, candidate.with_native_files()
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
     task = Task.model_validate_json(problem.details)
     if task.multi_gpu:
         return Unjudgeable("Tasks for several GPUs (multi_gpu) are not supported.")
-    return (
-        None
-        if task.lang == "py"
-        else Unjudgeable(f"Tasks with lang: {task.lang} are not supported, only py.")
-    )
+    if task.lang != "py":
+        return Unjudgeable(f"Tasks with lang: {task.lang} are not supported, only py.")
+    return None
 
 
 def reference_as_candidate(problem: Problem) -> tuple[str, str]:
@@ -93,21 +90,17 @@ def reference_as_candidate(problem: Problem) -> tuple[str, str]:
 def for_candidate(problem: Problem) -> Problem:
     """Without the evaluator, and without the functions that make the inputs and the answers."""
     files = {name: text for name, text in problem.source.companions.items() if name != EVALUATOR}
-    try:
-        body = ast.parse(files[REFERENCE]).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        body = []  # the referee reports it
-    kept = [
-        node
-        for node in body
-        if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef) or _is_constant(node)
-    ]
+    module = parse_python(files[REFERENCE])
+    kept = list(filter(_is_public, module.body)) if module else []
     files[REFERENCE] = ast.unparse(ast.Module(kept, [])) + _WITHHELD
     source = Source(name=problem.source.name, text="", companions=files)
     return problem.model_copy(update={"source": source, "workloads": ()})
 
 
-def _is_constant(node: ast.stmt) -> bool:
+def _is_public(node: ast.stmt) -> bool:
+    """An import, a class or a constant."""
+    if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef):
+        return True
     if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
         return False
     parts = list(ast.walk(node.value))
@@ -126,9 +119,8 @@ def _workloads(task: Task, evaluator: str, constants: Mapping[str, str]) -> list
         for case in cases:
             arguments = {name: _as_passed(value, evaluator) for name, value in (case | changes).items()}
             spec = "; ".join(f"{name}: {value}" for name, value in arguments.items())
-            workloads.append(
-                Workload(id=f"{kind} {spec}", timed=kind == "benchmark", details=json.dumps(arguments))
-            )
+            details = json.dumps(arguments)
+            workloads.append(Workload(id=f"{kind} {spec}", timed=kind == "benchmark", details=details))
     return with_unique_ids(workloads)
 
 

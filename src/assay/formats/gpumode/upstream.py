@@ -1,6 +1,5 @@
 """A GPU MODE task's own checker, and the clock and the ranking of its leaderboard."""
 
-import itertools
 import math
 import re
 import statistics
@@ -20,9 +19,9 @@ from assay.formats.upstream import (
     TimingHarness,
     UpstreamRules,
     UpstreamTiming,
+    refused_by,
 )
 from assay.problem import Source, Workload
-from assay.text import one_line, shortened
 from assay.timing.spec import TimerSpec
 from assay.verdict import Note
 
@@ -43,7 +42,7 @@ class GpuModeRules(UpstreamRules):
         """Evaluators differ between competitions. They are read for their method, and never run."""
         self._check = check
         self._ranking = ranking
-        self._clocking = TimerSpec(
+        self._timer = TimerSpec(
             clock="host" if "perf_counter" in evaluator and "cuda.Event" not in evaluator else "events",
             flush_bytes=256 << 20 if "clear_l2_cache" in evaluator or not evaluator else 0,
         )
@@ -52,34 +51,30 @@ class GpuModeRules(UpstreamRules):
 
     def check(self, trial: CheckedCall) -> CheckResult:
         try:
-            return self._ask(trial, trial.actual)
+            return self._run_checker(trial, trial.actual)
         except (torch.OutOfMemoryError, MemoryError):
             raise
         except Exception as error:  # noqa: BLE001 - a result of another form can trip a checker in any way
-            objection = _objection(f"{type(error).__name__}: {error}")
+            failure = refused_by("The task's checker", f"{type(error).__name__}: {error}")
         try:
-            self._ask(trial, trial.expected)
+            self._run_checker(trial, trial.expected)
         except Exception as error:
             raise ProblemError(f"The task's checker fails on the reference's own answer: {error}") from error
-        return objection
+        return failure
 
-    def time(self, workload: Workload, stand: TimingHarness) -> UpstreamTiming:
+    def time(self, workload: Workload, harness: TimingHarness) -> UpstreamTiming:
         samples: list[float] = []
         start = time.monotonic()
-        for number in itertools.count(1):
-            stand.renew(_SEED_STEP * number)
-            samples += stand.time(self._clocking)
-            if stand.is_candidate:
-                stand.check()
+        for number in range(1, _MOST_SAMPLES + 1):
+            harness.renew(_SEED_STEP * number)
+            samples += harness.time(self._timer)
+            if harness.is_candidate:
+                harness.check()
             if number >= _LEAST_SAMPLES:
                 mean = statistics.fmean(samples)
                 if statistics.stdev(samples) / math.sqrt(number) < self._enough_error * mean:
                     return UpstreamTiming(samples, mean, "converged")
-                if (
-                    number == _MOST_SAMPLES
-                    or sum(samples) > _BUDGET_NS
-                    or time.monotonic() - start > _WALL_LIMIT_S
-                ):
+                if sum(samples) > _BUDGET_NS or time.monotonic() - start > _WALL_LIMIT_S:
                     break
         return UpstreamTiming(samples, statistics.fmean(samples), "budget")
 
@@ -93,13 +88,9 @@ class GpuModeRules(UpstreamRules):
         message = "GPU MODE's site refuses a submission whose text holds `stream`."
         return [Note(id="refused-at-home", message=message)] if "stream" in candidate.text.lower() else []
 
-    def _ask(self, trial: CheckedCall, outputs: Outputs) -> CheckResult:
+    def _run_checker(self, trial: CheckedCall, outputs: Outputs) -> CheckResult:
         answer = self._check(trial.arguments()[0], pytree.as_returned(outputs))
-        passed, message = (
-            answer if isinstance(answer, tuple) else (answer is True or answer in ("", None), answer)
-        )
-        return CheckResult() if passed else _objection(str(message))
-
-
-def _objection(message: str) -> CheckResult:
-    return CheckResult(f"The task's checker refuses the answer: {shortened(one_line(message), 400)}")
+        if not isinstance(answer, tuple):
+            answer = answer is True or answer in ("", None), answer
+        passed, message = answer
+        return CheckResult() if passed else refused_by("The task's checker", message)

@@ -2,7 +2,9 @@
 
 import ast
 import dis
+import functools
 import inspect
+import sys
 import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,8 +17,8 @@ from assay.errors import ProblemError
 from assay.formats import constants
 from assay.formats.kernelbench.reader import SEED
 from assay.formats.kernelbench.upstream import KernelBenchRules
+from assay.formats.module_dir import CANDIDATE_MODULE, PROBLEM_MODULE, ModuleDir
 from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
-from assay.formats.staging import CANDIDATE_MODULE, Stage
 from assay.problem import Problem, Source, Workload
 
 _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
@@ -26,7 +28,7 @@ class KernelBenchProgram(Program):
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         super().__init__(problem, load_context)
         self.cast = DTYPES[problem.precision]
-        self._stage = Stage.for_problem({}, port_to_cpu=load_context.on_cpu)
+        self._module_dir = ModuleDir.for_problem({}, port_to_cpu=load_context.on_cpu)
         self._module = self._run_problem({})
         self._sizes: dict[str, dict[str, Size]] = {}
         self._variants = {str({}): self._module}
@@ -56,23 +58,22 @@ class KernelBenchProgram(Program):
         return {
             name: value
             for name, value in values.items()
-            if name not in in_model and _is_size(value) and self._spares_model(workload, name, value)
+            if name not in in_model and _is_size(value) and self._leaves_model_alone(workload, name, value)
         }
 
     def takes_dropout_rate(self) -> bool:
         return bool(self._dropout_rates(self._module.get_init_inputs() or ()))
 
     def load_candidate(self, source: Source) -> None:
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=False)
+        module_dir = ModuleDir(Path.cwd(), source.companions, port_to_cpu=False)
         tree = ast.parse(source.text, source.name)
-        # A candidate's own copy of a constant follows the problem's; a namesake with another value does not.
+        # A candidate's own copy of a constant follows the problem's; one with another value does not.
         theirs = constants.assignments(tree) if self.problem.constants else {}
         ours = constants.assignments(ast.parse(self.problem.source.text))
-        copies = {
-            name: text for name, text in self.problem.constants.items() if theirs.get(name) == ours[name]
-        }
+        changed = self.problem.constants
+        copies = {name: text for name, text in changed.items() if theirs.get(name) == ours[name]}
         # The problem's own namespace is kept apart, so that the candidate cannot change the arguments.
-        module = stage.run(
+        module = module_dir.run(
             source.name,
             source.text,
             CANDIDATE_MODULE,
@@ -105,7 +106,7 @@ class KernelBenchProgram(Program):
             if "drop" in name.lower() and isinstance(value, float) and 0 < value < 1
         ]
 
-    def _spares_model(self, workload: Workload, name: str, value: Size) -> bool:
+    def _leaves_model_alone(self, workload: Workload, name: str, value: Size) -> bool:
         other = value + 1 if isinstance(value, int) else tuple(part + 1 for part in value)
         try:
             changed = self._run_problem({**workload.constants, name: repr(other)})
@@ -121,26 +122,21 @@ class KernelBenchProgram(Program):
     def _run_problem(self, changes: Mapping[str, str]) -> Any:
         source = self.problem.source
         seed_everything(SEED)  # a problem may draw constants as it is imported, and all sides need the same
-        return self._stage.run(
-            source.name,
-            source.text,
-            "assay_problem_variant" if changes else "assay_problem",
-            change=lambda parsed: constants.replace(parsed, {**self.problem.constants, **changes}),
-        )
+        change = functools.partial(constants.replace, constants={**self.problem.constants, **changes})
+        try:
+            return self._module_dir.run(source.name, source.text, PROBLEM_MODULE, change=change)
+        finally:
+            if changes:  # a variant's namedtuples are looked up under this name, in every process
+                sys.modules[PROBLEM_MODULE] = self._module
 
 
 def _global_reads(module: types.ModuleType) -> set[str]:
     """The global names that the methods of the module's own classes read."""
-    classes = [
-        value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__
-    ]
-    pending = [
-        method.__code__
-        for owner in classes
-        if isinstance(owner, type)
-        for method in vars(owner).values()
-        if isinstance(method, types.FunctionType)
-    ]
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    members = (
+        each for owner in classes if owner.__module__ == module.__name__ for each in vars(owner).values()
+    )
+    pending = [member.__code__ for member in members if isinstance(member, types.FunctionType)]
     names: set[str] = set()
     while pending:
         code = pending.pop()

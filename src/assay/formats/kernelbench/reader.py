@@ -1,14 +1,12 @@
 """Recognises KernelBench files, without running them."""
 
-import ast
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 
 from assay.errors import UsageError
 from assay.formats.constants import assignments, check_literals
 from assay.formats.reading import InputFile, ProblemOptions, select, with_backward
-from assay.formats.sources import with_companions
+from assay.formats.sources import parse_python
 from assay.problem import Problem, Source, Workload
 
 NAME = "kernelbench"
@@ -24,9 +22,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     options.refuse("KernelBench", "a sealed baseline")
     _check_roles(problem.source, candidate.source)
     check_literals(options.constants)
-    # A problem that does not parse is reported with its line when it is run.
-    with suppress(SyntaxError, RecursionError, MemoryError):
-        _check_names(problem.source, options.constants)
+    _check_names(problem.source, options.constants)
     stated = Problem(
         format=NAME,
         source=problem.source,
@@ -34,15 +30,11 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         precision=options.precision,
         constants=dict(options.constants),
     )
-    return stated, with_companions(
-        candidate.source, candidate.path.parent
-    ) if candidate.path else candidate.source
+    return stated, candidate.with_native_files()
 
 
 def _defines(source: Source, name: str) -> bool:
-    return bool(
-        re.search(rf"^[ \t]*(?:(?:class|def)[ \t]+{name}\b|{name}[ \t]*=)", source.text, re.MULTILINE)
-    )
+    return bool(re.search(rf"(?m)^[ \t]*(?:(?:class|def)[ \t]+{name}\b|{name}[ \t]*=)", source.text))
 
 
 def _check_roles(problem: Source, candidate: Source) -> None:
@@ -58,9 +50,9 @@ def _check_roles(problem: Source, candidate: Source) -> None:
 
 
 def _check_names(problem: Source, constants: Mapping[str, str]) -> None:
-    if not constants:
+    if not constants or (module := parse_python(problem.text)) is None:
         return
-    known = assignments(ast.parse(problem.text))
+    known = assignments(module)
     if unknown := [name for name in constants if name not in known]:
         choices = ", ".join(known) or "none"
         raise UsageError(f"{problem.name} has no constant named {unknown[0]}. Its constants: {choices}.")

@@ -15,9 +15,8 @@ def exec_result_fields(verdict: Verdict) -> dict[str, Any]:
     """Times are milliseconds of the forward pass. `metadata["assay"]` holds what has no field there."""
     timing = verdict.workloads[0].timing if verdict.accepted and verdict.workloads else None
     where = {"hardware": str(verdict.machine.get("device", verdict.target)), "device": verdict.target}
-    own, reference = (
-        (_stats(timing.candidate) | where, _stats(timing.baseline) | where) if timing else ({}, {})
-    )
+    own = _stats(timing.candidate) | where if timing else {}
+    reference = _stats(timing.baseline) | where if timing else {}
     return {
         "compiled": verdict.status not in _NOT_COMPILED,
         "correctness": verdict.accepted,
@@ -47,7 +46,7 @@ def _milliseconds(nanoseconds: float) -> float:
 
 
 def _outcome(verdict: Verdict) -> dict[str, Any]:
-    story = "\n".join(filter(None, (verdict.reason, verdict.detail)))
+    message = "\n".join(filter(None, (verdict.reason, verdict.detail)))
     match verdict.status:
         case Status.ACCEPTED:
             calls = sum(workload.calls_checked for workload in verdict.workloads)
@@ -56,9 +55,9 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
             kind = verdict.evidence.kind if verdict.evidence else "wrong"
             return {"correctness_issue": verdict.reason, "correctness_issue_name": kind}
         case Status.COMPILE_ERROR:
-            return {"compilation_error": story, "compilation_error_name": verdict.status.value}
+            return {"compilation_error": message, "compilation_error_name": verdict.status.value}
         case Status.TIMEOUT | Status.UNJUDGEABLE:
-            return {"error": story}
+            return {"error": message}
         case _:
             return {
                 "runtime_error": verdict.reason,
@@ -69,6 +68,5 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
 
 def _extras(verdict: Verdict) -> dict[str, Any]:
     keys = {"schema_version", "status", "rules", "passes_source_rules", "speedup"}
-    return verdict.model_dump(mode="json", include=keys) | {
-        "warnings": [warning.id for warning in verdict.warnings]
-    }
+    warnings = [warning.id for warning in verdict.warnings]
+    return verdict.model_dump(mode="json", include=keys) | {"warnings": warnings}

@@ -3,16 +3,15 @@
 import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from assay.errors import ProblemError
 from assay.formats.kernelbench.upstream import KernelBenchRules
-from assay.formats.program import DTYPES, Function, LoadContext, Program, Size
+from assay.formats.module_dir import PROBLEM_MODULE, ModuleDir, entry_point, run_candidate
+from assay.formats.program import DTYPES, FunctionModule, LoadContext, Program, Size
 from assay.formats.reading import select, with_backward, with_unique_ids
-from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
 from assay.problem import Problem, Source, Workload
 
 
@@ -52,19 +51,17 @@ class PlainProgram(Program):
         return [names] if isinstance(names, str) else names
 
     def load_candidate(self, source: Source) -> None:
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
-        self._kernel = entry_point(
-            stage.run(source.name, source.text, CANDIDATE_MODULE), "kernel", source.name
-        )
+        module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
+        self._kernel = entry_point(module, "kernel", source.name)
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
-        return Function(self._kernel or self._problem().reference)
+        return FunctionModule(self._kernel or self._problem().reference)
 
     def _problem(self) -> Any:
         if self._module is None:
             source = self.problem.source
-            stage = Stage.for_problem(source.companions, port_to_cpu=self.load_context.on_cpu)
-            self._module = stage.run(source.name, source.text, "assay_problem")
+            module_dir = ModuleDir.for_problem(source.companions, port_to_cpu=self.load_context.on_cpu)
+            self._module = module_dir.run(source.name, source.text, PROBLEM_MODULE)
         return self._module
 
     def _arguments(self, workload: Workload) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """Recognises the format for one's own kernel: a Python file with `reference` and `inputs`."""
 
-import ast
 import re
 
 from assay.errors import UsageError
 from assay.formats.constants import check_literals
 from assay.formats.reading import InputFile, ProblemOptions
-from assay.formats.sources import with_companions, with_python_imports
+from assay.formats.sources import top_level_functions
 from assay.problem import Problem, Source
 
 NAME = "plain"
@@ -26,31 +25,21 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     _check_names(problem.source, list(options.constants))
     stated = Problem(
         format=NAME,
-        source=_with_its_files(problem),
+        source=problem.with_all_files(),
         selection=options.selection,
         precision=options.precision,
         constants=dict(options.constants),
         details="backward" if options.backward else "",
     )
-    return stated, _with_its_files(candidate)
+    return stated, candidate.with_all_files()
 
 
 def _defines(source: Source, name: str) -> bool:
     return bool(re.search(rf"(?m)^(?:def\s+{name}\b|{name}\s*=|from\s.*\b{name}\b\s*(?:,|$))", source.text))
 
 
-def _with_its_files(given: InputFile) -> Source:
-    if given.path is None:
-        return given.source
-    return with_python_imports(with_companions(given.source, given.path.parent), given.path.parent)
-
-
 def _check_names(source: Source, names: list[str]) -> None:
-    try:
-        functions = [node for node in ast.parse(source.text).body if isinstance(node, ast.FunctionDef)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # it is reported with its line when it is run
-    for arguments in (node.args for node in functions if node.name == "inputs" and not node.args.kwarg):
+    for arguments in (each for each in top_level_functions(source.text, "inputs") if not each.kwarg):
         known = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
         for name in (name for name in names if name not in known):
             raise UsageError(f"inputs() has no parameter named {name}. It has: {', '.join(known) or 'none'}.")

@@ -20,7 +20,7 @@ _TYPES: dict[str, tuple[type, torch.dtype]] = {
 }
 
 
-class Problem:
+class TensaraProblem:
     parameters: list[dict[str, Any]] | None = None
 
     def __init__(self, name: str, time_limit: float = 100) -> None:
@@ -51,3 +51,6 @@ class Problem:
 
     def get_extra_params(self, test_case: dict[str, Any]) -> list[Any]:
         return []
+
+
+Problem = TensaraProblem

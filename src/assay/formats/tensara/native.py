@@ -24,12 +24,10 @@ _SUFFIXES = {"c": ".c", "c++": ".cpp", "cuda": ".cu"}
 def build_request(source: Source, *, is_old: bool) -> BuildRequest:
     name = re.sub(r"^\W|[^\w.-]", "_", Path(source.name).stem) + _SUFFIXES[source.language]
     architectures = {each.removesuffix("a") if is_old else each for each in GPUS.values()}
+    texts = source.companions | {name: source.text}
     return BuildRequest(
         name="solution",
-        files=tuple(
-            SourceFile(path=path, text=text)
-            for path, text in (source.companions | {name: source.text}).items()
-        ),
+        files=tuple(SourceFile(path=path, text=text) for path, text in texts.items()),
         units=(name,),
         cflags=_FLAGS,
         cuda_cflags=_FLAGS,

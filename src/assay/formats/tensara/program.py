@@ -2,19 +2,18 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from assay import languages
 from assay.errors import ProblemError
-from assay.formats.program import DTYPES, Function, LoadContext, Program
+from assay.formats.module_dir import PROBLEM_MODULE, ModuleDir, entry_point, run_candidate
+from assay.formats.program import DTYPES, FunctionModule, LoadContext, Program
 from assay.formats.reading import select, with_unique_ids
-from assay.formats.staging import CANDIDATE_MODULE, Stage, entry_point
 from assay.formats.tensara import base, native
-from assay.formats.tensara.reader import FrontMatter
+from assay.formats.tensara.reader import NAME, FrontMatter
 from assay.formats.tensara.upstream import TensaraRules
 from assay.problem import Problem, Source, Workload
 from assay.pytree import Buffers
@@ -25,8 +24,8 @@ SAMPLE = "sample"
 class TensaraProgram(Program):
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         super().__init__(problem, load_context)
-        stage = Stage.for_problem({}, port_to_cpu=load_context.on_cpu, modules={"problem": base})
-        self._task = _instantiate(stage.run("def.py", problem.source.text, "assay_problem"))
+        module_dir = ModuleDir.for_problem({}, port_to_cpu=load_context.on_cpu, modules={"problem": base})
+        self._task = _instantiate(module_dir.run("def.py", problem.source.text, PROBLEM_MODULE))
         self._is_old = bool(inspect.signature(self._task.generate_test_cases).parameters)
         self._cases = self._with_dtype(self._task.generate_test_cases)
         self._solution: Callable[..., object] | None = None
@@ -58,10 +57,8 @@ class TensaraProgram(Program):
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
         inputs = list(self._case(workload.details)["create_inputs"]())
-        outputs = self._outputs[workload.details]
-        buffers = Buffers(
-            torch.zeros(shape, dtype=dtype, device=self.load_context.target) for shape, dtype in outputs
-        )
+        outputs, device = self._outputs[workload.details], self.load_context.target
+        buffers = Buffers(torch.zeros(shape, dtype=dtype, device=device) for shape, dtype in outputs)
         return [workload.details, inputs, buffers]
 
     def inputs_among(self, arguments: Sequence[Any]) -> Sequence[object]:
@@ -75,9 +72,10 @@ class TensaraProgram(Program):
             argtypes = self._task.get_function_signature()["argtypes"]
             self._solution = native.load_solution(source, argtypes, is_old=self._is_old)
             return
-        stage = Stage(Path.cwd(), source.companions, port_to_cpu=self.load_context.on_cpu)
-        solution = entry_point(stage.run(source.name, source.text, CANDIDATE_MODULE), "solution", source.name)
-        self._solution = _through_dlpack(solution) if source.language == "cute" else solution
+        module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
+        self._solution = entry_point(module, "solution", source.name)
+        if (language := languages.named_by(NAME).get(source.language)) and language.tensor_adapter:
+            self._solution = _with_adapter(self._solution, language.tensor_adapter())
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
         # These may be tensors, in the host's memory or the device's, and must outlive the call.
@@ -90,7 +88,7 @@ class TensaraProgram(Program):
                 outputs = self._reference(*inputs)
             return outputs[0] if len(outputs) == 1 else outputs
 
-        return Function(call)
+        return FunctionModule(call)
 
     def _reference(self, *inputs: object) -> list[torch.Tensor]:
         before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
@@ -127,6 +125,5 @@ def _instantiate(module: Any) -> Any:
     return task
 
 
-def _through_dlpack(solution: Callable[..., object]) -> Callable[..., object]:
-    wrap = sys.modules["cutlass"].cute.runtime.from_dlpack
-    return lambda *arguments: solution(*(wrap(each) if torch.is_tensor(each) else each for each in arguments))
+def _with_adapter(solution: Callable[..., object], adapt: Callable[[Any], object]) -> Callable[..., object]:
+    return lambda *values: solution(*(adapt(each) if torch.is_tensor(each) else each for each in values))

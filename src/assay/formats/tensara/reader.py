@@ -1,19 +1,18 @@
 """Recognises a Tensara problem, and the language of a solution, without running either."""
 
-import ast
 import re
 from pathlib import Path
 
+from assay import languages
 from assay.formats.documents import Document, parse_yaml, validate
-from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable, is_installed
-from assay.formats.sources import is_present, read_source, with_companions
+from assay.formats.reading import NEEDS_GPU, InputFile, ProblemOptions, Unjudgeable, is_installed
+from assay.formats.sources import is_present, parse_python, read_source
 from assay.problem import Problem, Source
 
 NAME = "tensara"
 
 _C_FAMILY = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _CUDA = re.compile(r"__global__|<<<|#\s*include\s*[<\"]cu(da|blas)")
-_PACKAGES = {"cute": "cutlass", "cutile": "cuda.tile", "pyptx": "pyptx"}
 _AS_SOLUTION = """
 import inspect, torch
 torch.backends.cudnn.allow_tf32 = False
@@ -45,20 +44,17 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         precision=options.precision,
         details=_front_matter(problem.path).model_dump_json(),
     )
-    code = with_companions(candidate.source, candidate.path.parent) if candidate.path else candidate.source
-    return stated, code.model_copy(update={"language": _language(candidate)})
+    return stated, candidate.with_native_files().model_copy(update={"language": _language(candidate)})
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
     language = candidate.language
     if language == "mojo":
         return Unjudgeable("Mojo solutions are not supported.")
-    if language in _PACKAGES and not is_installed(_PACKAGES[language]):
-        return Unjudgeable(
-            f"A {language} solution needs the package {_PACKAGES[language]}, which is not installed."
-        )
+    if (package := _packages().get(language)) and not is_installed(package):
+        return Unjudgeable(f"A {language} solution needs the package {package}, which is not installed.")
     if language == "cuda" and target == "cpu":
-        return Unjudgeable("A CUDA solution needs an NVIDIA GPU, and the target is the CPU.", can_build=True)
+        return Unjudgeable(NEEDS_GPU.format("CUDA"), can_build=True)
     if language in ("c", "c++") and target == "cuda":
         return Unjudgeable(f"{candidate.name} has no CUDA in it. Judge it with --target cpu, or name it .cu.")
     return None
@@ -72,26 +68,20 @@ def _language(candidate: InputFile) -> str:
     """Plain text is named .py, whatever it is. It must never name a language that cannot be judged."""
     text, suffix = candidate.source.text, Path(candidate.source.name).suffix
     if suffix not in ((*_C_FAMILY, ".py", ".mojo", ".🔥") if candidate.path else _C_FAMILY):
-        return "cuda" if re.search(r"\bvoid\s+solution\b", text) and not _is_python(text) else "python"
+        return "cuda" if re.search(r"\bvoid\s+solution\b", text) and not parse_python(text) else "python"
     if suffix in _C_FAMILY:
         return "cuda" if _CUDA.search(text) else _C_FAMILY[suffix]
     if suffix != ".py":
         return "mojo"
     imported = re.findall(r"(?m)^(?:import|from)\s+([\w.]+)", text)
-    uses = (
-        name
-        for name, package in _PACKAGES.items()
-        if any(f"{each}.".startswith(f"{package}.") for each in imported)
-    )
-    return next(uses, "python")
+    for name, package in _packages().items():
+        if any(f"{each}.".startswith(f"{package}.") for each in imported):
+            return name
+    return "python"
 
 
-def _is_python(text: str) -> bool:
-    try:
-        ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+def _packages() -> dict[str, str]:
+    return {name: each.package for name, each in languages.named_by(NAME).items() if each.package}
 
 
 def _front_matter(definition: Path | None) -> FrontMatter:

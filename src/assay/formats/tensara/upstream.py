@@ -16,16 +16,16 @@ from assay.formats.upstream import (
     TimingHarness,
     UpstreamRules,
     UpstreamTiming,
+    refused_by,
 )
 from assay.problem import Source, Workload
-from assay.text import one_line, shortened
 from assay.timing.spec import TimerSpec
 from assay.verdict import Note
 
 _LEAST_SAMPLES, _MOST_SAMPLES, _TARGET_CV = 5, 20, 0.01
 _LONG_KERNEL_NS, _LONG_KERNEL_SAMPLES = 1e9, 12
-_HEATING_SIZE, _HEATING_PRODUCTS, _COOLING_S = 5000, 10, 0.5
-_CURRENT_CLOCKING = TimerSpec(flush_bytes=160 << 20, fill=1)
+_WARM_UP_SIZE, _WARM_UP_MATMULS, _COOLING_S = 5000, 10, 0.5
+_CURRENT_TIMER = TimerSpec(flush_bytes=160 << 20, fill=1)
 _BANNED = {
     "cuda": re.compile(r"\bthrust\b|std::(stable_)?sort\b|\bqsort\b"),
     "python": re.compile(
@@ -54,11 +54,10 @@ class TensaraRules(UpstreamRules):
         self._gpus = gpus
 
     def check(self, trial: CheckedCall) -> CheckResult:
+        results = trial.expected, trial.actual
+
         def verify(device: str | None) -> Any:
-            sides = (
-                [tensor.to(device=device) for tensor in side.values()]
-                for side in (trial.expected, trial.actual)
-            )
+            sides = ([each.to(device=device) for each in side.values()] for side in results)
             return self._verify(*(tuple(side) if side[1:] else side[0] for side in sides))
 
         try:
@@ -71,20 +70,16 @@ class TensaraRules(UpstreamRules):
                 if trial.actual is trial.expected or self.check(verify_itself).error:
                     raise
                 passed, details = False, error
-        return CheckResult(
-            ""
-            if passed
-            else f"Its verify_result refuses the answer: {shortened(one_line(str(details)), 400)}"
-        )
+        return CheckResult() if passed else refused_by("Its verify_result", details)
 
-    def time(self, workload: Workload, stand: TimingHarness) -> UpstreamTiming:
-        if self._on_gpu and stand.is_candidate:
-            _warm_the_gpu()
-        first = stand.time(TimerSpec() if self._is_old else _CURRENT_CLOCKING)[0]
+    def time(self, workload: Workload, harness: TimingHarness) -> UpstreamTiming:
+        if self._on_gpu and harness.is_candidate:
+            _warm_up_gpu()
+        first = harness.time(TimerSpec() if self._is_old else _CURRENT_TIMER)[0]
         samples = [first] if self._is_old else []
         is_long = first >= _LONG_KERNEL_NS
         while len(samples) < (_LONG_KERNEL_SAMPLES if is_long else _MOST_SAMPLES):
-            samples += self._sample(stand)
+            samples += self._sample(harness)
             # The old engine tests the rates, to which the number of operations makes no difference.
             tested = [1 / sample for sample in samples] if self._is_old else samples
             if not is_long and len(samples) >= _LEAST_SAMPLES and _variation(tested) < _TARGET_CV:
@@ -109,21 +104,20 @@ class TensaraRules(UpstreamRules):
         if self._gpus and machine.get("architecture") not in architectures:
             message = f"Tensara offers this problem on {', '.join(self._gpus)} only."
             notes.append(Note(id="other-hardware", message=message))
-        if (
-            not self._is_old
-            and (rule := _BANNED.get(candidate.language))
-            and (found := rule.search(candidate.text))
-        ):
+        banned = None if self._is_old else _BANNED.get(candidate.language)
+        if banned and (found := banned.search(candidate.text)):
             message = f"Tensara's site may refuse a solution whose text holds `{found[0]}`."
             notes.append(Note(id="refused-at-home", message=message))
         return notes
 
-    def _sample(self, stand: TimingHarness) -> Sequence[float]:
+    def _sample(self, harness: TimingHarness) -> Sequence[float]:
         if self._is_old:
-            return stand.time(TimerSpec())
-        sample = stand.time(_CURRENT_CLOCKING)
-        if stand.is_candidate and any(bool((each.float() == 1).all()) for each in stand.outputs().values()):
-            stand.refuse("A timed call leaves an output as it found it.")
+            return harness.time(TimerSpec())
+        sample = harness.time(_CURRENT_TIMER)
+        if harness.is_candidate and any(
+            bool((each.float() == 1).all()) for each in harness.outputs().values()
+        ):
+            harness.refuse("A timed call leaves an output as it found it.")
         return sample
 
 
@@ -131,9 +125,9 @@ def _variation(samples: Sequence[float]) -> float:
     return statistics.stdev(samples) / statistics.fmean(samples)
 
 
-def _warm_the_gpu() -> None:
-    matrix = torch.rand(_HEATING_SIZE, _HEATING_SIZE, device="cuda")
-    for _ in range(_HEATING_PRODUCTS):
+def _warm_up_gpu() -> None:
+    matrix = torch.rand(_WARM_UP_SIZE, _WARM_UP_SIZE, device="cuda")
+    for _ in range(_WARM_UP_MATMULS):
         torch.matmul(matrix, matrix.T)
     torch.cuda.synchronize()
     time.sleep(_COOLING_S)

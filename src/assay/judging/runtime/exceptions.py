@@ -7,16 +7,15 @@ from typing import Any
 
 import torch
 
-from assay.building.intercept import BuildFailed
+from assay.building.intercept import ExtensionBuildError
+from assay.formats.module_dir import CANDIDATE_MODULE
 from assay.formats.program import BadOutput, MissingEntryPoint
-from assay.formats.staging import CANDIDATE_MODULE
 from assay.judging.protocol.worker import MAX_DETAIL, MAX_REASON, Failed
+from assay.languages import all_languages
 from assay.memory import native
 from assay.pytree import Unsupported
 from assay.sandbox.mounts import PACKAGE_FOLDER
 from assay.targets.target import Fault
-
-_GPU_PACKAGES = ("triton", "cupy", "cutlass", "tilelang", "pycuda")
 
 
 def describe(error: BaseException, fault: Fault | None, scratch: Path) -> Failed:
@@ -24,56 +23,46 @@ def describe(error: BaseException, fault: Fault | None, scratch: Path) -> Failed
     status = _status(error, fault)
     if status == "memory_fault":
         reason = "A kernel read or wrote memory that is not its own, or at a misaligned address."
-    return Failed(
-        status=status,
-        reason=reason,
-        detail=detail,
-        wanted_gpu=_wanted_gpu(error),
-        fatal=fault is not None,
-    )
+    fatal = fault is not None
+    return Failed(status=status, reason=reason, detail=detail, wanted_gpu=_wanted_gpu(error), fatal=fatal)
 
 
 def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
     """One line with the place in the user's file, and a traceback without Assay's frames."""
 
-    def tidy(text: str) -> str:
+    def cleaned(text: str) -> str:
         plain = text.replace(f"{scratch}/problem/", "").replace(f"{scratch}/", "")
         return plain.encode(errors="replace").decode()
 
     message = str(error).strip()
-    if isinstance(error, BuildFailed):
+    if isinstance(error, ExtensionBuildError):
         first = next((line for line in message.splitlines()[1:] if "error" in line), message)
-        return tidy(first.strip())[:MAX_REASON], tidy(message)[:MAX_DETAIL]
+        return cleaned(first.strip())[:MAX_REASON], cleaned(message)[:MAX_DETAIL]
     if isinstance(error, Unsupported):
-        return f"It returns {tidy(message)[:200]}, which cannot be compared.", ""
+        return f"It returns {cleaned(message)[:200]}, which cannot be compared.", ""
     if isinstance(error, MissingEntryPoint | BadOutput):
-        return tidy(message)[:MAX_REASON], ""
+        return cleaned(message)[:MAX_REASON], ""
     summary = traceback.TracebackException.from_exception(error)
-    summary.stack[:] = [
-        frame for frame in summary.stack if not frame.filename.startswith((str(PACKAGE_FOLDER), "<frozen"))
-    ]
-    places = [
-        f"{frame.filename}:{frame.lineno}: "
-        for frame in summary.stack
-        if frame.filename.startswith(str(scratch))
-    ]
+    hidden = str(PACKAGE_FOLDER), "<frozen"
+    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(hidden)]
+    own_frames = [frame for frame in summary.stack if frame.filename.startswith(str(scratch))]
+    place = f"{own_frames[-1].filename}:{own_frames[-1].lineno}: " if own_frames else ""
     if isinstance(error, SyntaxError):
         summary.stack.clear()
-        places, message = [f"{error.filename}:{error.lineno}: "], error.msg
+        place, message = f"{error.filename}:{error.lineno}: ", error.msg
     headline = ": ".join([type(error).__name__, *message.splitlines()[:1]])
-    return tidy("".join(places[-1:]) + headline)[:MAX_REASON], tidy("".join(summary.format()))[-MAX_DETAIL:]
+    return cleaned(place + headline)[:MAX_REASON], cleaned("".join(summary.format()))[-MAX_DETAIL:]
 
 
 def _status(error: BaseException, fault: Fault | None) -> Any:
     if fault == "memory":
         return "memory_fault"
-    if isinstance(error, BuildFailed):
+    if isinstance(error, ExtensionBuildError):
         return {"timeout": "timeout", "built": "runtime_error"}.get(error.report.status, "compile_error")
     if isinstance(error, BadOutput) and error.deceptive:
         return "rule_violation"
-    if isinstance(error, SyntaxError | MissingEntryPoint) or type(error).__module__.startswith(
-        "triton.compiler"
-    ):
+    from_compiler = any(language.is_compile_error(error) for language in all_languages().values())
+    if from_compiler or isinstance(error, SyntaxError | MissingEntryPoint):
         return "compile_error"
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or native.library().assay_host_exhausted():
         return "out_of_memory"
@@ -81,16 +70,14 @@ def _status(error: BaseException, fault: Fault | None) -> Any:
 
 
 def _wanted_gpu(error: BaseException) -> bool:
-    if isinstance(error, SyntaxError | MissingEntryPoint | BuildFailed):
+    if isinstance(error, SyntaxError | MissingEntryPoint | ExtensionBuildError):
         return False
-    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in _GPU_PACKAGES:
+    packages = [each.package for each in all_languages().values() if each.package and each.fails_without_gpu]
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in packages:
         return True
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    # In a build without CUDA, its classes are stand-ins that torch._utils makes.
-    if (
-        any(name.startswith(("torch.cuda", *_GPU_PACKAGES)) for name in modules)
-        or modules[-1] == "torch._utils"
-    ):
+    # In a build without CUDA, its classes are placeholders that torch._utils makes.
+    if any(name.startswith(("torch.cuda", *packages)) for name in modules) or modules[-1] == "torch._utils":
         return True
     candidate = sys.modules.get(CANDIDATE_MODULE)
-    return any(getattr(value, "__name__", None) in _GPU_PACKAGES for value in vars(candidate or sys).values())
+    return any(getattr(value, "__name__", None) in packages for value in vars(candidate or sys).values())

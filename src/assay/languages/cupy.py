@@ -1,0 +1,5 @@
+"""CuPy's arrays and raw kernels."""
+
+from assay.languages import Language
+
+LANGUAGE = Language(package="cupy", fails_without_gpu=True)

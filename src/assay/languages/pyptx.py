@@ -1,0 +1,5 @@
+"""PTX written in Python."""
+
+from assay.languages import Language
+
+LANGUAGE = Language({"tensara": ["pyptx"]}, package="pyptx")
