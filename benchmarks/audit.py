@@ -27,7 +27,7 @@ from lib.steps import BENCHMARKS, CORES, fresh_cache, python, take_steps
 from torch.overrides import TorchFunctionMode
 
 from assay.judging.options import Options
-from assay.mutation.targets import Files, Subject, Terms, read_subject
+from assay.mutation.targets import Files, Subject, Terms, read_target
 
 MOST_TENSOR_BYTES = 16 << 20
 LEAST_MUTANTS = 40
@@ -51,13 +51,13 @@ def tensor_bytes(problem: Path) -> int:
     return largest.size
 
 
-def subjects(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[Subject]:
+def targets(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[Subject]:
     """Chosen by size alone, whatever their scores. Level 3 has whole networks."""
     taken = set()
     for problem, solution in sample_pairs(options.assets, None, options.seed):
         if not problem.stem.startswith(("l1_", "l2_")):
             continue
-        subject = read_subject(Files(problem, solution), Terms(Options(), "audit", limit, False))
+        subject = read_target(Files(problem, solution), Terms(Options(), "audit", limit, False))
         enough = len(subject.mutants) >= least_mutants
         if enough and problem not in taken and tensor_bytes(problem) <= MOST_TENSOR_BYTES:
             taken.add(problem)
@@ -77,7 +77,7 @@ def audit(step: str, options: argparse.Namespace, *arguments: object) -> tuple[d
 
 def scores(options: argparse.Namespace) -> dict:
     jobs = options.folder / "jobs.jsonl"
-    sample = islice(subjects(options, LEAST_MUTANTS, options.limit), options.count)
+    sample = islice(targets(options, LEAST_MUTANTS, options.limit), options.count)
     lines = ({"problem": str(each.files.problem), "candidate": str(each.files.candidate)} for each in sample)
     jobs.write_text("\n".join(map(json.dumps, lines)))
     figures, summary = audit("scores", options, jobs, "--limit", options.limit)
@@ -96,20 +96,20 @@ def scores(options: argparse.Namespace) -> dict:
 
 
 def hundred(options: argparse.Namespace) -> dict:
-    files = next(subjects(options, 100, 100)).files
+    files = next(targets(options, 100, 100)).files
     figures, _ = audit("hundred", options, files.problem, files.candidate, "--limit", 100)
     return {"problem": files.problem.stem, **figures}
 
 
 def baseline(options: argparse.Namespace) -> dict:
     """Only the original tests run, and nothing is timed."""
-    subject, folder = next(subjects(options, 100, 100)), options.folder / "baseline"
+    subject, folder = next(targets(options, 100, 100)), options.folder / "baseline"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
 
     def try_out(mutant) -> float:
         file = folder / f"{mutant.id}.py"
-        file.write_text(mutant.planted_in(subject.job.candidate).text)
+        file.write_text(mutant.applied_to(subject.job.candidate).text)
         arguments = BENCHMARKS / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
         return python(*arguments, TORCH_EXTENSIONS_DIR=str(folder / mutant.id))
 

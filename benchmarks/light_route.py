@@ -51,12 +51,12 @@ def build_all(label: str, paths: Sequence[Path], builder: Builder, jobs: int) ->
     with ThreadPoolExecutor(jobs) as pool:
         for solution in pool.map(lambda path: build_solution(path, builder), paths):
             solutions.append(solution)
-            if solution.obstacle:
-                print(f"{solution.path.name}: {solution.obstacle[:400]}")
+            if solution.unsupported_reason:
+                print(f"{solution.path.name}: {solution.unsupported_reason[:400]}")
     minutes = (time.monotonic() - started) / 60
     reports = [built.report for solution in solutions for _, built in solution.builds]
     seconds = sorted(report.seconds for report in reports if report.status == "built" and not report.cached)
-    done = sum(not solution.obstacle for solution in solutions)
+    done = sum(not solution.unsupported_reason for solution in solutions)
     print(f"{label}: {done} of {len(solutions)} solutions built ({done / len(solutions):.1%})")
     if seconds:
         print(
@@ -105,8 +105,8 @@ def run_differential(
 ) -> list[Comparison]:
     def compare(light: Solution, real: Solution) -> Comparison:
         problem = problems[light.path]
-        row = Comparison("NOT BUILT") if real.obstacle else compare_code(light, real)
-        if not (real.obstacle or options.builds_only):
+        row = Comparison("NOT BUILT") if real.unsupported_reason else compare_code(light, real)
+        if not (real.unsupported_reason or options.builds_only):
             results, detail = remembered_results(problem, light, real, options.device, cache / "results")
             row = replace(row, results=results, detail=f"{row.detail} {detail}")
         detail = " ".join(row.detail.split())[:300]
@@ -168,7 +168,7 @@ def main() -> int:
         solutions = build_all("Light route", paths, builder, options.jobs)
         if not options.differential:
             return 0
-        lights = [solution for solution in solutions if not solution.obstacle]
+        lights = [solution for solution in solutions if not solution.unsupported_reason]
         if not lights:
             sys.exit("No solution took the light route, so there is nothing to compare.")
         rows = run_differential(problems, lights, cache, options)

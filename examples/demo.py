@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import assay
-from assay.cli.display import show_verdict
+from assay.cli.display.verdict import show_verdict
 
 # For each target: the problem, the candidate, and the status that the candidate must get.
 EXAMPLES = {

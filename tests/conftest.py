@@ -44,7 +44,10 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU and a CUDA build of torch")
     if item.get_closest_marker("nvcc") and Toolchain.discover().nvcc is None:
         lacking("nvcc")
-    if item.get_closest_marker("aarch64") and Devices.choose("aarch64", Toolchain.discover()).obstacle:
+    if (
+        item.get_closest_marker("aarch64")
+        and Devices.choose("aarch64", Toolchain.discover()).unsupported_reason
+    ):
         lacking("the AArch64 tools")
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assay.building.builder import Builder, Built
-from assay.building.gathering import gather_inline
 from assay.building.intercept import cpp_extension
 from assay.building.request import BuildRequest
+from assay.building.sources import collect_inline
 
 TIMEOUT_S = 900
 LOAD_INLINE = inspect.signature(cpp_extension.load_inline)
@@ -23,7 +23,7 @@ class NotConstant(Exception):
 class Solution:
     path: Path
     builds: list[tuple[BuildRequest, Built]]
-    obstacle: str
+    unsupported_reason: str
     """Empty when every extension of the solution was built."""
 
 
@@ -34,8 +34,8 @@ def build_solution(path: Path, builder: Builder) -> Solution:
         return Solution(path, [], f"not read: {error}")
     builds = [(request, builder.build(request, timeout_s=TIMEOUT_S)) for request in requests]
     failed = [built.report for _, built in builds if built.report.status != "built"]
-    obstacle = (failed[0].fallback_reason or failed[0].log) if failed else ""
-    return Solution(path, builds, obstacle if builds else "never calls load_inline")
+    unsupported_reason = (failed[0].fallback_reason or failed[0].log) if failed else ""
+    return Solution(path, builds, unsupported_reason if builds else "never calls load_inline")
 
 
 def requests_of(path: Path) -> Iterator[BuildRequest]:
@@ -56,7 +56,7 @@ def requests_of(path: Path) -> Iterator[BuildRequest]:
                     **{keyword.arg: evaluate(keyword.value, known) for keyword in named},
                 )
                 bound.apply_defaults()
-                yield gather_inline(bound.arguments).request
+                yield collect_inline(bound.arguments).request
 
 
 def evaluate(node: ast.expr, known: dict[str, object]) -> object:

@@ -64,7 +64,7 @@ def diagnose(*, prepare: bool = False, progress: Progress = lambda _: None) -> D
     cache_dir, toolchain = default_cache_dir(), Toolchain.discover()
     fork_server(cache_dir).start()
     devices = Devices.choose("cuda", toolchain)
-    gpu, obstacle = devices.first_gpu, devices.obstacle
+    gpu, unsupported_reason = devices.first_gpu, devices.unsupported_reason
     builder = builder_for(cache_dir, devices.architecture)
     with_cuda = gpu is not None and toolchain.nvcc is not None
     if prepare and toolchain.cxx:
@@ -77,9 +77,9 @@ def diagnose(*, prepare: bool = False, progress: Progress = lambda _: None) -> D
     targets, layers = list[str](), set[str]()
     for target in _TORCH_TARGETS:
         progress(f"Trying the {target} target")
-        if target == "cuda" and obstacle:
+        if target == "cuda" and unsupported_reason:
             advice = "It needs an NVIDIA GPU with its driver, and a CUDA build of torch."
-            findings.append(Finding(id="cuda", state="missing", found=obstacle, advice=advice))
+            findings.append(Finding(id="cuda", state="missing", found=unsupported_reason, advice=advice))
             continue
         finding, in_force = _trial(target)
         findings.append(finding)

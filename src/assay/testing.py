@@ -44,7 +44,7 @@ def assert_kernel(
         _importing(reference=problem, inputs=inputs) if callable(problem) else open_problem(Path(problem))
     )
     code = _importing(kernel=candidate) if callable(candidate) else open_candidate(Path(candidate))
-    verdict = judge_job(Job.from_given(stated, code, Options.of(**choices), seed))
+    verdict = judge_job(Job.from_inputs(stated, code, Options.of(**choices), seed))
     if not verdict.accepted:
         again = f"seed={verdict.seed!r}" if callable(problem) or callable(candidate) else verdict.replay
         story = f"{verdict.status}: {verdict.reason}", verdict.detail, verdict.log, f"Replay with {again}"
@@ -59,17 +59,19 @@ def assert_kernel(
 
 def _importing(**functions: Any) -> InputFile:
     """A file that imports each function under its role, with the project's files that this takes."""
-    homes = {role: _home(function) for role, function in functions.items()}
-    text = "".join(f"from {module} import {name} as {role}\n" for role, (_, module, name) in homes.items())
+    origins = {role: _origin(function) for role, function in functions.items()}
+    text = "".join(f"from {module} import {name} as {role}\n" for role, (_, module, name) in origins.items())
     installed = toolchain_paths()
-    searched = (folder.resolve() for folder in (*(home[0] for home in homes.values()), *map(Path, sys.path)))
+    searched = (
+        folder.resolve() for folder in (*(origin[0] for origin in origins.values()), *map(Path, sys.path))
+    )
     folders = [folder for folder in searched if not any(map(folder.is_relative_to, installed))]
     return InputFile(
         with_python_imports(Source(name=f"assay_{next(iter(functions))}.py", text=text), *folders)
     )
 
 
-def _home(function: Any) -> tuple[Path, str, str]:
+def _origin(function: Any) -> tuple[Path, str, str]:
     """The folder from which its module is imported, that module, and its name there."""
     inner = inspect.unwrap(function)
     names = getattr(inner, "__globals__", None) or vars(

@@ -23,7 +23,7 @@ LAYERS = [
     {"remote"},
     {"judging"},
     {"formats", "targets"},
-    {"context", "compiler_baseline", "languages"},
+    {"context", "compiler_baseline"},
     {"checks", "timing", "building"},
     {"memory", "sandbox", "pytree", "storage"},
     {"suite", "templates"},

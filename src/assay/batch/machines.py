@@ -23,14 +23,15 @@ def open_scheduler(
     ray: str | None = None,
     warn: Callable[[Note], None] = lambda _: None,
     *,
+    gpu: int | None = None,
     untrusted_problems: bool = False,
 ) -> Scheduler:
     if ray is not None:
-        from assay.batch.cluster import Cluster
+        from assay.batch.cluster.scheduler import Cluster
 
         return Cluster(ray, target, workers, warn, untrusted_problems=untrusted_problems)
-    scheduler = LocalScheduler(target, workers=workers)
-    if scheduler.devices.obstacle:  # or every job would be filed as unjudgeable, for good
+    scheduler = LocalScheduler(target, workers=workers, gpu=gpu)
+    if scheduler.devices.unsupported_reason:  # or every job would get `unjudgeable`
         scheduler.close()
-        raise MachineError(scheduler.devices.obstacle)
+        raise MachineError(scheduler.devices.unsupported_reason)
     return scheduler

@@ -177,8 +177,8 @@ class Runner:
     def _result(self, future: Future[Verdict]) -> Result:
         planned, job = self._under_way[future]
         if error := future.exception():  # whatever it was, it must cost no other job its verdict
-            story = encodable("".join(traceback.format_exception(error)))
-            verdict = machine_failure_verdict(job, f"The judge failed with {type(error).__name__}.", story)
+            trace = encodable("".join(traceback.format_exception(error)))
+            verdict = machine_failure_verdict(job, f"The judge failed with {type(error).__name__}.", trace)
         else:
             verdict = future.result()
         return Result(

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from assay.building.gathering import CollectedSources
 from assay.building.literals import Literals
+from assay.building.sources import CollectedSources
 
 MAX_ERRORS = 8
 MAX_WARNINGS = 3

@@ -14,8 +14,8 @@ import torch
 from pydantic import ValidationError
 
 from assay.building.diagnostics import explain
-from assay.building.gathering import Arguments, CollectedSources, collect_files, gather_inline
 from assay.building.request import BuildReport, BuildRequest
+from assay.building.sources import Arguments, CollectedSources, collect_files, collect_inline
 
 Transport = Callable[[BuildRequest], tuple[BuildReport, list[Path]]]
 Extension = ModuleType | str
@@ -51,7 +51,7 @@ class ExtensionBuildError(RuntimeError):
 def install(build: Transport, *, candidate_file: Path) -> None:
     interceptor = _Interceptor(build, candidate_file)
     _installed[:] = [interceptor]
-    for name, collect in (("load_inline", gather_inline), ("load", collect_files)):
+    for name, collect in (("load_inline", collect_inline), ("load", collect_files)):
         original = inspect.unwrap(getattr(cpp_extension, name))
         setattr(cpp_extension, name, interceptor.replacement_for(original, collect))
 

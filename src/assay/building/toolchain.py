@@ -103,11 +103,11 @@ class Toolchain:
 
     def driver_library(self) -> Path | None:
         """The toolkit's stub, or else the driver itself."""
-        stubs = [self.cuda_home / "lib64/stubs", self.cuda_home / "lib/stubs"] if self.cuda_home else []
-        system = f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64"
-        files = (
-            Path(folder, name) for folder in (*stubs, *system) for name in ("libcuda.so", "libcuda.so.1")
+        folders = [self.cuda_home / "lib64/stubs", self.cuda_home / "lib/stubs"] if self.cuda_home else []
+        folders += map(
+            Path, (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64")
         )
+        files = (folder / name for folder in folders for name in ("libcuda.so", "libcuda.so.1"))
         return next((file for file in files if file.exists()), None)
 
     def readable(self) -> list[Path]:

@@ -9,8 +9,8 @@ from typing import Protocol
 import torch
 
 from assay.checks import comparison
+from assay.checks.chunks import LEAST_ROW
 from assay.checks.comparison import RowValues, TensorComparison, compare, row_errors, row_maximum
-from assay.checks.pieces import LEAST_ROW
 from assay.checks.probes import DEFAULT_INPUTS, Probe
 from assay.checks.ties import SelectionRecorder
 from assay.checks.tolerance import Tolerance, Tolerances

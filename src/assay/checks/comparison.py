@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from assay.checks.pieces import Chunk, pieces, split
+from assay.checks.chunks import Chunk, chunks, split
 from assay.checks.tolerance import NOISE_FACTOR, Tolerance
 
 _MOST_POSITIONS = 1 << 20
@@ -54,7 +54,7 @@ def certainly_close(expected: torch.Tensor, actual: torch.Tensor, tolerance: Tol
         return expected.dtype.itemsize > 1 and all(torch.equal(*pair) for pair in _paired(expected, actual))
     wide = torch.promote_types(expected.dtype, torch.float32)
     excess = []
-    for chunk in pieces(expected.shape):
+    for chunk in chunks(expected.shape):
         want, got = chunk.rows(expected), chunk.rows(actual)
         error = (got - want).abs_().amax(1)
         norm = torch.linalg.vector_norm(want, dim=1, dtype=wide)
@@ -181,11 +181,11 @@ def workable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _paired(first: torch.Tensor, second: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    return [(first[chunk.index], second[chunk.index]) for chunk in pieces(first.shape)]
+    return [(first[chunk.index], second[chunk.index]) for chunk in chunks(first.shape)]
 
 
 def _float64_chunks(tensor: torch.Tensor) -> list[Chunk]:
-    return list(pieces(tensor.shape, _FLOAT64_CHUNK_ELEMENTS))
+    return list(chunks(tensor.shape, _FLOAT64_CHUNK_ELEMENTS))
 
 
 def _widened(chunk: Chunk, tensor: torch.Tensor) -> torch.Tensor:

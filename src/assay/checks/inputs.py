@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from assay import pytree
-from assay.checks.pieces import split
+from assay.checks.chunks import split
 from assay.checks.probes import Probe
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.formats.sources import with_companions, with_python_imports
+from assay.formats.sources import with_native_files, with_python_imports
 from assay.problem import Precision, Source, Workload
 from assay.text import shortened
 
@@ -24,7 +24,7 @@ class InputFile:
         return self.path.parent
 
     def with_native_files(self) -> Source:
-        return with_companions(self.source, self.path.parent) if self.path else self.source
+        return with_native_files(self.source, self.path.parent) if self.path else self.source
 
     def with_all_files(self) -> Source:
         """With the Python files that it imports, too."""

@@ -17,7 +17,7 @@ from assay.sandbox.mounts import PACKAGE_FOLDER
 from assay.text import encodable
 
 MAX_SOURCE_BYTES = 4 << 20
-MAX_COMPANIONS = 64
+MAX_EXTRA_FILES = 64
 _NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h|inl))["'>]""")
 
 
@@ -88,7 +88,7 @@ def _plain_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def with_companions(source: Source, folder: Path) -> Source:
+def with_native_files(source: Source, folder: Path) -> Source:
     """Adds the C, C++ and CUDA files in or below `folder` that the source names, and those that they name.
 
     The sandbox hides the user's files, and `load` needs these.
@@ -116,7 +116,7 @@ def with_python_imports(source: Source, *folders: Path) -> Source:
             paths = (root / name for root in present if (root / name).resolve().is_relative_to(root))
             path = next(paths, None)
             if path and str(name) not in extra_files and not path.is_relative_to(PACKAGE_FOLDER):
-                imported = with_companions(read_source(path, "source file"), path.parent)
+                imported = with_native_files(read_source(path, "source file"), path.parent)
                 extra_files |= {str(name.parent / each): text for each, text in imported.companions.items()}
                 extra_files[str(name)] = imported.text
                 unread.append((imported.text, name.parent))
@@ -138,7 +138,7 @@ def _imported_files(text: str, package: Path) -> list[Path]:
 
 
 def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
-    names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_COMPANIONS]
+    names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_EXTRA_FILES]
     # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
     words = set(re.findall(r"""["']([\w-]{1,64})["']""", text)) if names else set()
     folders = [beside, root, *(root / word for word in sorted(words) if is_present(root / word, folder=True))]
@@ -155,6 +155,6 @@ def is_present(path: Path, *, folder: bool = False) -> bool:
 
 
 def _check_size(source: Source, extra_files: dict[str, str]) -> None:
-    if len(extra_files) > MAX_COMPANIONS or sum(map(len, extra_files.values())) > MAX_SOURCE_BYTES:
-        limit = f"{MAX_COMPANIONS} files or {MAX_SOURCE_BYTES >> 20} MiB"
+    if len(extra_files) > MAX_EXTRA_FILES or sum(map(len, extra_files.values())) > MAX_SOURCE_BYTES:
+        limit = f"{MAX_EXTRA_FILES} files or {MAX_SOURCE_BYTES >> 20} MiB"
         raise UsageError(f"{source.name} names more than {limit} of other source.")

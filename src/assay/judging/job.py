@@ -59,13 +59,13 @@ class Job(Record):
     ) -> Self:
         own = InputFile(source_from_text(candidate, "candidate.py", "candidate"))
         if isinstance(problem, Path):
-            return cls.from_given(open_problem(problem), own, options, seed)
-        return cls.from_given(
+            return cls.from_inputs(open_problem(problem), own, options, seed)
+        return cls.from_inputs(
             InputFile(source_from_text(problem, "problem.py", "problem")), own, options, seed
         )
 
     @classmethod
-    def from_given(
+    def from_inputs(
         cls, problem: InputFile, candidate: InputFile, options: Options, seed: str | None = None
     ) -> Self:
         problem_options = _problem_options(options)
@@ -112,7 +112,7 @@ class Job(Record):
             untrusted_owner=self.untrusted_owner,
         )
 
-    def on_torch(self, purpose: str) -> Self:
+    def require_torch(self, purpose: str) -> Self:
         if self.is_c_function:
             raise UsageError(f"A C problem cannot be {purpose}.")
         return self

@@ -20,11 +20,11 @@ from assay.judging.job import FilePath
 from assay.judging.options import Options
 from assay.mutation import folder
 from assay.mutation.audit_run import AuditResources, AuditRun
-from assay.mutation.findings import AuditJournal
+from assay.mutation.journal import AuditJournal
 from assay.mutation.results import AuditResults
 from assay.mutation.scoring import summarise
 from assay.mutation.summary import Audit
-from assay.mutation.targets import AuditFiles, AuditOptions, AuditTarget, read_subject, read_subjects
+from assay.mutation.targets import AuditFiles, AuditOptions, AuditTarget, read_target, read_targets
 from assay.problem import Precision
 from assay.targets.lease import SLOTS
 from assay.text import encodable
@@ -68,17 +68,19 @@ def audit(
     _check_count("workers", 1 if workers is None else workers, 1, SLOTS)
     start_servers(RunContext())
     devices = Devices.choose(target)
-    terms = AuditOptions(options.with_target(devices.target), encodable(str(seed)), limit, bool(keep_sizes))
+    audit_options = AuditOptions(
+        options.with_target(devices.target), encodable(str(seed)), limit, bool(keep_sizes)
+    )
     files = AuditFiles(Path(problem), _path(candidate), _path(mutants), _paths(suites), _paths(right))
-    subjects, bad_jobs = _read(files, terms)
-    if devices.obstacle:
-        raise MachineError(devices.obstacle)
+    targets, bad_jobs = _read(files, audit_options)
+    if devices.unsupported_reason:
+        raise MachineError(devices.unsupported_reason)
     folder.prepare(Path(out))
     with closing(AuditJournal(Path(out))) as journal:
-        results = _audit_all(subjects, journal, devices, workers, progress or (lambda *_: None))
+        results = _audit_all(targets, journal, devices, workers, progress or (lambda *_: None))
         seconds = time.monotonic() - start
         summary = summarise(
-            results, bad_jobs, out=str(out), target=devices.target, seed=terms.seed, seconds=seconds
+            results, bad_jobs, out=str(out), target=devices.target, seed=audit_options.seed, seconds=seconds
         )
         folder.write(Path(out), summary)
     return summary
@@ -97,16 +99,16 @@ def _paths(given: FilePath | Sequence[FilePath]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
-def _read(files: AuditFiles, terms: AuditOptions) -> tuple[list[AuditTarget], list[BadJob]]:
+def _read(files: AuditFiles, audit_options: AuditOptions) -> tuple[list[AuditTarget], list[BadJob]]:
     if files.problem.suffix.lower() != ".jsonl":
-        return [read_subject(files, terms)], []
+        return [read_target(files, audit_options)], []
     if files.candidate or files.mutants or files.right:
         raise UsageError("With a list of problems, candidate, mutants and right belong on its lines.")
-    return read_subjects(files.problem, files.suites, terms)
+    return read_targets(files.problem, files.suites, audit_options)
 
 
 def _audit_all(
-    subjects: Sequence[AuditTarget],
+    targets: Sequence[AuditTarget],
     journal: AuditJournal,
     devices: Devices,
     workers: int | None,
@@ -121,14 +123,14 @@ def _audit_all(
         closing(Pool(executors, context)) as pool,  # first to close, which cancels the others' work
     ):
         shim_only = Builder(context.cache_dir, cuda_arch=architecture, only="light")
-        builders_each = max(1, builder_count // max(len(subjects), 1))
+        builders_each = max(1, builder_count // max(len(targets), 1))
         resources = AuditResources(journal, devices, pool, builders, builders_each, shim_only)
         results, runs = [], []
-        for subject in subjects:
-            if unjudgeable := why_unjudgeable(subject.job, devices, architecture):
-                results.append(AuditResults(subject, "unjudgeable", unjudgeable.reason))
+        for target in targets:
+            if unjudgeable := why_unjudgeable(target.job, devices, architecture):
+                results.append(AuditResults(target, "unjudgeable", unjudgeable.reason))
             else:
-                runs.append(AuditRun(subject, resources))
+                runs.append(AuditRun(target, resources))
                 results.append(runs[-1].results)
         running = [threads.submit(each.run) for each in runs]
         while True:
@@ -137,7 +139,7 @@ def _audit_all(
                 future.result()
             audited = [each for each in results if each.standing == "audited"]
             progress(
-                sum(len(each.trials) for each in audited), sum(len(each.subject.mutants) for each in audited)
+                sum(len(each.trials) for each in audited), sum(len(each.target.mutants) for each in audited)
             )
             if not unfinished:
                 return results

@@ -12,8 +12,8 @@ from assay.errors import ProblemError
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.pool import Pool
 from assay.mutation.builder import Batch, BuiltMutant, MutantBuilder
-from assay.mutation.findings import AuditJournal, Control, Strengthening, Trial
 from assay.mutation.generation.mutant import Mutant
+from assay.mutation.journal import AuditJournal, Control, Strengthening, Trial
 from assay.mutation.results import AuditResults, Standing
 from assay.mutation.runner import MutantRunner, TargetQueue
 from assay.mutation.strengthening import UNMUTATED, strengthen
@@ -164,8 +164,8 @@ class AuditRun:
     def _conclude(self, mutant: Mutant, trial: Trial | None) -> None:
         def record(is_equivalent: bool) -> None:
             assert trial
-            finding = Trial(state="equivalent") if is_equivalent else trial
-            self.results.trials[mutant] = self._resources.journal.record(self._key_of(mutant), finding)
+            final = Trial(state="equivalent") if is_equivalent else trial
+            self.results.trials[mutant] = self._resources.journal.record(self._key_of(mutant), final)
 
         if trial is None:
             return self._submit_build([mutant])

@@ -13,7 +13,7 @@ from assay.judging.coordinator.build_service import BuildService, Prebuilt, buil
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.prebuild import LOADING_LIMIT_S, load_without_device, may_build
 from assay.judging.options import Procedure
-from assay.mutation.generation.c_code import Piece
+from assay.mutation.generation.c_code import Snippet
 from assay.mutation.generation.mutant import Mutant
 from assay.mutation.generation.schemata import blamed_variants, fits_in_schema, mutant_schema
 from assay.mutation.targets import AuditTarget
@@ -74,13 +74,15 @@ class MutantBuilder:
         return self._build(source, self._usual, {}) if compiles else BuiltMutant(source, {})
 
     def batches(self, mutants: Sequence[Mutant], builders: int) -> Iterator[Batch]:
-        sites = self._target.planting.sites
-        by_piece: dict[Piece, list[Mutant]] = defaultdict(list)
+        sites = self._target.generated.sites
+        by_snippet: dict[Snippet, list[Mutant]] = defaultdict(list)
         alone: list[Mutant] = []
         for mutant in mutants:
             site = sites.get(mutant.id) if self._compiles else None
-            (by_piece[site.piece] if site and fits_in_schema(site, self._source) else alone).append(mutant)
-        for group in by_piece.values():
+            (by_snippet[site.snippet] if site and fits_in_schema(site, self._source) else alone).append(
+                mutant
+            )
+        for group in by_snippet.values():
             count = max(
                 math.ceil(len(group) / _MOST_IN_A_BUILD), min(builders, len(group) // _FEWEST_IN_A_BUILD)
             )
@@ -91,7 +93,7 @@ class MutantBuilder:
         """What is ready, and the batches into which a failed build has split."""
         if len(batch) == 1:
             return {batch[0]: self.build_alone(batch[0])}, []
-        sites = [self._target.planting.sites[mutant.id] for mutant in batch]
+        sites = [self._target.generated.sites[mutant.id] for mutant in batch]
         built = self._build_mutated(mutant_schema(self._source, sites))
         if not built.error_log:
             return {mutant: replace(built, variant=number) for number, mutant in enumerate(batch, 1)}, []
@@ -100,7 +102,7 @@ class MutantBuilder:
         return {}, [*filter(None, [rest]), *([mutant] for mutant in batch if mutant not in rest)]
 
     def build_alone(self, mutant: Mutant) -> BuiltMutant:
-        source = mutant.planted_in(self._source)
+        source = mutant.applied_to(self._source)
         if self._compiles and mutant.place in ("host", "device"):
             return self._build_mutated(source)
         return BuiltMutant(source, self.original.result().builds)

@@ -6,14 +6,14 @@ from typing import get_args
 from assay.judging.protocol.mutants import ORIGINAL, SessionOpened
 from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
 
-STOCK, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"
+DEFAULT_INPUTS, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"
 STRICT_PROBES: tuple[StrictProbe, ...] = get_args(StrictProbe)
-STRICT_PARTS = (STOCK, *STRICT_PROBES, "parameters", "memory")
+STRICT_PARTS = (DEFAULT_INPUTS, *STRICT_PROBES, "parameters", "memory")
 RESERVED_NAMES = (ORIGINAL, STRICT, *STRICT_PARTS, OTHER_SIZES)
 
 Cases = dict[str, SuiteCase]
 
-_STOCK_CALLS = 5
+_DEFAULT_INPUT_CALLS = 5
 _MOST_SINGLE_SIZES = 4
 _SCALES = (1e-5, 0.03, 0.3, 3, 25, 1e4)
 _SHIFTS = (-30, -3, 1, 3, 300)
@@ -22,7 +22,7 @@ _SHIFTS = (-30, -3, 1, 3, 300)
 def value_cases(problem: SessionOpened) -> Cases:
     return {
         ORIGINAL: SuiteCase(calls=problem.upstream_calls),
-        STOCK: SuiteCase(calls=_STOCK_CALLS),
+        DEFAULT_INPUTS: SuiteCase(calls=_DEFAULT_INPUT_CALLS),
         **{probe: SuiteCase(probe=probe) for probe in STRICT_PROBES},
     }
 
@@ -60,13 +60,13 @@ def size_cases(problem: SessionOpened, usual: SuiteCase) -> Cases:
     return {str(case): case for group in _size_groups(problem, usual) for case in group}
 
 
-def sizes_of_a_verdict(problem: SessionOpened, usual: SuiteCase, unfair: Collection[str]) -> list[str]:
+def sizes_of_a_verdict(problem: SessionOpened, usual: SuiteCase, skipped: Collection[str]) -> list[str]:
     """Those among the cases that the strict rules would try."""
     groups = [[str(case) for case in group] for group in _size_groups(problem, usual)]
     if not problem.variable_sizes:
-        return [name for group in groups[:1] for name in group[:3] if name not in unfair][:1]
-    names = (name for group in groups for name in (group[1:] if group[0] in unfair else group[:1]))
-    return [name for name in names if name not in unfair]
+        return [name for group in groups[:1] for name in group[:3] if name not in skipped][:1]
+    names = (name for group in groups for name in (group[1:] if group[0] in skipped else group[:1]))
+    return [name for name in names if name not in skipped]
 
 
 def only(cases: Mapping[str, SuiteCase], names: Collection[str]) -> Cases:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.formats.suites import suite_text
-from assay.mutation.findings import JOURNAL
+from assay.mutation.journal import JOURNAL
 from assay.mutation.scoring import SUITES_FOLDER
 from assay.mutation.summary import Audit
 from assay.storage.files import replace_file

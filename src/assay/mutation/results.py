@@ -1,11 +1,11 @@
-"""All that an audit has found about one subject, and what follows from it."""
+"""All that an audit has found about one target, and what follows from it."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from assay.mutation.findings import Control, Strengthening, Trial
 from assay.mutation.generation.mutant import Mutant
+from assay.mutation.journal import Control, Strengthening, Trial
 from assay.mutation.targets import AuditTarget
 
 Standing = Literal["audited", "nothing_to_mutate", "refused", "unjudgeable"]
@@ -13,7 +13,7 @@ Standing = Literal["audited", "nothing_to_mutate", "refused", "unjudgeable"]
 
 @dataclass
 class AuditResults:
-    subject: AuditTarget
+    target: AuditTarget
     standing: Standing = "audited"
     reason: str = ""
     control: Control = field(default_factory=Control)

@@ -58,12 +58,12 @@ def summarise(
 
 
 def _suite_file(results: AuditResults, number: int) -> str:
-    stem = re.sub(r"[^\w-]", "_", results.subject.files.problem.stem, flags=re.ASCII)[:80]
+    stem = re.sub(r"[^\w-]", "_", results.target.files.problem.stem, flags=re.ASCII)[:80]
     return f"{SUITES_FOLDER}/{number}-{stem}.json"
 
 
 def _problem(results: AuditResults, suite_file: str) -> ProblemAudit:
-    subject, control, counted = results.subject, results.control, results.counted
+    target, control, counted = results.target, results.control, results.counted
     killable = results.killed(control.cases, counted)
     at_own_sizes = results.killed(results.cases_at_own_sizes, counted)
     standing, reason = results.standing, results.reason
@@ -81,17 +81,17 @@ def _problem(results: AuditResults, suite_file: str) -> ProblemAudit:
         if counted
     }
     return ProblemAudit(
-        problem=subject.job.paths[0],
-        candidate=subject.job.paths[1] if subject.files.candidate else None,
+        problem=target.job.paths[0],
+        candidate=target.job.paths[1] if target.files.candidate else None,
         standing=standing,
         reason=reason,
-        notes=(*subject.planting.notes, *results.strengthening.notes),
-        planted=len(subject.planting.mutants),
+        notes=(*target.generated.notes, *results.strengthening.notes),
+        planted=len(target.generated.mutants),
         suites=suites,
         refused_by=control.refusals,
         skipped=control.skipped,
         base=control.base,
-        mutants=tuple(_row(results, mutant) for mutant in subject.mutants if mutant in results.trials),
+        mutants=tuple(_row(results, mutant) for mutant in target.mutants if mutant in results.trials),
         strengthened=_strengthened(results, killable, suite_file) if counted else None,
     )
 
@@ -108,7 +108,7 @@ def _row(results: AuditResults, mutant: Mutant) -> MutantRow:
         fate = "killed"
     return MutantRow(
         **{name: getattr(mutant, name) for name in ("id", "category", "description", "file", "line")},
-        diff=mutant.diff(results.subject.job.candidate),
+        diff=mutant.diff(results.target.job.candidate),
         fate=fate if trial.state == "tried" else trial.state,
         killed_by={name: found[0].status for name, found in failures.items() if found},
         found_by_search=tuple(case for case in trial.failures if case not in in_suites),

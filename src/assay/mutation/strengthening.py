@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from assay.judging.protocol.mutants import ORIGINAL, MutantRequest
 from assay.mutation.builder import BuiltMutant
 from assay.mutation.cases import STRICT_PARTS, only
-from assay.mutation.findings import Control, Strengthening, Trial
 from assay.mutation.generation.mutant import Mutant
+from assay.mutation.journal import Control, Strengthening, Trial
 from assay.mutation.runner import MutantRunner
 from assay.mutation.targets import digest
 from assay.mutation.trials import CaseRun, DoesNotLoad
@@ -56,9 +56,7 @@ def strengthen(
     runner: MutantRunner, control: Control, trials: Mapping[Mutant, Trial], right: Mapping[str, BuiltMutant]
 ) -> Strengthening:
     """`right` has the unmutated kernel too."""
-    notes = {
-        name: objection for name in right if (objection := _objection(runner, control, name, right[name]))
-    }
+    notes = {name: reason for name in right if (reason := _why_not_right(runner, control, name, right[name]))}
     trusted = {name: built for name, built in right.items() if name not in notes}
     barred: dict[str, str] = {}
     cleared: set[str] = set()
@@ -81,7 +79,7 @@ def strengthen(
     )
 
 
-def _objection(runner: MutantRunner, control: Control, name: str, built: BuiltMutant) -> str:
+def _why_not_right(runner: MutantRunner, control: Control, name: str, built: BuiltMutant) -> str:
     if name == UNMUTATED:
         return ""
     if built.error_log:

@@ -20,7 +20,7 @@ from assay.formats.suites import read_suite
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.mutation.cases import RESERVED_NAMES
-from assay.mutation.generation.generate import MutantSet, chosen, plant
+from assay.mutation.generation.generate import MutantSet, chosen, generate_mutants
 from assay.mutation.generation.mutant import Change, Edit, Mutant, files_of
 from assay.problem import Record, Source
 from assay.suite import Suite
@@ -68,7 +68,7 @@ class AuditTarget:
 
     files: AuditFiles
     job: Job
-    planting: MutantSet
+    generated: MutantSet
     mutants: Sequence[Mutant]
     keep_sizes: bool
     suites: dict[str, Suite] = field(default_factory=dict)
@@ -86,26 +86,28 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-def read_subject(files: AuditFiles, terms: AuditOptions) -> AuditTarget:
+def read_target(files: AuditFiles, audit_options: AuditOptions) -> AuditTarget:
     own_characters = None
     if files.candidate:
-        job = Job.from_files(files.problem, files.candidate, terms.options, terms.seed)
+        job = Job.from_files(files.problem, files.candidate, audit_options.options, audit_options.seed)
     else:
-        job, own_characters = _with_reference_as_candidate(files.problem, terms)
-    entries = FORMATS[job.on_torch("audited").problem.format].entry_names(job.candidate)
-    planting = plant(job.candidate, entries, own_characters=own_characters)
+        job, own_characters = _with_reference_as_candidate(files.problem, audit_options)
+    entries = FORMATS[job.require_torch("audited").problem.format].entry_names(job.candidate)
+    generated = generate_mutants(job.candidate, entries, own_characters=own_characters)
     if files.mutants:
-        _plant_own(planting, files.mutants)
+        _add_own_mutants(generated, files.mutants)
     right = {
-        encodable(str(path)): Job.from_files(files.problem, path, terms.options).candidate
+        encodable(str(path)): Job.from_files(files.problem, path, audit_options.options).candidate
         for path in files.right
     }
-    mutants = chosen(planting.mutants, terms.limit)
-    return AuditTarget(files, job, planting, mutants, terms.keep_sizes, _read_suites(files.suites), right)
+    mutants = chosen(generated.mutants, audit_options.limit)
+    return AuditTarget(
+        files, job, generated, mutants, audit_options.keep_sizes, _read_suites(files.suites), right
+    )
 
 
-def read_subjects(
-    jobs: Path, suites: Sequence[Path], terms: AuditOptions
+def read_targets(
+    jobs: Path, suites: Sequence[Path], audit_options: AuditOptions
 ) -> tuple[list[AuditTarget], list[BadJob]]:
     """`suites` are for every line."""
     base = folder_of(jobs)
@@ -121,25 +123,28 @@ def read_subjects(
 
         problem, theirs = base / path_in(line, "problem"), several("suites")
         files = AuditFiles(problem, one("candidate"), one("mutants"), [*suites, *theirs], several("right"))
-        return read_subject(files, terms)
+        return read_target(files, audit_options)
 
-    subjects, bad_jobs = read_lines(jobs, parse)
+    targets, bad_jobs = read_lines(jobs, parse)
     first_lines: dict[str, int] = {}
-    for number, subject in subjects.items():
-        if (first := first_lines.setdefault(subject.key, number)) != number:
+    for number, target in targets.items():
+        if (first := first_lines.setdefault(target.key, number)) != number:
             bad_jobs.append(BadJob.at(jobs, number, f"It has the same problem and kernel as line {first}."))
-    return [subjects[number] for number in first_lines.values()], sorted(
+    return [targets[number] for number in first_lines.values()], sorted(
         bad_jobs, key=lambda bad: bad.line or 0
     )
 
 
-def _with_reference_as_candidate(path: Path, terms: AuditOptions) -> tuple[Job, int]:
+def _with_reference_as_candidate(path: Path, audit_options: AuditOptions) -> tuple[Job, int]:
     given = open_problem(path)
     place = given.path and given.path.with_name(_REFERENCE)
 
     def with_candidate(text: str) -> Job:
-        return Job.from_given(
-            given, InputFile(Source(name=_REFERENCE, text=text), place), terms.options, terms.seed
+        return Job.from_inputs(
+            given,
+            InputFile(Source(name=_REFERENCE, text=text), place),
+            audit_options.options,
+            audit_options.seed,
         )
 
     problem = with_candidate("def run(*inputs): pass\n").problem  # every reader needs some candidate
@@ -157,9 +162,9 @@ def _read_suites(paths: Sequence[Path]) -> dict[str, Suite]:
     return suites
 
 
-def _plant_own(planting: MutantSet, path: Path) -> None:
+def _add_own_mutants(generated: MutantSet, path: Path) -> None:
     fields = parse_versioned_json(read_source(path, "file of mutants").text, str(path))
-    files = files_of(planting.source)
+    files = files_of(generated.source)
     for number, own in enumerate(validate(_OwnMutants, fields, str(path)).mutants):
         where = f"{path}: mutants.{number}"
         if own.file is not None and own.file not in files:
@@ -176,4 +181,4 @@ def _plant_own(planting: MutantSet, path: Path) -> None:
         if own.find == own.replace:
             raise UsageError(f"{where}.replace: it changes nothing.")
         name, span = places[0]
-        planting.add(name, "", "host", Change("own", "own", (Edit(*span, own.replace),)), own.description)
+        generated.add(name, "", "host", Change("own", "own", (Edit(*span, own.replace),)), own.description)

@@ -7,8 +7,8 @@ from assay.judging.options import DEFAULT_TIMEOUT_S
 from assay.judging.protocol.mutants import ORIGINAL, Failure, MutantRequest, MutantResult
 from assay.mutation import cases as catalogue
 from assay.mutation.builder import BuiltMutant
-from assay.mutation.cases import OTHER_SIZES, STOCK, STRICT, STRICT_PARTS, Cases, only
-from assay.mutation.findings import Control, Trial
+from assay.mutation.cases import DEFAULT_INPUTS, OTHER_SIZES, STRICT, STRICT_PARTS, Cases, only
+from assay.mutation.journal import Control, Trial
 from assay.mutation.runner import MutantRunner
 from assay.mutation.targets import AuditTarget
 from assay.suite import SuiteCase
@@ -27,7 +27,7 @@ class DoesNotLoad(Exception):
 
 @dataclass
 class CaseRun:
-    """One built's results. A case that it has not reached is in none of them."""
+    """One kernel's results. A case that it has not reached is in none of them."""
 
     runner: MutantRunner
     built: BuiltMutant
@@ -57,7 +57,7 @@ class CaseRun:
 
     @property
     def dies_on_own_inputs(self) -> bool:
-        return ORIGINAL in self.fatal or STOCK in self.fatal
+        return ORIGINAL in self.fatal or DEFAULT_INPUTS in self.fatal
 
     def _send(self, cases: Cases) -> MutantResult:
         request = self.request.model_copy(update={"cases": cases})
@@ -70,16 +70,16 @@ class CaseRun:
         return result
 
 
-def try_unmutated(runner: MutantRunner, subject: AuditTarget, built: BuiltMutant) -> Control:
+def try_unmutated(runner: MutantRunner, target: AuditTarget, built: BuiltMutant) -> Control:
     problem = runner.session.open()
     cases_run = CaseRun(runner, built, MutantRequest(explain=True))
     cases = catalogue.value_cases(problem)
     cases_run.run(cases, len(cases))
     usual = SuiteCase(probe="signed" if "signed" in cases_run.passed else "stock")
-    own = {name: catalogue.own_cases(name, suite) for name, suite in subject.suites.items()}
+    own = {name: catalogue.own_cases(name, suite) for name, suite in target.suites.items()}
     cases |= catalogue.variation_cases(usual) | {name: each[name] for each in own.values() for name in each}
     cases_run.run(cases, len(cases))
-    may_resize = problem.variable_sizes or not subject.keep_sizes
+    may_resize = problem.variable_sizes or not target.keep_sizes
     for further in (catalogue.search_cases(), catalogue.size_cases(problem, usual) if may_resize else {}):
         cases_run.run(further)
         cases |= further
@@ -117,7 +117,7 @@ def schema_is_sound(runner: MutantRunner, control: Control, built: BuiltMutant) 
         runner, replace(built, variant=0), MutantRequest(), needs_own_worker=not runner.is_on_gpu
     )
     try:
-        cases_run.run(only(control.cases, [control.base or STOCK]))
+        cases_run.run(only(control.cases, [control.base or DEFAULT_INPUTS]))
     except DoesNotLoad:
         return False
     return not cases_run.failures

@@ -54,7 +54,7 @@ def profile(
     options = Options.of(
         target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
     )
-    job = Job.from_files(problem, candidate, options, seed).on_torch("profiled")
+    job = Job.from_files(problem, candidate, options, seed).require_torch("profiled")
     with _checked_once(job, progress) as (outline, standalone):
         if outline.status not in _RUNS:
             return outline

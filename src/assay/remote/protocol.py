@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, cast
 from pydantic import ConfigDict, Field, create_model, model_validator
 
 from assay.building.request import RelativePath
-from assay.formats.sources import MAX_COMPANIONS
+from assay.formats.sources import MAX_EXTRA_FILES
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.problem import Problem, Record, Source
@@ -66,7 +66,7 @@ class Candidate(_RequestBody):
     name: Label = "candidate"
     """For people. A suffix such as .cu, .cpp or .json also tells what the text is."""
     text: str
-    files: Annotated[dict[RelativePath, str], Field(max_length=MAX_COMPANIONS)] = {}
+    files: Annotated[dict[RelativePath, str], Field(max_length=MAX_EXTRA_FILES)] = {}
     """Others that it includes or imports, by relative path."""
 
 

@@ -43,7 +43,7 @@ class JobTemplate:
         return cls(InputFile(source), options, starter, untrusted_owner)
 
     def job(self, candidate: Source = _NO_CANDIDATE, seed: str | None = None) -> Job:
-        job = Job.from_given(self.problem, InputFile(candidate), self.options, seed)
+        job = Job.from_inputs(self.problem, InputFile(candidate), self.options, seed)
         return job.model_copy(update={"untrusted_owner": self.untrusted_owner})
 
 

@@ -75,7 +75,7 @@ def by_device_time(
     )
 
 
-def by_home_clock(candidate: Times, baseline: Times) -> Score:
+def by_upstream_clock(candidate: Times, baseline: Times) -> Score:
     """Scores by the upstream benchmark's own timer and statistic. The samples are unpaired."""
     times = candidate, baseline
     errors = (

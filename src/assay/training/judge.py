@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from assay.errors import MachineError, UsageError
-from assay.judging.coordinator.local_scheduler import LocalScheduler
+from assay.batch.machines import open_scheduler
+from assay.errors import UsageError
 from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import Job
 from assay.judging.options import Choices, Options
@@ -109,11 +109,7 @@ class Judge:
             return self._scheduler
 
     def _open(self) -> Scheduler:
-        scheduler = LocalScheduler(self._target, workers=self._workers, gpu=self._gpu)
-        if scheduler.devices.obstacle:  # or a loop would train for hours on masked rewards
-            scheduler.close()
-            raise MachineError(scheduler.devices.obstacle)
-        return scheduler
+        return open_scheduler(self._target, self._workers, gpu=self._gpu)
 
     def _check_open(self) -> None:
         if self._closed:

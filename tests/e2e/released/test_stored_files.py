@@ -132,16 +132,16 @@ def test_a_baseline_is_kept_while_the_tools_are_the_same(tmp_path, monkeypatch):
     assert read_json(path) == released
 
 
-def test_a_bisection_keeps_its_attempts_while_assay_and_the_tools_are_the_same():
-    # A search never goes on under other tools or another version of Assay, so it gets this one's hashes.
+def test_a_bisection_keeps_its_attempts_while_the_tools_are_the_same():
+    # A search never goes on under other tools, so it gets this machine's hash of them.
     here = assay.bisect("definitions.txt", out="fresh", budget=1e-9, **BISECT).sha256
     path = Path("stored/bisection/report.json")
     released = read_json(path)
-    released["sha256"] |= {"assay": here.assay, "tools": here.tools}
+    released["sha256"]["tools"] = here.tools
     path.write_text(json.dumps(released))
 
     new_attempts = []
     found = assay.bisect("definitions.txt", out="stored/bisection", progress=new_attempts.append, **BISECT)
     assert new_attempts == []
-    del released["tools"]
+    del released["tools"], released["sha256"]["assay"]
     assert_has_all_of(json.loads(found.to_json()), released)

@@ -1,9 +1,9 @@
 import pytest
 
 from assay.building import diagnostics
-from assay.building.gathering import CollectedSources
 from assay.building.literals import Literals
 from assay.building.request import BuildRequest
+from assay.building.sources import CollectedSources
 
 CANDIDATES = {
     "triple quotes": 'source = """\nint f() {\n    return oops;\n}\n"""',

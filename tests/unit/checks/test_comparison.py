@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from assay.checks import comparison
 from assay.checks.checker import Decision, Mismatch, check
+from assay.checks.chunks import chunks
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
-from assay.checks.pieces import pieces
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.tolerance import Tolerances
 
@@ -24,7 +24,7 @@ FLOAT32 = RULE.of(torch.float32, DEFAULT_INPUTS)
 def test_chunks_cover_every_element_once_and_in_order(shape, limit):
     tensor = torch.arange(math.prod(shape)).view(shape)
     position = 0
-    for chunk in pieces(shape, limit):
+    for chunk in chunks(shape, limit):
         rows = chunk.rows(tensor)
         assert rows.numel() <= limit
         assert rows.flatten().tolist() == list(range(chunk.start, chunk.start + rows.numel()))

@@ -8,7 +8,7 @@ from assay import UsageError
 from assay.formats import constants, read_files
 from assay.formats.cpu_port import to_cpu
 from assay.formats.reading import ProblemOptions
-from assay.formats.sources import MAX_SOURCE_BYTES, decode, read_source, with_companions
+from assay.formats.sources import MAX_SOURCE_BYTES, decode, read_source, with_native_files
 from assay.problem import Source
 
 quick = settings(derandomize=True, deadline=None)
@@ -105,7 +105,7 @@ def test_a_candidate_gets_only_the_native_sources_that_it_names_in_its_own_folde
         "link.cu",
         "disguised.cu",
     ]
-    assert list(with_companions(Source(name="c.py", text=repr(names)), folder).companions) == ["named.cu"]
+    assert list(with_native_files(Source(name="c.py", text=repr(names)), folder).companions) == ["named.cu"]
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,19 @@ from hypothesis import strategies as st
 from support.audit_files import SOFTMAX_CPP, SOFTMAX_CUDA, SOFTMAX_TRITON, inline
 from support.judging import candidate
 
-from assay.mutation.generation.generate import MAX_CHARACTERS, chosen, plant
+from assay.mutation.generation.generate import MAX_CHARACTERS, chosen, generate_mutants
 from assay.mutation.generation.schemata import blamed_variants, fits_in_schema, mutant_schema
 from assay.problem import Source
 
 
 def planted(text, name="candidate.py"):
-    return plant(
+    return generate_mutants(
         Source(name=name, text=text, language="python" if name.endswith(".py") else "cuda"), ["ModelNew"]
     )
 
 
-def results(planting, category):
-    return [each.planted_in(planting.source).text for each in planting.mutants if each.category == category]
+def results(generated, category):
+    return [each.applied_to(generated.source).text for each in generated.mutants if each.category == category]
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def results(planting, category):
 )
 def test_the_faults_of_real_kernels_are_planted_in_cuda(statement, category, result):
     head = 'extern "C" __global__ void k(const float* x, float* y, float alpha, int m, int n)'
-    planting = planted(f"{head} {{ int i = threadIdx.x, j = blockIdx.x; {statement} }}", "kernel.cu")
-    assert any(result in text for text in results(planting, category))
+    generated = planted(f"{head} {{ int i = threadIdx.x, j = blockIdx.x; {statement} }}", "kernel.cu")
+    assert any(result in text for text in results(generated, category))
 
 
 def test_a_tensor_can_be_ignored_behind_a_pointer():
@@ -79,21 +79,21 @@ def test_and_in_triton_and_pytorch(text, category, result):
 
 @pytest.mark.parametrize("text", [inline(SOFTMAX_CPP), inline(SOFTMAX_CUDA), SOFTMAX_TRITON], ids=len)
 def test_each_mutant_is_python_that_differs_and_keeps_its_id_when_the_file_grows(text):
-    planting = planted(text)
-    texts = {each.planted_in(planting.source).text for each in planting.mutants}
-    assert len(texts - {text}) == len(planting.mutants) > 8
+    generated = planted(text)
+    texts = {each.applied_to(generated.source).text for each in generated.mutants}
+    assert len(texts - {text}) == len(generated.mutants) > 8
     assert all(ast.parse(each) for each in texts)
     assert [each.id for each in planted(f"# größer\n\n{text}").mutants] == [
-        each.id for each in planting.mutants
+        each.id for each in generated.mutants
     ]
-    for mutant in planting.mutants:
-        assert f"\n-{text.splitlines()[mutant.line - 1]}\n" in mutant.diff(planting.source)
+    for mutant in generated.mutants:
+        assert f"\n-{text.splitlines()[mutant.line - 1]}\n" in mutant.diff(generated.source)
 
 
 def test_what_the_parser_does_not_understand_is_noted_and_the_rest_is_mutated():
-    planting = planted(inline(SOFTMAX_CPP.replace("  return y;", "  @ odd ] syntax;\n  return y;")))
-    assert "does not understand" in planting.notes[0]
-    assert results(planting, "max-subtraction")
+    generated = planted(inline(SOFTMAX_CPP.replace("  return y;", "  @ odd ] syntax;\n  return y;")))
+    assert "does not understand" in generated.notes[0]
+    assert results(generated, "max-subtraction")
 
 
 @pytest.mark.parametrize("name", ["matmul", "relu", "sigmoid"])
@@ -104,8 +104,8 @@ def test_a_layer_is_not_taken_for_the_function_of_its_name(name):
 
 def test_checks_messages_and_unused_kernels_are_left_alone():
     code = "__global__ void idle(float* y) { y[0] += 2.0f; }\nvoid f(int n) { TORCH_CHECK(n < 4 * 8); }"
-    planting = planted(code, "kernel.cu")
-    assert (planting.mutants, planting.notes) == ([], ["idle is never called, so it is not mutated."])
+    generated = planted(code, "kernel.cu")
+    assert (generated.mutants, generated.notes) == ([], ["idle is never called, so it is not mutated."])
 
 
 def test_a_huge_or_deeply_nested_source_ends_with_a_note_or_mutants():
@@ -127,29 +127,29 @@ def test_a_damaged_source_is_planted_in_without_an_error(text, data):
     junk = data.draw(
         st.sampled_from(["", "é", "\\n", "{", "}", "(", "\t", "/*", "\\\n", '"', "#if 0\n", "\f"])
     )
-    planting = planted(text[:start] + junk + text[start + data.draw(st.integers(0, 12)) :])
-    assert len({each.id for each in planting.mutants}) == len(planting.mutants)
-    assert all(each.planted_in(planting.source) != planting.source for each in planting.mutants)
+    generated = planted(text[:start] + junk + text[start + data.draw(st.integers(0, 12)) :])
+    assert len({each.id for each in generated.mutants}) == len(generated.mutants)
+    assert all(each.applied_to(generated.source) != generated.source for each in generated.mutants)
 
 
 def test_a_carrier_has_a_copy_of_a_device_function_and_of_its_callers():
-    planting = planted(inline(SOFTMAX_CUDA))
-    sites = [planting.sites[each.id] for each in planting.mutants if each.category == "barrier"]
-    text = mutant_schema(planting.source, sites).text
+    generated = planted(inline(SOFTMAX_CUDA))
+    sites = [generated.sites[each.id] for each in generated.mutants if each.category == "barrier"]
+    text = mutant_schema(generated.source, sites).text
     assert text.count("block_sum_mutant2(") == text.count("rows_kernel_mutant2") == 2
     assert text.count("__syncthreads") == 4
 
 
 def test_code_with_state_is_never_carried():
     for top, expected in (("const int calls = 0;", True), ("int calls = 0;", False)):
-        planting = planted(inline(top + SOFTMAX_CPP))
-        assert {fits_in_schema(site, planting.source) for site in planting.sites.values()} == {expected}
+        generated = planted(inline(top + SOFTMAX_CPP))
+        assert {fits_in_schema(site, generated.source) for site in generated.sites.values()} == {expected}
 
 
 def test_a_kernel_is_carried_unless_other_code_could_launch_it():
     for more, expected in (("rows_kernel = built", True), ('other = "rows_kernel<<<1, 1>>>();"', False)):
-        planting = planted(inline(SOFTMAX_CUDA) + more)
-        assert all(fits_in_schema(site, planting.source) for site in planting.sites.values()) == expected
+        generated = planted(inline(SOFTMAX_CUDA) + more)
+        assert all(fits_in_schema(site, generated.source) for site in generated.sites.values()) == expected
 
 
 def test_both_compilers_errors_name_their_mutant():

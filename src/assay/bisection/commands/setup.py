@@ -9,8 +9,7 @@ from assay.bisection.folder import SearchFolder
 from assay.bisection.report import Dependency, Tool
 from assay.bisection.runner import CommandRunner
 from assay.bisection.source.reading import SplitSource
-from assay.building.cache import sha256_text
-from assay.building.kit import sha256_of_files
+from assay.building.cache import sha256_of_files, sha256_text
 from assay.errors import UsageError
 from assay.sandbox.mounts import PACKAGE_FOLDER
 from assay.text import encodable

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from assay.checks.pieces import pieces
+from assay.checks.chunks import chunks
 from assay.formats.flashinfer_trace.definition import ProblemDetails, WorkloadDetails, WorkloadTolerance
 from assay.formats.flashinfer_trace.solution import Solution
 from assay.formats.upstream import (
@@ -53,7 +53,7 @@ def _error_stats(
     expected: torch.Tensor, actual: torch.Tensor, rule: ElementRule, *, allow_minus_infinity: bool
 ) -> _ErrorStats:
     counts, peaks = torch.zeros(5, dtype=torch.float64, device="cpu"), torch.zeros(4, device="cpu")
-    for piece in pieces(expected.shape):
+    for piece in chunks(expected.shape):
         want, got = expected[piece.index].float(), actual[piece.index].float()
         allowed = want.isneginf() & got.isneginf() & allow_minus_infinity
         want, got = want.masked_fill(allowed, 0), got.masked_fill(allowed, 0)

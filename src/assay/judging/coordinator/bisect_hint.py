@@ -78,7 +78,9 @@ def _for_build(request: BuildRequest, report: BuildReport, cache_dir: Path, arch
         update={**own, "include_dirs": tuple(str(folder / path) for path in inside)}
     )
     wanted = arch_flags(architecture, "", harmless.cuda_cflags) if request.with_cuda else []
-    words = CompileCommands(harmless, Toolchain.discover(), wanted).compile(request.units.index(unit))[:-4]
+    words = CompileCommands(harmless, Toolchain.discover(), wanted).compiler_and_flags(
+        request.units.index(unit)
+    )
     return _command(str(folder / unit), f"{shlex.join(words)} -c {{}}", report.key or key.digest(), _TIMEOUT)
 
 

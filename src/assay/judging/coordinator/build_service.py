@@ -4,7 +4,7 @@ import functools
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from assay.building.builder import Builder, Built, is_lasting
@@ -53,17 +53,6 @@ def pause_compilers_while_timing(context: RunContext) -> Iterator[None]:
 
     with ExitStack() as stack, on_wait(pause_if_wanted):
         yield
-
-
-class CompilerPauser:
-    def __init__(self, _: object) -> None:
-        pass
-
-    def active(self) -> AbstractContextManager[None]:
-        return pause_compilers_while_timing(RunContext())
-
-    def close(self) -> None:
-        pass
 
 
 class BuildService:

@@ -21,7 +21,7 @@ _MOST_EXECUTORS = 8  # timing takes turns, and so does the start of a CUDA conte
 class Devices:
     target: str
     gpus: tuple[Gpu, ...] = ()
-    obstacle: str = ""
+    unsupported_reason: str = ""
     """Why the target cannot be used here."""
 
     @classmethod
@@ -30,19 +30,21 @@ class Devices:
             try:
                 Tools.find()
             except MachineError as error:
-                return cls(target, obstacle=str(error))
+                return cls(target, unsupported_reason=str(error))
             return cls(target)
         toolchain = toolchain or Toolchain.discover()
         found = [] if target == "cpu" else gpus.visible_gpus()
         if target == "cpu" or (target == "auto" and not (found and toolchain.torch_cuda)):
             return cls("cpu")
         if not found:
-            return cls("cuda", obstacle="This machine has no NVIDIA GPU.")
+            return cls("cuda", unsupported_reason="This machine has no NVIDIA GPU.")
         if not toolchain.torch_cuda:
-            return cls("cuda", obstacle=f"torch {toolchain.torch_version} was built without CUDA.")
+            return cls("cuda", unsupported_reason=f"torch {toolchain.torch_version} was built without CUDA.")
         if usable := tuple(gpu for gpu in found if gpu.shareable):
             return cls("cuda", usable)
-        return cls("cuda", obstacle="The GPU's compute mode allows one process, and Assay needs three.")
+        return cls(
+            "cuda", unsupported_reason="The GPU's compute mode allows one process, and Assay needs three."
+        )
 
     @property
     def first_gpu(self) -> Gpu | None:

@@ -75,7 +75,9 @@ def why_unjudgeable(job: Job, devices: Devices, architecture: str | None) -> Unj
         if reason := sealed.mismatch(source, architecture):
             return Unjudgeable(reason)
     found = FORMATS[job.problem.format].why_unjudgeable(job.problem, job.candidate, devices.target)
-    return found or (Unjudgeable(devices.obstacle, can_build=True) if devices.obstacle else None)
+    return found or (
+        Unjudgeable(devices.unsupported_reason, can_build=True) if devices.unsupported_reason else None
+    )
 
 
 def _only_build(spec: AttemptSpec, builds: BuildService, reason: str) -> Evaluation:

@@ -90,7 +90,7 @@ class LocalScheduler:
             affinity = _SameAnswers(job.seed, job.problem, self._unfinished, idle_s)
             self._executors.submit(judge, affinity, handle, future)
 
-        if prebuilt is None and may_build(job) and not self.devices.obstacle:
+        if prebuilt is None and may_build(job) and not self.devices.unsupported_reason:
             self._builders.submit(build, Affinity(), handle).add_done_callback(enqueue)
         else:
             enqueue()

@@ -42,7 +42,7 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Snippet:
     """Offsets into its text are those of its tree too."""
 
     file: str
@@ -83,12 +83,12 @@ class Piece:
         return tuple(moved)
 
 
-def pieces_in(files: Mapping[str, str]) -> list[Piece]:
-    pieces = [Piece(name, text) for name, text in files.items() if name.endswith(_SUFFIXES)]
+def snippets_in(files: Mapping[str, str]) -> list[Snippet]:
+    snippets = [Snippet(name, text) for name, text in files.items() if name.endswith(_SUFFIXES)]
     for name, text in files.items():
         literals = () if name.endswith(_SUFFIXES) else string_literals(text)
-        pieces += [Piece(name, each.text, each) for each in literals if _HAS_FUNCTION.search(each.text)]
-    return pieces
+        snippets += [Snippet(name, each.text, each) for each in literals if _HAS_FUNCTION.search(each.text)]
+    return snippets
 
 
 def walk(root: Node, stop_at: Sequence[str] = ()) -> Iterator[Node]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from tree_sitter import Node
 
-from assay.mutation.generation.c_code import Function, Piece, ancestors, walk
+from assay.mutation.generation.c_code import Function, Snippet, ancestors, walk
 from assay.mutation.generation.c_scope import Scope, bare, operands
-from assay.mutation.generation.mutant import LARGEST_EPSILON, Change, Edit, slipped
+from assay.mutation.generation.mutant import LARGEST_EPSILON, Change, Edit, perturbed
 
 Changes = Iterator[Change]
 
@@ -28,10 +28,10 @@ _EPSILON = re.compile(r"(?i)^k?_?eps(ilon)?_?$")
 _PRAGMA = re.compile(r"#\s*pragma\s+omp\s+(?:(barrier)|atomic|critical).*|reduction\s*\([^()]*\)")
 
 
-def changes_in(piece: Piece, function: Function) -> Changes:
+def changes_in(snippet: Snippet, function: Function) -> Changes:
     if _NO_PART_OF_THE_RESULT.search(function.name):
         return
-    scope, skip_until = Scope(piece, function), 0
+    scope, skip_until = Scope(snippet, function), 0
     for node in walk(function.body, stop_at=("ERROR", *_FIXED_AT_COMPILE_TIME)):
         if node.type == "call_expression" and _NO_PART_OF_THE_RESULT.search(_callee(scope, node)):
             skip_until = max(skip_until, node.end_byte)
@@ -40,16 +40,16 @@ def changes_in(piece: Piece, function: Function) -> Changes:
                 yield from fault(scope, node)
 
 
-def constants_in(piece: Piece) -> Changes:
+def constants_in(snippet: Snippet) -> Changes:
     """Floats outside all functions. Whole numbers there are mostly tuning, where any value is right."""
-    for node in walk(piece.root, stop_at=("function_definition", "ERROR")):
-        found = re.fullmatch(r"\(?(\d*\.\d*(?:[eE]-?\d+)?|\d+[eE]-?\d+)(f?)\)?\s*(?://.*)?", piece.of(node))
+    for node in walk(snippet.root, stop_at=("function_definition", "ERROR")):
+        found = re.fullmatch(r"\(?(\d*\.\d*(?:[eE]-?\d+)?|\d+[eE]-?\d+)(f?)\)?\s*(?://.*)?", snippet.of(node))
         if node.type in ("preproc_arg", "number_literal") and found and found[1] != ".":
             start, value = node.start_byte + found.start(1), float(found[1])
             if 0 < value <= LARGEST_EPSILON:
                 yield Change("epsilon", "no epsilon", (Edit(start, start + len(found[1]), "0.0"),))
             elif value:
-                yield Change("constant", "constant", (Edit(start, start + len(found[1]), slipped(value)),))
+                yield Change("constant", "constant", (Edit(start, start + len(found[1]), perturbed(value)),))
 
 
 def _operator(scope: Scope, node: Node, new: str) -> str:
@@ -194,7 +194,7 @@ def _number(scope: Scope, node: Node) -> Changes:
         if _is_epsilon(scope, node):
             yield scope.change("epsilon", "no epsilon", node, f"0.0{suffix}")
         else:
-            yield scope.change("constant", "constant", node, slipped(value) + suffix)
+            yield scope.change("constant", "constant", node, perturbed(value) + suffix)
     elif not scope.is_float_literal(node) and value >= 2:
         whole = int(value)
         yield scope.change(

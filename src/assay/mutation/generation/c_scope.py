@@ -5,7 +5,7 @@ import re
 
 from tree_sitter import Node
 
-from assay.mutation.generation.c_code import Function, Piece, declared_name, walk
+from assay.mutation.generation.c_code import Function, Snippet, declared_name, walk
 from assay.mutation.generation.mutant import Category, Change, Edit
 
 _FLOAT_TYPE = re.compile(r"float|double|[hH]alf|bf16|scalar|acc|^\w?T$")
@@ -20,10 +20,10 @@ _MOST_DEPTH = 60
 
 
 class Scope:
-    def __init__(self, piece: Piece, function: Function) -> None:
-        self.of = piece.of
+    def __init__(self, snippet: Snippet, function: Function) -> None:
+        self.of = snippet.of
         self.function = function
-        self.text = piece.of(function.body)
+        self.text = snippet.of(function.body)
         self.launches = not function.is_on_device and "<<<" in self.text
         self.types: dict[str, str] = {}
         self.pointers: set[str] = set()

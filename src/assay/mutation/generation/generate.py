@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from assay.mutation.generation import c_faults, python_faults
-from assay.mutation.generation.c_code import Function, Piece, pieces_in, walk
+from assay.mutation.generation.c_code import Function, Snippet, snippets_in, walk
 from assay.mutation.generation.mutant import Change, Edit, Mutant, Place, described, files_of
 from assay.mutation.generation.python_code import parse, reached_functions
 from assay.problem import Source
@@ -19,9 +19,9 @@ MAX_CHARACTERS = 1 << 20
 
 @dataclass(frozen=True)
 class Site:
-    """Where a mutant lies in C code. Its edits there count from the start of the piece."""
+    """Where a mutant lies in C code. Its edits there count from the start of the snippet."""
 
-    piece: Piece
+    snippet: Snippet
     function: Function
     edits: tuple[Edit, ...]
 
@@ -33,7 +33,7 @@ class MutantSet:
     sites: dict[str, Site] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _seen: Counter[str] = field(default_factory=Counter)
-    _planted: set[tuple[str, tuple[Edit, ...]]] = field(default_factory=set)
+    _edits: set[tuple[str, tuple[Edit, ...]]] = field(default_factory=set)
 
     def add(self, file: str, function: str, place: Place, change: Change, description: str = "") -> str:
         """Returns its id, which no edit elsewhere in the file changes, or nothing if it is no new mutant."""
@@ -41,9 +41,9 @@ class MutantSet:
         old = [text[start:end] for start, end, _ in edits]
         ordered = sorted(edits)
         overlaps = any(first.end > second.start for first, second in itertools.pairwise(ordered))
-        if overlaps or (file, edits) in self._planted or old == [edit.text for edit in edits]:
+        if overlaps or (file, edits) in self._edits or old == [edit.text for edit in edits]:
             return ""
-        self._planted.add((file, edits))
+        self._edits.add((file, edits))
         name = repr(
             [function, change.what, list(map(one_line, old)), [one_line(edit.text) for edit in edits]]
         )
@@ -57,23 +57,25 @@ class MutantSet:
         return identifier
 
 
-def plant(source: Source, entries: Sequence[str], *, own_characters: int | None = None) -> MutantSet:
+def generate_mutants(
+    source: Source, entries: Sequence[str], *, own_characters: int | None = None
+) -> MutantSet:
     """Only the first `own_characters` of the main file are mutated, where the rest is Assay's."""
-    planting, files = MutantSet(source), files_of(source)
+    generated, files = MutantSet(source), files_of(source)
     if sum(map(len, files.values())) > MAX_CHARACTERS:
-        planting.notes.append(
+        generated.notes.append(
             f"The source has over {MAX_CHARACTERS:,} characters, which is too much to mutate."
         )
-        return planting
+        return generated
     names = Counter(word for text in files.values() for word in re.findall(r"\w+", text))
-    for piece in pieces_in(files):
-        _plant_in_c(planting, piece, names)
+    for snippet in snippets_in(files):
+        _plant_in_c(generated, snippet, names)
     trees = {
         name: parse(text)
         for name, text in files.items()
         if name.endswith(".py") or (not source.is_compiled and name == source.name)
     }
-    planting.notes += [
+    generated.notes += [
         f"{name} is not Python that can be parsed." for name, tree in trees.items() if not tree
     ]
     for function in reached_functions({name: tree for name, tree in trees.items() if tree}, entries):
@@ -81,17 +83,17 @@ def plant(source: Source, entries: Sequence[str], *, own_characters: int | None 
         try:
             for change in python_faults.changes_in(function, files[function.file]):
                 if limit is None or change.edits[0].start < limit:
-                    planting.add(
+                    generated.add(
                         function.file,
                         function.node.name,
                         "triton" if function.is_triton else "python",
                         change,
                     )
         except RecursionError:
-            planting.notes.append(
+            generated.notes.append(
                 f"{function.file}:{function.node.lineno}: it is nested too deeply to mutate all of it."
             )
-    return planting
+    return generated
 
 
 def chosen(mutants: Iterable[Mutant], limit: int) -> list[Mutant]:
@@ -104,32 +106,32 @@ def chosen(mutants: Iterable[Mutant], limit: int) -> list[Mutant]:
     return sorted([*own, *itertools.islice(in_turns, limit)], key=lambda each: (each.file, each.edits))
 
 
-def _plant_in_c(planting: MutantSet, piece: Piece, names: Counter[str]) -> None:
-    text = files_of(planting.source)[piece.file]
-    if lines := list(dict.fromkeys(_unparsed_lines(piece, text))):
-        where = f"{piece.file}:{', '.join(map(str, lines[:8]))}"
-        planting.notes.append(f"{where}: the parser does not understand this, and only the rest is mutated.")
-    for function in piece.functions:
+def _plant_in_c(generated: MutantSet, snippet: Snippet, names: Counter[str]) -> None:
+    text = files_of(generated.source)[snippet.file]
+    if lines := list(dict.fromkeys(_unparsed_lines(snippet, text))):
+        where = f"{snippet.file}:{', '.join(map(str, lines[:8]))}"
+        generated.notes.append(f"{where}: the parser does not understand this, and only the rest is mutated.")
+    for function in snippet.functions:
         if (
             function.is_on_device
             and names[function.name] == 1
-            and "extern" not in piece.of(function.whole)[:7]
+            and "extern" not in snippet.of(function.whole)[:7]
         ):
-            planting.notes.append(f"{function.name} is never called, so it is not mutated.")
+            generated.notes.append(f"{function.name} is never called, so it is not mutated.")
             continue
         place: Place = "device" if function.is_on_device and "__host__" not in function.head else "host"
-        for change in c_faults.changes_in(piece, function):
-            edits = piece.in_file(change.edits, text)
+        for change in c_faults.changes_in(snippet, function):
+            edits = snippet.in_file(change.edits, text)
             if edits and (
-                name := planting.add(piece.file, function.name, place, change._replace(edits=edits))
+                name := generated.add(snippet.file, function.name, place, change._replace(edits=edits))
             ):
-                planting.sites[name] = Site(piece, function, change.edits)
-    for change in c_faults.constants_in(piece):
-        if edits := piece.in_file(change.edits, text):
-            planting.add(piece.file, "", "host", change._replace(edits=edits))
+                generated.sites[name] = Site(snippet, function, change.edits)
+    for change in c_faults.constants_in(snippet):
+        if edits := snippet.in_file(change.edits, text):
+            generated.add(snippet.file, "", "host", change._replace(edits=edits))
 
 
-def _unparsed_lines(piece: Piece, file_text: str) -> Iterator[int]:
-    for node in walk(piece.root, stop_at=("ERROR",)) if piece.root.has_error else ():
+def _unparsed_lines(snippet: Snippet, file_text: str) -> Iterator[int]:
+    for node in walk(snippet.root, stop_at=("ERROR",)) if snippet.root.has_error else ():
         if node.is_error or any(child.is_missing for child in node.children):
-            yield file_text.count("\n", 0, piece.offset_in_file(node.start_byte)) + 1
+            yield file_text.count("\n", 0, snippet.offset_in_file(node.start_byte)) + 1

@@ -15,7 +15,7 @@ Category = Literal[
 Place = Literal["python", "triton", "host", "device"]
 
 LARGEST_EPSILON = 1e-3
-_SLIP = 1.05
+_PERTURBATION = 1.05
 
 
 class Edit(NamedTuple):
@@ -42,7 +42,7 @@ class Mutant:
     edits: tuple[Edit, ...]
     place: Place
 
-    def planted_in(self, source: Source) -> Source:
+    def applied_to(self, source: Source) -> Source:
         return with_file(source, self.file, edited(files_of(source)[self.file], self.edits))
 
     def diff(self, source: Source) -> str:
@@ -58,8 +58,8 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return text
 
 
-def slipped(value: float) -> str:
-    return repr(float(f"{value * _SLIP:.9g}")) if value else "0.05"
+def perturbed(value: float) -> str:
+    return repr(float(f"{value * _PERTURBATION:.9g}")) if value else "0.05"
 
 
 def described(change: Change, text: str) -> str:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from assay.mutation.generation.mutant import LARGEST_EPSILON, Category, Change, Edit, slipped
+from assay.mutation.generation.mutant import LARGEST_EPSILON, Category, Change, Edit, perturbed
 from assay.mutation.generation.python_code import PythonFunction, Spans
 
 Changes = Iterator[Change]
@@ -148,7 +148,7 @@ class _Planter:
             if value >= 1e9 or (is_start and value == 0):
                 yield self._change("initial-value", "initial value", node, "0.0" if value else "1.0")
             else:
-                yield self._change("constant", "constant", node, slipped(value))
+                yield self._change("constant", "constant", node, perturbed(value))
         elif type(node.value) is int and isinstance(parent, ast.BinOp) and not self._shapes(node):
             yield self._change("constant", "constant", node, str(node.value + 1))
 

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from assay.mutation.generation.c_code import Function, Piece, ancestors, walk
+from assay.mutation.generation.c_code import Function, Snippet, ancestors, walk
 from assay.mutation.generation.generate import Site
 from assay.mutation.generation.mutant import Edit, edited, files_of, with_file
 from assay.problem import Source
@@ -19,8 +19,8 @@ _IN_MUTANT = re.compile(r"\bmutant(\d+)\.src[:(]\d+[\d:)]*: +(?:fatal |catastrop
 
 
 def fits_in_schema(site: Site, source: Source) -> bool:
-    piece = site.piece
-    if "\0" in piece.text or _has_state(piece):
+    snippet = site.snippet
+    if "\0" in snippet.text or _has_state(snippet):
         return False
     copied, callers = _affected(site)
     functions = [*copied, *callers]
@@ -29,15 +29,15 @@ def fits_in_schema(site: Site, source: Source) -> bool:
     # A copy has another name, so every use of the original must be in a function that is copied too.
     everything = "\n".join(files_of(source).values())
     return all(
-        _uses(name, _without_comments(piece, functions)) == 0
-        and _calls(name, everything) == _calls(name, piece.text)
+        _uses(name, _without_comments(snippet, functions)) == 0
+        and _calls(name, everything) == _calls(name, snippet.text)
         for name in {each.name for each in copied}
     )
 
 
 def mutant_schema(source: Source, sites: Sequence[Site]) -> Source:
-    """The sites lie in one piece. They become the variants 1, 2 and so on, and 0 is the source as it was."""
-    piece = sites[0].piece
+    """The sites lie in one snippet. They become the variants 1, 2 and so on, and 0 is the original."""
+    snippet = sites[0].snippet
     added: dict[int, list[str]] = defaultdict(list)
     bodies: dict[Function, list[str]] = defaultdict(list)
     for variant, site in enumerate(sites, 1):
@@ -51,14 +51,14 @@ def mutant_schema(source: Source, sites: Sequence[Site]) -> Source:
     edits = [Edit(offset, offset, "".join(copies)) for offset, copies in added.items()]
     for function, copies in bodies.items():
         body = function.body
-        edits.append(Edit(body.start_byte, body.end_byte, f"{{{''.join(copies)}{piece.of(body)}}}"))
+        edits.append(Edit(body.start_byte, body.end_byte, f"{{{''.join(copies)}{snippet.of(body)}}}"))
     first = min(bodies, key=lambda each: each.node.start_byte).whole
     start = [first, *ancestors(first)][-2].start_byte
     edits.append(Edit(start, start, f"\nextern int {_SELECTOR} __attribute__((weak));\n"))
-    text = edited(piece.text, edits)
-    if piece.literal:
-        text = edited(files_of(source)[piece.file], [Edit(*piece.literal.span, repr(text))])
-    return with_file(source, piece.file, text)
+    text = edited(snippet.text, edits)
+    if snippet.literal:
+        text = edited(files_of(source)[snippet.file], [Edit(*snippet.literal.span, repr(text))])
+    return with_file(source, snippet.file, text)
 
 
 def blamed_variants(log: str) -> set[int]:
@@ -67,7 +67,7 @@ def blamed_variants(log: str) -> set[int]:
 
 def _affected(site: Site) -> tuple[list[Function], list[Function]]:
     """The functions that need a renamed copy, and those that need a copy of their body."""
-    piece, copied, callers = site.piece, list[Function](), list[Function]()
+    snippet, copied, callers = site.snippet, list[Function](), list[Function]()
     pending = [site.function]
     while pending:
         function = pending.pop()
@@ -75,7 +75,7 @@ def _affected(site: Site) -> tuple[list[Function], list[Function]]:
             continue
         if function.is_on_device or "constexpr" in function.head:
             copied.append(function)
-            pending += [each for each in piece.functions if _uses(function.name, piece.of(each.node))]
+            pending += [each for each in snippet.functions if _uses(function.name, snippet.of(each.node))]
         else:
             callers.append(function)
     return copied, callers
@@ -85,7 +85,7 @@ def _copy(site: Site, function: Function, names: Mapping[str, str], *, whole: bo
     node = function.whole if whole else function.body
     edits = site.edits if function is site.function else ()
     moved = (Edit(start - node.start_byte, end - node.start_byte, text) for start, end, text in edits)
-    text = edited(site.piece.of(node), moved)
+    text = edited(site.snippet.of(node), moved)
     return re.sub(r"(?<![.\w])\w+", lambda word: names.get(word[0], word[0]), text)
 
 
@@ -103,11 +103,11 @@ def _calls(name: str, text: str) -> int:
     return len(re.findall(rf"(?<![.\w]){re.escape(name)}\s*[(<]|&\s*{re.escape(name)}\b", text))
 
 
-def _without_comments(piece: Piece, functions: Sequence[Function]) -> str:
+def _without_comments(snippet: Snippet, functions: Sequence[Function]) -> str:
     """And without these functions."""
     nodes = [each.node for each in functions]
-    nodes += [each for each in walk(piece.root, stop_at=("function_definition",)) if each.type == "comment"]
-    return edited(piece.text, (Edit(node.start_byte, node.end_byte, " ") for node in nodes))
+    nodes += [each for each in walk(snippet.root, stop_at=("function_definition",)) if each.type == "comment"]
+    return edited(snippet.text, (Edit(node.start_byte, node.end_byte, " ") for node in nodes))
 
 
 def _stands_alone(function: Function) -> bool:
@@ -115,11 +115,11 @@ def _stands_alone(function: Function) -> bool:
     return function.name.isidentifier() and all(each.type in _SCOPES for each in ancestors(function.whole))
 
 
-def _has_state(piece: Piece) -> bool:
+def _has_state(snippet: Snippet) -> bool:
     """A variable outside all functions would carry one mutant's doings over to the next."""
     return any(
         node.type == "declaration"
-        and not re.search(r"\b(const|constexpr|__shared__)\b", piece.of(node))
+        and not re.search(r"\b(const|constexpr|__shared__)\b", snippet.of(node))
         and not any(each.type == "function_declarator" for each in walk(node))
-        for node in walk(piece.root, stop_at=("function_definition", "declaration"))
+        for node in walk(snippet.root, stop_at=("function_definition", "declaration"))
     )

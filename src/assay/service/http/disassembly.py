@@ -3,13 +3,13 @@
 import asyncio
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 
 from assay.building.architectures import DEFAULT_ARCH
 from assay.building.toolchain import Toolchain
+from assay.context import RunContext
 from assay.errors import MachineError
-from assay.judging.coordinator.build_service import CompilerPauser
+from assay.judging.coordinator.build_service import pause_compilers_while_timing
 from assay.judging.coordinator.under_tool import cuda_tool
 from assay.sandbox.commands import run_commands
 from assay.text import shortened
@@ -44,7 +44,7 @@ def _disassemble(text: str, architecture: str) -> Disassembly:
     stages = [[[str(toolchain.nvcc), *flags, "solution.cu"]]]
     if cuobjdump:
         stages.append([["/bin/sh", "-c", '"$0" -sass solution.cubin > solution.sass', cuobjdump]])
-    with closing(CompilerPauser(lambda: None)) as pauser, pauser.active():
+    with pause_compilers_while_timing(RunContext()):
         result = run_commands(
             stages,
             files={"solution.cu": text.encode()},

@@ -81,7 +81,7 @@ def _time(checker: WorkloadChecker) -> None:
     context, record, workload = checker.context, checker.record, checker.oracle.workload
     sides = context.workers.candidate, context.workers.baseline
     timings = [context.upstream.time(workload, _Harness(checker, side)) for side in sides]
-    score = scoring.by_home_clock(
+    score = scoring.by_upstream_clock(
         *(Times(scored_ns=each.scored_ns, call_samples_ns=tuple(each.samples_ns)) for each in timings)
     )
     record.speedup = score.speedup

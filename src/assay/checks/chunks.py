@@ -23,7 +23,7 @@ class Chunk:
         return tensor[self.index].reshape(-1, self.row)
 
 
-def pieces(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk]:
+def chunks(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk]:
     """Chunks of at most `limit` elements. A longer row is split, and counts as several rows."""
     trailing = [math.prod(shape[axis:]) for axis in range(len(shape) + 1)]
     if trailing[0] == 0:
@@ -44,4 +44,4 @@ def pieces(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk
 
 def split(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
     """A view of each chunk."""
-    return (tensor[chunk.index] for chunk in pieces(tensor.shape))
+    return (tensor[chunk.index] for chunk in chunks(tensor.shape))

@@ -27,7 +27,7 @@ class CollectedSources:
     """Where each file came from. Those made from strings are absent."""
 
 
-def gather_inline(arguments: Arguments) -> CollectedSources:
+def collect_inline(arguments: Arguments) -> CollectedSources:
     implicit = not arguments["no_implicit_headers"]
     cpp = [*(["#include <torch/extension.h>"] if implicit else []), *_as_list(arguments["cpp_sources"])]
     texts = {"main.cpp": "\n".join([*cpp, *_module_definition(arguments)])}

@@ -18,12 +18,12 @@ from assay.verdict import CHECKS_VERSION, Verdict
 
 
 @dataclass(frozen=True)
-class Greeting:
+class NodeInfo:
     max_in_flight: int
     platform: str
     """Builds are good wherever this is the same."""
     architecture: str | None = None
-    obstacle: str = ""
+    unsupported_reason: str = ""
     checks_version: int = CHECKS_VERSION
     device_names: tuple[str, ...] = ()
     layers: tuple[str, ...] = ()
@@ -42,13 +42,13 @@ class JudgingNode:
         os.environ.pop("OMP_NUM_THREADS", None)  # Ray sets it to 1, which would slow the baseline down
         self._scheduler = LocalScheduler(target, workers=workers, pools=pools)
 
-    async def greet(self) -> Greeting:
+    async def describe(self) -> NodeInfo:
         devices = self._scheduler.devices
-        return Greeting(
+        return NodeInfo(
             self._scheduler.max_in_flight,
             _platform(),
             devices.architecture,
-            devices.obstacle,
+            devices.unsupported_reason,
             device_names=tuple(self._scheduler.device_names),
             layers=await asyncio.to_thread(layers_in_force),
         )
@@ -63,11 +63,11 @@ class BuildingNode:
         self._lack = Toolchain.discover().lacks(cuda=target == "cuda")
         self._threads = ThreadPoolExecutor(self._count)
 
-    async def greet(self) -> Greeting:
-        return Greeting(
+    async def describe(self) -> NodeInfo:
+        return NodeInfo(
             self._count,
             _platform(),
-            obstacle=self._lack or "",
+            unsupported_reason=self._lack or "",
             layers=await asyncio.to_thread(layers_in_force),
         )
 

@@ -1,0 +1,1 @@
+"""The scheduler for a Ray cluster. Only this package imports Ray."""
