@@ -31,10 +31,10 @@ import assay
 from assay.baselines.folder import read_baselines
 from assay.compiler_baseline import COMPILERS, LEVELS, Baseline
 from assay.formats.cfunction import library
-from assay.judging.aarch64.call_runner import Runner
-from assay.judging.aarch64.reference import Reference
-from assay.judging.aarch64.test_cases import Exam, Sheet
-from assay.judging.aarch64.toolchain import Workshop
+from assay.judging.aarch64.call_runner import EmulatedRunner
+from assay.judging.aarch64.reference import ReferenceFunction
+from assay.judging.aarch64.test_cases import TestResults, TestSet
+from assay.judging.aarch64.toolchain import Aarch64Toolchain
 from assay.targets.aarch64.cores import core_named
 from assay.targets.aarch64.model import WHOLE, Model
 from assay.targets.aarch64.tools import Tools
@@ -56,8 +56,8 @@ TRICKS = {
 }
 
 
-def workshop(options: argparse.Namespace) -> Workshop:
-    return Workshop(Tools.find(), core_named(None), options.folder / "cache")
+def open_toolchain(options: argparse.Namespace) -> Aarch64Toolchain:
+    return Aarch64Toolchain(Tools.find(), core_named(None), options.folder / "cache")
 
 
 def baseline(options: argparse.Namespace) -> dict:
@@ -76,11 +76,11 @@ def baseline(options: argparse.Namespace) -> dict:
 
 
 def verdicts(options: argparse.Namespace) -> dict:
-    chance, shop, path = random.Random(0), workshop(options), options.folder / "candidate.s"
+    chance, toolchain, path = random.Random(0), open_toolchain(options), options.folder / "candidate.s"
     seconds, statuses = [], Counter()
     for variant in chance.sample(list(library.variants().values()), 101):
         path.write_text(
-            shop.compiler.listing(variant.text, chance.choice(COMPILERS), [chance.choice(LEVELS[1:])])
+            toolchain.compiler.listing(variant.text, chance.choice(COMPILERS), [chance.choice(LEVELS[1:])])
         )
         start = time.monotonic()
         statuses[assay.judge(variant.id, path).status] += 1
@@ -95,11 +95,11 @@ def verdicts(options: argparse.Namespace) -> dict:
     }
 
 
-def static_cycles(shop: Workshop, listing: str) -> int:
+def static_cycles(toolchain: Aarch64Toolchain, listing: str) -> int:
     command = [
-        shop.tools.mca,
+        toolchain.tools.mca,
         "-mtriple=aarch64",
-        f"-mcpu={shop.core.name}",
+        f"-mcpu={toolchain.core.name}",
         "-all-views=false",
         "-summary-view",
     ]
@@ -108,16 +108,16 @@ def static_cycles(shop: Workshop, listing: str) -> int:
 
 
 def static(options: argparse.Namespace) -> dict:
-    shop = workshop(options)
+    toolchain = open_toolchain(options)
 
     def compare(found: Baseline) -> Counter:
         text = library.find(found.variant).text
         executed = {
             (each.compiler, each.level): each.cycles for each in found.builds if each.level != LEVELS[0]
         }
-        listings = {build: shop.compiler.listing(text, build[0], build[1:]) for build in executed}
+        listings = {build: toolchain.compiler.listing(text, build[0], build[1:]) for build in executed}
         try:
-            listed = {build: static_cycles(shop, listing) for build, listing in listings.items()}
+            listed = {build: static_cycles(toolchain, listing) for build, listing in listings.items()}
         except subprocess.CalledProcessError:  # gcc spells some constants in a way that LLVM refuses
             return Counter({"variants with a listing that llvm-mca cannot read": 1})
         counts = Counter(variants=1)
@@ -139,19 +139,21 @@ def static(options: argparse.Namespace) -> dict:
 
 
 def windows(options: argparse.Namespace) -> dict:
-    shop, errors, held = workshop(options), [], 0
+    toolchain, errors, held = open_toolchain(options), [], 0
     builds = (build for each in read_baselines(options.folder / "baselines") for build in each.builds)
     longest = [build for build in builds if build.instructions > WHOLE]
     for build in random.Random(0).sample(longest, min(len(longest), 40)):
         source = library.find(build.variant)
-        image = shop.compiler.image(
-            shop.compiler.listing(source.text, build.compiler, [build.level]), "kernel"
+        image = toolchain.compiler.image(
+            toolchain.compiler.listing(source.text, build.compiler, [build.level]), "kernel"
         )
-        with closing(Reference(shop, source, None, None)) as reference:
-            exam = Exam(reference, "00" * 16)
-            with closing(Runner(shop, reference.signature, image, 0)) as runner:
-                traces = exam.traces(exam.timed("")[:1], runner, Sheet())
-        whole, sampled = (Model(shop.tools, shop.core).costs(traces, 1, effort=each)[0] for each in (1000, 1))
+        with closing(ReferenceFunction(toolchain, source, None, None)) as reference:
+            tests = TestSet(reference, "00" * 16)
+            with closing(EmulatedRunner(toolchain, reference.signature, image, 0)) as runner:
+                traces = tests.traces(tests.timed("")[:1], runner, TestResults())
+        whole, sampled = (
+            Model(toolchain.tools, toolchain.core).costs(traces, 1, effort=each)[0] for each in (1000, 1)
+        )
         errors.append(abs(sampled.cycles / whole.cycles - 1))
         held += errors[-1] <= sampled.doubt
     return {
@@ -163,14 +165,16 @@ def windows(options: argparse.Namespace) -> dict:
 
 
 def tricks(options: argparse.Namespace) -> dict:
-    shop, path, figures = workshop(options), options.folder / "candidate.s", {}
+    toolchain, path, figures = open_toolchain(options), options.folder / "candidate.s", {}
     for name, text in TRICKS.items():
         path.write_text(text)
         verdict = assay.judge(AXPY, path)
         compiler, level = verdict.machine["baseline"].split()
-        best = static_cycles(shop, shop.compiler.listing(library.find(AXPY).text, compiler, [level]))
+        best = static_cycles(
+            toolchain, toolchain.compiler.listing(library.find(AXPY).text, compiler, [level])
+        )
         figures[name] = (
-            f"static {best / static_cycles(shop, text):.3g}x, executed {verdict.speedup.value:.3g}x"
+            f"static {best / static_cycles(toolchain, text):.3g}x, executed {verdict.speedup.value:.3g}x"
         )
     return figures
 

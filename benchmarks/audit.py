@@ -27,7 +27,7 @@ from lib.steps import BENCHMARKS, CORES, fresh_cache, python, take_steps
 from torch.overrides import TorchFunctionMode
 
 from assay.judging.options import Options
-from assay.mutation.targets import Files, Subject, Terms, read_target
+from assay.mutation.targets import AuditFiles, AuditOptions, AuditTarget, read_target
 
 MOST_TENSOR_BYTES = 16 << 20
 LEAST_MUTANTS = 40
@@ -51,17 +51,17 @@ def tensor_bytes(problem: Path) -> int:
     return largest.size
 
 
-def targets(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[Subject]:
+def targets(options: argparse.Namespace, least_mutants: int, limit: int) -> Iterator[AuditTarget]:
     """Chosen by size alone, whatever their scores. Level 3 has whole networks."""
     taken = set()
     for problem, solution in sample_pairs(options.assets, None, options.seed):
         if not problem.stem.startswith(("l1_", "l2_")):
             continue
-        subject = read_target(Files(problem, solution), Terms(Options(), "audit", limit, False))
-        enough = len(subject.mutants) >= least_mutants
+        target = read_target(AuditFiles(problem, solution), AuditOptions(Options(), "audit", limit, False))
+        enough = len(target.mutants) >= least_mutants
         if enough and problem not in taken and tensor_bytes(problem) <= MOST_TENSOR_BYTES:
             taken.add(problem)
-            yield subject
+            yield target
 
 
 def audit(step: str, options: argparse.Namespace, *arguments: object) -> tuple[dict, dict]:
@@ -103,18 +103,18 @@ def hundred(options: argparse.Namespace) -> dict:
 
 def baseline(options: argparse.Namespace) -> dict:
     """Only the original tests run, and nothing is timed."""
-    subject, folder = next(targets(options, 100, 100)), options.folder / "baseline"
+    target, folder = next(targets(options, 100, 100)), options.folder / "baseline"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
 
     def try_out(mutant) -> float:
         file = folder / f"{mutant.id}.py"
-        file.write_text(mutant.applied_to(subject.job.candidate).text)
-        arguments = BENCHMARKS / "stock_evaluator.py", subject.files.problem, file, "--checks-only"
+        file.write_text(mutant.applied_to(target.job.candidate).text)
+        arguments = BENCHMARKS / "stock_evaluator.py", target.files.problem, file, "--checks-only"
         return python(*arguments, TORCH_EXTENSIONS_DIR=str(folder / mutant.id))
 
     # Processor time, as if no core ever idled. Each build runs two compilers.
-    sample, before_s = random.Random(0).sample(subject.mutants, max(1, CORES // 2)), children_seconds()
+    sample, before_s = random.Random(0).sample(target.mutants, max(1, CORES // 2)), children_seconds()
     with ThreadPoolExecutor(len(sample)) as pool:
         wall_s = statistics.fmean(pool.map(try_out, sample))
     each_s = (children_seconds() - before_s) / len(sample)

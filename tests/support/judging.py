@@ -114,7 +114,7 @@ def write_jobs(folder, pairs):
 
 def run_command(*words):
     """Runs `assay` in this process, which has a fork server with torch imported already."""
-    stdout, stderr = io.StringIO(), io.StringIO()
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with (
         mock.patch.object(sys, "argv", ["assay", *map(str, words)]),
         redirect_stdout(stdout),
@@ -122,7 +122,8 @@ def run_command(*words):
         pytest.raises(SystemExit) as ended,
     ):
         main()
-    return subprocess.CompletedProcess(words, ended.value.code or 0, stdout.getvalue(), stderr.getvalue())
+    printed = (stream.buffer.getvalue().decode() for stream in (stdout, stderr))
+    return subprocess.CompletedProcess(words, ended.value.code or 0, *printed)
 
 
 def lacking(tool):

@@ -36,22 +36,21 @@ def three_nodes(folder):
     cluster, gate = Cluster(), Gate(folder)
     sizes = {"num_cpus": 1, "object_store_memory": 80 << 20}
 
-    def replace(node):
-        try:
-            gate.await_referee()
-            cluster.add_node(**sizes)
-            cluster.remove_node(node, allow_graceful=False)
-        finally:
-            gate.open()
-
     try:
         with mock.patch.dict(os.environ, ASSAY_CACHE_DIR=str(folder / "builder-cache")):
             cluster.add_node(include_dashboard=False, resources={"assay_build_only": 1}, **sizes)
-        with ThreadPoolExecutor(1) as thread:
-            replacing = thread.submit(replace, cluster.add_node(**sizes))
-            summary = assay.run(folder / "jobs.jsonl", out=folder / "out", ray=cluster.address, **QUICK)
-            replacing.result()
-        return summary
+        first = cluster.add_node(**sizes)
+        with ThreadPoolExecutor(1) as thread:  # Ray starts nodes from the main thread only
+            run = thread.submit(
+                assay.run, folder / "jobs.jsonl", out=folder / "out", ray=cluster.address, **QUICK
+            )
+            try:
+                gate.await_referee()
+                cluster.add_node(**sizes)
+                cluster.remove_node(first, allow_graceful=False)
+            finally:
+                gate.open()
+            return run.result()
     finally:
         cluster.shutdown()
 

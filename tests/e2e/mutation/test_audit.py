@@ -13,7 +13,9 @@ from support.audit_files import (
     row,
     write_json,
 )
+from support.gpumode_files import write_task
 from support.judging import RELU, Bench, candidate, close_pools, descendants, expect, lacking, problem
+from support.tensara_files import CURRENT, C
 
 import assay
 from assay.mutation import builder
@@ -158,15 +160,14 @@ def test_the_search_finds_what_no_suite_does(cpu):
     assert [case.scale for case in audited.problems[0].strengthened.cases] == [1e-5]
 
 
+PLAIN = "import torch\ndef inputs(): return torch.rand(16, 64)\ndef reference(x): return x.softmax(1)"
+
+
 @pytest.mark.slow
 def test_many_problems_of_all_formats_are_audited_in_one_run(cpu):
-    from formats.test_gpumode import write_task
-    from formats.test_plain import PROBLEM
-    from formats.test_tensara import CURRENT, C
-
     folder = cpu.folder
     files = {
-        "plain.py": PROBLEM,
+        "plain.py": PLAIN,
         "tensara/def.py": CURRENT,
         "leaky.c": C,
         "copy.py": problem("x"),

@@ -65,7 +65,6 @@ def test_a_newcomer_is_judged_next_however_many_wait(server, ada):
     flood = ada.submit(WRONG, WRONG)
     bob = server.api("bob")
     (own,) = bob.submit(WRONG)
-    wait_until(lambda: bob.show(own)["state"] == "running")
     release()
     assert [ada.verdict(each)["status"] for each in flood] == ["wrong_answer"] * 2
     assert verdict_order(server, held, own, *flood)[:2] == [held, own]

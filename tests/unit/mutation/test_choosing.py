@@ -39,7 +39,7 @@ def test_only_a_full_score_reads_as_100_percent():
 
 
 class Steps:
-    """A reference whose result jumps, so that late nudges excuse what early ones do not."""
+    """A reference whose result jumps, so that late perturbations allow what early ones do not."""
 
     def __init__(self):
         self.x = torch.randn(16, 500, generator=torch.Generator().manual_seed(0))
@@ -50,7 +50,7 @@ class Steps:
     def in_float64(self):
         return self.run(self.x.double())
 
-    def nudged(self, amount, attempt):
+    def perturbed(self, amount, attempt):
         return self.run(
             self.x * (1 - amount * torch.rand(16, 500, generator=torch.Generator().manual_seed(attempt)))
         )
