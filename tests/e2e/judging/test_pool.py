@@ -238,7 +238,7 @@ HOARD = """
 @pytest.mark.gpu
 @pytest.mark.exclusive
 @pytest.mark.parametrize(
-    "forward", [HOARD, "torch.cuda._sleep(2**34)\n\nreturn -x"], ids=["all-memory", "long-kernel"]
+    "forward", [HOARD, "torch.cuda._sleep(2**34)\n\nreturn x.relu()"], ids=["all-memory", "long-kernel"]
 )
 def test_a_candidate_that_takes_the_gpu_costs_its_co_tenants_nothing(forward):
     with closing(LocalScheduler("cuda", workers=2)) as pool:
