@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from assay.verdict import Note, Part
+from assay.verdict import Note, Part, Versioned
 
 MODEL_VERSION = 1
 """Rises when the same tools could give other cycles."""
@@ -29,8 +29,7 @@ class CompilerBuild(Part):
         return f"{self.compiler} {self.level}"
 
 
-class Baseline(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Baseline(Versioned):
     variant: str
     cpu: str
     clock: Literal["modelled"] = "modelled"

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
 from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir, is_writable
 from assay.building.toolchain import Toolchain
@@ -25,7 +23,7 @@ from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
 from assay.targets import EMULATED
 from assay.targets.aarch64.cores import DEFAULT_CORE
 from assay.targets.aarch64.tools import ADVICE, Tools
-from assay.verdict import Part
+from assay.verdict import Part, Versioned
 
 _TRIAL_PROBLEM = """
 import torch
@@ -53,8 +51,7 @@ class Finding(Part):
     advice: str = ""
 
 
-class Diagnosis(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class Diagnosis(Versioned):
     targets: tuple[str, ...]
     """Those on which a trial verdict succeeded."""
     findings: tuple[Finding, ...]

@@ -7,9 +7,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field
 
 from assay.baselines import folder as files
 from assay.batch.machines import check_machines
@@ -26,7 +23,7 @@ from assay.targets import host
 from assay.targets.aarch64.cores import core_named
 from assay.targets.aarch64.tools import Tools
 from assay.text import encodable
-from assay.verdict import Note, Part
+from assay.verdict import Note, Part, Versioned
 
 
 class Skipped(Part):
@@ -34,8 +31,7 @@ class Skipped(Part):
     reason: str
 
 
-class BaselineSummary(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class BaselineSummary(Versioned):
     out: str
     cpu: str
     variants: int
@@ -45,9 +41,6 @@ class BaselineSummary(Part):
     skipped: tuple[Skipped, ...] = ()
     warnings: tuple[Note, ...] = ()
     seconds: float = 0.0
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)
 
 
 def baseline(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from assay.batch.results import Manifest, PlannedProblem
+from assay.batch.results import PlannedProblem, RunManifest
 from assay.text import encodable
 from assay.verdict import Part
 
@@ -57,8 +57,8 @@ class Plan:
             groups[job.problem].append(job)
         return groups
 
-    def manifest(self) -> Manifest:
-        return Manifest(
+    def manifest(self) -> RunManifest:
+        return RunManifest(
             problems=tuple(
                 PlannedProblem(problem=problem, candidates=tuple(job.candidate for job in jobs))
                 for problem, jobs in self.by_problem().items()

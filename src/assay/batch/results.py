@@ -1,12 +1,11 @@
 """A run's folder: what it holds, and how to read it."""
 
 from pathlib import Path
-from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from assay.errors import UsageError
-from assay.verdict import Part, Verdict
+from assay.verdict import Part, Verdict, Versioned
 
 RESULTS = "results.jsonl"
 MANIFEST = "run.json"
@@ -33,10 +32,9 @@ class PlannedProblem(Part):
     """In the order of their samples. A problem of a KernelBench level may have none."""
 
 
-class Manifest(Part):
+class RunManifest(Versioned):
     """What a run set out to judge, so that scores can count what is missing."""
 
-    schema_version: Literal[1] = Field(default=1, alias="schema")
     problems: tuple[PlannedProblem, ...]
 
 
@@ -59,10 +57,10 @@ def read_results(folder: Path) -> list[Result]:
     return list(latest.values())
 
 
-def read_manifest(folder: Path) -> Manifest | None:
+def read_manifest(folder: Path) -> RunManifest | None:
     path = folder / MANIFEST
     try:
-        return Manifest.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return RunManifest.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -1,17 +1,12 @@
 """How far a run has come."""
 
-from typing import Literal
-
-from pydantic import Field
-
 from assay.batch.plan import BadJob
-from assay.verdict import Note, Part, Status
+from assay.verdict import Note, Status, Versioned
 
 
-class RunSummary(Part):
+class RunSummary(Versioned):
     """What `assay.run` returns, and passes to `progress` on the way."""
 
-    schema_version: Literal[1] = Field(default=1, alias="schema")
     out: str
     jobs: int = 0
     """Those that can get a verdict: bad ones are not counted."""
@@ -31,6 +26,3 @@ class RunSummary(Part):
     def seconds_left(self) -> float | None:
         rate = self.verdicts_per_minute
         return 60 * (self.jobs - self.kept - self.judged) / rate if rate else None
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)

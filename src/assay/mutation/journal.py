@@ -9,7 +9,7 @@ from pydantic import Field
 from assay.judging.protocol.mutants import Failure
 from assay.storage.journal import Journal
 from assay.suite import SuiteCase
-from assay.verdict import Part
+from assay.verdict import Part, Versioned
 
 JOURNAL = "journal.jsonl"
 
@@ -60,8 +60,7 @@ class Strengthening(Part):
 Finding = TypeVar("Finding", Control, Trial, Strengthening)
 
 
-class _Entry(Part):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+class _Entry(Versioned):
     key: str
     finding: Annotated[Control | Trial | Strengthening, Field(discriminator="kind")]
 

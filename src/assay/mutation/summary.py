@@ -3,13 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import Field
-
 from assay.batch.plan import BadJob
 from assay.mutation.generation.mutant import Category
 from assay.mutation.results import Standing
 from assay.suite import SuiteCase
-from assay.verdict import Part, Status
+from assay.verdict import Part, Status, Versioned
 
 Fate = Literal["killed", "killed_at_other_sizes", "survived", "equivalent", "not_built"]
 
@@ -99,10 +97,9 @@ class ProblemAudit(Part):
         return [row for row in counted if self.base not in row.killed_by]
 
 
-class Audit(Part):
+class Audit(Versioned):
     """What `assay.audit` returns. Its scores are sums over the problems."""
 
-    schema_version: Literal[1] = Field(default=1, alias="schema")
     out: str
     target: str
     seed: str
@@ -115,9 +112,6 @@ class Audit(Part):
     kept: int = 0
     """Mutants that an earlier run had tried."""
     seconds: float = 0.0
-
-    def to_json(self, *, indent: int | None = None) -> str:
-        return self.model_dump_json(indent=indent)
 
 
 def total_of(scores: Iterable[Score]) -> dict[str, int]:

@@ -9,7 +9,7 @@ import pytest
 from support.judging import lacking, run_command
 
 import assay
-from assay.batch.results import Manifest, PlannedProblem, Result
+from assay.batch.results import PlannedProblem, Result, RunManifest
 from assay.verdict import Evidence, Speedup
 
 COMMAND = [sys.executable, "-m", "assay"]
@@ -37,7 +37,7 @@ def folder(path, results, planned=None):
     (path / "results.jsonl").write_text("".join(each.to_json() + "\n" for each in results))
     if planned:
         problems = [PlannedProblem(problem=name, candidates=names) for name, names in planned.items()]
-        (path / "run.json").write_text(Manifest(problems=problems).model_dump_json())
+        (path / "run.json").write_text(RunManifest(problems=problems).model_dump_json())
     return path
 
 
