@@ -1,7 +1,7 @@
 """Suites: extra test cases for a problem, which an audit saves or its author writes."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,8 @@ StrictProbe = Literal[
     "signed", "wide", "huge", "tiny", "near-one", "offset", "negative", "far-negative", "sparse", "ties",
     "edges", "huge-edges", "mixed-scales", "outliers",
 ]  # fmt: skip
+FixedProbe = Literal["packed", "lowest", "highest", "ends", "repeats"]
+"""Strict probes too, whose values cannot be scaled or shifted."""
 FurtherProbe = Literal["uniform", "spread", "rising", "falling", "blank-rows"]
 
 _Length = Annotated[int, Field(strict=True, gt=0, lt=1 << 40)]
@@ -50,7 +52,7 @@ def unequal(sizes: Sizes) -> Sizes:
 class SuiteCase(Record):
     """A distribution of inputs. It has no seed, so that a candidate cannot store the answers."""
 
-    probe: Literal["stock", StrictProbe, FurtherProbe] = "stock"
+    probe: Literal["stock", StrictProbe, FixedProbe, FurtherProbe] = "stock"
     scale: _Number = 1.0
     shift: _Number = 0.0
     rtol: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -63,8 +65,12 @@ class SuiteCase(Record):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.probe == "stock" and (self.scale, self.shift, self.rtol) != (1, 0, None):
-            raise ValueError("scale, shift and rtol need another probe than stock")
+        if self.probe in ("stock", *get_args(FixedProbe)) and (self.scale, self.shift, self.rtol) != (
+            1,
+            0,
+            None,
+        ):
+            raise ValueError(f"scale, shift and rtol need another probe than {self.probe}")
         return self
 
     def __str__(self) -> str:

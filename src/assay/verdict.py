@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-CHECKS_VERSION = 1
+CHECKS_VERSION = 2
 
 Clock = Literal["device", "call", "source", "modelled"]
 Rules = Literal["strict", "source"]
@@ -145,6 +145,8 @@ class Kernel(Part):
 class OwnKernels(Part):
     """How one call's time divides between the candidate's own code and libraries."""
 
+    needed: bool | None = None
+    """Whether the output is wrong when its own kernels do nothing. Null if that is not known."""
     share: float
     kernels: tuple[Kernel, ...]
 
@@ -188,3 +190,8 @@ class Verdict(Versioned):
     @property
     def accepted(self) -> bool:
         return self.status is Status.ACCEPTED
+
+    @property
+    def lacks_own_kernel(self) -> bool:
+        """It is right, and is known to be just as right without any kernel of its own."""
+        return self.accepted and self.own_kernels is not None and self.own_kernels.needed is False

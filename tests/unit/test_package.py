@@ -23,7 +23,7 @@ LAYERS = [
     {"remote"},
     {"judging"},
     {"formats", "targets"},
-    {"context", "compiler_baseline"},
+    {"context", "compiler_baseline", "own_kernels"},
     {"checks", "timing", "building"},
     {"memory", "sandbox", "pytree", "storage"},
     {"suite", "templates"},

@@ -1,8 +1,8 @@
 """Decides whether one call's outputs are right. Costly reruns happen only if the plain comparison fails."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Protocol
 
@@ -11,8 +11,10 @@ import torch
 from assay.checks import comparison
 from assay.checks.chunks import LEAST_ROW
 from assay.checks.comparison import RowValues, TensorComparison, compare, row_errors, row_maximum
-from assay.checks.probes import DEFAULT_INPUTS, Probe
-from assay.checks.ties import SelectionRecorder
+from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
+from assay.checks.quantisation import check_codes
+from assay.checks.scales import SmallElements, small_elements
+from assay.checks.ties import CollidingWrites, SelectionRecorder
 from assay.checks.tolerance import Tolerance, Tolerances
 
 Outputs = Mapping[str, torch.Tensor]
@@ -24,6 +26,7 @@ _RARE_SHARE = 0.02
 _MOST_NOISY_ROWS = 0.1
 _SCALE_SAMPLES = 4
 _TF32_ERROR = 0.03
+_MOST_SCALES = 3
 _TIE_WIDTH = 0.1
 """Values count as tied if they differ by less than this share of the tolerance."""
 
@@ -37,6 +40,33 @@ class Reruns(Protocol):
     def perturbed(self, amount: float, attempt: int) -> Outputs | None: ...
 
     def on_other_sample(self, attempt: int) -> Outputs | None: ...
+
+    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
+        """In float64 if possible. None if the reference does not run in torch."""
+
+
+@dataclass(frozen=True)
+class _PartialReruns:
+    """For some elements of one output."""
+
+    whole: Reruns
+    name: str
+    part: SmallElements
+
+    def in_float64(self) -> Outputs | None:
+        return self._of(self.whole.in_float64())
+
+    def perturbed(self, amount: float, attempt: int) -> Outputs | None:
+        return self._of(self.whole.perturbed(amount, attempt))
+
+    def on_other_sample(self, attempt: int) -> Outputs | None:
+        return None  # there, other elements may be the large ones
+
+    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
+        return self._of(self.whole.observed(observer))
+
+    def _of(self, outputs: Outputs | None) -> Outputs | None:
+        return outputs and {self.name: self.part.of(outputs[self.name])}
 
 
 class Decision(Enum):
@@ -116,32 +146,111 @@ class _Pending:
 
 
 def check(
-    expected: Outputs, actual: Outputs, probe: Probe, tolerances: Tolerances, reruns: Reruns | None
+    expected: Outputs,
+    actual: Outputs,
+    probe: Probe,
+    tolerances: Tolerances,
+    reruns: Reruns | None,
+    uneven: Collection[str] = (),
 ) -> Decision | Mismatch:
-    """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides."""
-    pending = []
-    for name, reference in expected.items():
-        tolerance = tolerances.of(reference.dtype, probe)
-        if not comparison.certainly_close(reference, actual[name], tolerance):
-            pending.append(_Pending(name, reference, actual[name], tolerance, reference, TensorComparison(0)))
+    """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides.
+
+    In the `uneven` outputs, small elements are also compared without their large neighbours.
+    """
+    rules = {name: tolerances.of(reference.dtype, probe) for name, reference in expected.items()}
+    outcome = _check_outputs(expected, actual, rules, probe, tolerances, reruns)
+    for name in (name for name in uneven if name in rules and not rules[name].elementwise):
+        if outcome is Decision.RIGHT and probe is not PACKED:
+            outcome = (
+                _check_small(name, expected[name], actual[name], rules[name], tolerances, reruns) or outcome
+            )
+    if isinstance(outcome, Mismatch) and probe.integers and reruns:
+        reruns.observed(writes := CollidingWrites())
+        return Decision.UNDECIDED if writes.found else outcome
+    return outcome
+
+
+def _check_small(
+    name: str,
+    reference: torch.Tensor,
+    actual: torch.Tensor,
+    usual: Tolerance,
+    tolerances: Tolerances,
+    reruns: Reruns | None,
+    depth: int = 1,
+) -> Mismatch | None:
+    if depth > _MOST_SCALES or (part := small_elements(reference, usual)) is None:
+        return None
+    want, got, reruns = part.of(reference), part.of(actual), reruns and _PartialReruns(reruns, name, part)
+    rule = {name: part.tolerance(usual, want)}
+    outcome = _check_outputs({name: want}, {name: got}, rule, DEFAULT_INPUTS, tolerances, reruns)
+    if not isinstance(outcome, Mismatch):
+        if (deeper := _check_small(name, want, got, usual, tolerances, reruns, depth + 1)) is None:
+            return None
+        outcome = deeper
+    found, positions = outcome.comparison, part.positions()
+    in_whole = [positions[each] for each in found.positions]
+    worst = int(positions[found.worst_position])
+    return Mismatch(
+        name, replace(found, elements=reference.numel(), positions=in_whole, worst_position=worst)
+    )
+
+
+def _check_outputs(
+    expected: Outputs,
+    actual: Outputs,
+    rules: Mapping[str, Tolerance],
+    probe: Probe,
+    tolerances: Tolerances,
+    reruns: Reruns | None,
+) -> Decision | Mismatch:
+    pending = [
+        _Pending(name, reference, actual[name], rules[name], reference, TensorComparison(0))
+        for name, reference in expected.items()
+        if not comparison.certainly_close(reference, actual[name], rules[name])
+    ]
     if reruns is None:
         failed = next((output for output in pending if not output.passes_in_full()), None)
         return Mismatch(failed.name, failed.latest) if failed else Decision.RIGHT
-    pending = [output for output in pending if not output.passes()]
-    return _check_with_reruns(pending, probe, tolerances, reruns) if pending else Decision.RIGHT
+    undecided = []
+    for output in pending:
+        if (codes := _check_codes(output, probe, tolerances, reruns)) and codes.mismatched:
+            return Mismatch(output.name, codes)
+        if codes is None and not output.passes():
+            undecided.append(output)
+    return _check_with_reruns(undecided, probe, tolerances, reruns) if undecided else Decision.RIGHT
+
+
+def _check_codes(
+    output: _Pending, probe: Probe, tolerances: Tolerances, reruns: Reruns
+) -> TensorComparison | None:
+    reference, actual = output.reference, output.actual
+    is_code = reference.dtype is not torch.bool and (_is_exact(reference) or reference.element_size() == 1)
+    if not is_code or output.tolerance.elementwise or probe is PACKED:
+        return None
+    if reference.element_size() == 1 and torch.equal(reference.view(torch.uint8), actual.view(torch.uint8)):
+        return TensorComparison(reference.numel())
+    return check_codes(
+        reference,
+        actual,
+        tolerances.of(torch.float32, probe).relative,
+        lambda observer: (reruns.observed(observer) or {}).get(output.name),
+        is_ordinary=not probe.least_tolerance,
+    )
 
 
 def _check_with_reruns(
     pending: list[_Pending], probe: Probe, tolerances: Tolerances, reruns: Reruns
 ) -> Decision | Mismatch:
-    has_indices = any(_is_exact(output.reference) for output in pending)
     selections = SelectionRecorder()
-    with selections if has_indices else nullcontext():
-        truths = reruns.in_float64() or {}
+    may_select = probe is PACKED or any(_is_exact(output.reference) for output in pending)
+    truths = (may_select and reruns.observed(selections)) or reruns.in_float64() or {}
     decision = Decision.RIGHT
     for output in pending:
-        output.truth = truths.get(output.name, output.reference)
-        if _is_exact(output.reference):
+        output.truth = _within_range(truths.get(output.name, output.reference), output.reference)
+        if probe is PACKED and not selections.chooses_among_packed(output.truth):
+            outcome: Decision | None = Decision.UNDECIDED  # arithmetic on such values loses most digits
+        elif _is_exact(output.reference):
             outcome = _check_integers(output, selections, tolerances, reruns)
         else:
             outcome = _check_floats(output, probe, tolerances, reruns)
@@ -149,6 +258,16 @@ def _check_with_reruns(
             return output.mismatch()
         decision = Decision.UNDECIDED if outcome is Decision.UNDECIDED else decision
     return decision
+
+
+def _within_range(truth: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """A sentinel such as `finfo(x.dtype).min` is another in float64."""
+    if truth.dtype is not torch.float64 or reference.dtype is torch.float64 or not truth.numel():
+        return truth
+    largest, (low, high) = torch.finfo(torch.float32).max, truth.aminmax()
+    return (
+        truth if -largest <= low and high <= largest else torch.where(truth.abs() > largest, reference, truth)
+    )
 
 
 def _is_exact(tensor: torch.Tensor) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 
 from assay.checks.chunks import Chunk, chunks, split
-from assay.checks.tolerance import NOISE_FACTOR, Tolerance
+from assay.checks.tolerance import Tolerance
 
 _MOST_POSITIONS = 1 << 20
 _SUMMED_NATIVELY = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -129,7 +129,7 @@ def measure(
             scale = torch.maximum(scale, _row_rms(scale).clamp_(min=least_scale)[:, None])
         allowed = tolerance.relative * scale + tolerance.absolute
         if noise is not None:
-            allowed += NOISE_FACTOR * noise[number][:, None]
+            allowed += tolerance.noise_factor * noise[number][:, None]
         right = _identical(want, got) | ((got - want).abs() <= allowed)
         if reference is not None and reference is not truth:
             right |= _identical(_widened(chunk, reference), got)

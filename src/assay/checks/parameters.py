@@ -1,74 +1,126 @@
-"""Randomises parameters that start as constants, so that a candidate that ignores them fails."""
+"""Moves the parameters and buffers that start as constants, so that a candidate that ignores them fails."""
 
 import functools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal, NamedTuple
 from unittest.mock import patch
 
 import torch
+from torch.nn.modules import module as modules
 
 _SPREAD = 0.5
+_FILLERS = ("constant_", "ones_", "zeros_")
+
+Kind = Literal["parameter", "buffer", "attribute"]
+
+
+class FoundConstant(NamedTuple):
+    number: int
+    name: str
+    """Empty if the finished model does not hold it."""
+    kind: Kind
+    shape: tuple[int, ...]
+    value: float
 
 
 class ConstantParameters:
-    """Finds constant parameters as each layer's constructor ends, before a candidate can copy them.
+    """Numbers a model's tensors in the order in which its constructor makes them.
 
-    The new values depend only on the seed, the size and the constant. So the reference and the candidate
-    get the same, whatever they name their parameters and in whatever order they make them.
+    One construction finds the constant ones. In the next, each is moved as soon as it holds its constant,
+    before the constructor can copy it or fold it into other weights.
     """
 
-    def __init__(self, seed: int | None) -> None:
-        """Without a seed, the parameters are found but not changed."""
-        self._seed = seed
-        self._found: dict[int, tuple[torch.Tensor, torch.Tensor, str]] = {}
+    def __init__(self, moves: Mapping[int, tuple[float, int]]) -> None:
+        """For a tensor's number, its constant and the seed of its new values."""
+        self._moves = moves
+        self._seen: dict[int, tuple[int, torch.Tensor, Kind]] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         with ExitStack() as stack:
-            hook = torch.nn.modules.module.register_module_parameter_registration_hook(self._on_registration)
-            stack.callback(hook.remove)
-            for layer in _layers_of_torch():
+            for register, kind in (
+                (modules.register_module_parameter_registration_hook, "parameter"),
+                (modules.register_module_buffer_registration_hook, "buffer"),
+            ):
+                stack.callback(register(functools.partial(self._on_registration, kind)).remove)
+            for layer in _layers_of_torch() if self._moves else ():
                 stack.enter_context(patch.object(layer, "__init__", self._after(vars(layer)["__init__"])))
+            for name in _FILLERS if self._moves else ():
+                stack.enter_context(
+                    patch.object(torch.nn.init, name, self._after(getattr(torch.nn.init, name)))
+                )
             yield
 
-    def intact(self) -> list[str]:
-        """The parameters that nothing has initialised again since, each named by its size and constant."""
-        return sorted(
-            label
-            for parameter, values, label in self._found.values()
-            if parameter.shape == values.shape and torch.equal(parameter.detach().to(values), values)
-        )
+    def finish(self, model: torch.nn.Module) -> list[FoundConstant]:
+        names: dict[int, str] = {}
+        for name, tensor, kind in _tensors_of(model):
+            names.setdefault(id(tensor), name)
+            self._seen.setdefault(id(tensor), (len(self._seen), tensor, kind))
+            self._move(tensor)
+        return [
+            FoundConstant(number, names.get(id(tensor), ""), kind, tuple(tensor.shape), value)
+            for number, tensor, kind in self._seen.values()
+            if (value := _constant_in(tensor)) is not None
+        ]
 
-    def _after(self, constructor: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(constructor)
-        def construct(layer: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
-            constructor(layer, *args, **kwargs)
-            for parameter in layer.parameters(recurse=False):
-                self._consider(parameter)
+    def _after(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For a function whose first argument is the layer, or the tensor, that it initialises."""
 
-        return construct
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
+            owner = args[0] if args else result
+            is_layer = isinstance(owner, torch.nn.Module)
+            for tensor in (
+                (*owner.parameters(recurse=False), *owner.buffers(recurse=False)) if is_layer else [owner]
+            ):
+                self._move(tensor)
+            return result
 
-    def _on_registration(self, owner: torch.nn.Module, name: str, parameter: torch.Tensor | None) -> None:
-        if parameter is not None and not type(owner).__module__.startswith("torch.nn.modules"):
-            self._consider(parameter)
+        return wrapper
 
-    def _consider(self, parameter: torch.Tensor) -> None:
-        if torch.nn.parameter.is_lazy(parameter) or parameter.is_meta or not parameter.is_floating_point():
-            return
-        values = parameter.detach().flatten()
-        # Randomly initialised weights differ within their first elements, which spares a pass over them.
-        if not len(values) or (values[:8] != values[0]).any() or (values != values[0]).any():
-            return
-        if len(values) == 1 and (id(parameter) in self._found or float(values[0]) * 1024 % 1):
-            return  # a single value may well be a random one
-        constant = float(values[0])
-        if self._seed is not None:
-            generator = torch.Generator().manual_seed(hash((self._seed, len(values), constant)) % 2**63)
-            uniform = 2 * torch.rand(len(values), generator=generator) - 1
-            offsets = uniform * _SPREAD * (abs(constant) or 1.0)
-            parameter.detach().add_(offsets.view(parameter.shape).to(parameter))
-        self._found[id(parameter)] = (parameter, parameter.detach().clone(), f"{len(values)}x{constant}")
+    def _on_registration(
+        self, kind: Any, owner: torch.nn.Module, name: str, tensor: torch.Tensor | None
+    ) -> None:
+        if tensor is not None:
+            self._seen.setdefault(id(tensor), (len(self._seen), tensor, kind))
+            self._move(tensor)
+
+    def _move(self, tensor: torch.Tensor) -> None:
+        if (seen := self._seen.get(id(tensor))) and (move := self._moves.get(seen[0])):
+            constant, seed = move
+            if _constant_in(tensor) == constant:
+                uniform = (
+                    2 * torch.rand(tensor.shape, generator=torch.Generator().manual_seed(seed), device="cpu")
+                    - 1
+                )
+                # New memory, since the old may be expanded, or belong to a global.
+                tensor.data = (constant + uniform * _SPREAD * (abs(constant) or 1.0)).to(tensor)
+
+
+def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor, Kind]]:
+    yield from ((name, tensor, "parameter") for name, tensor in model.named_parameters())
+    yield from ((name, tensor, "buffer") for name, tensor in model.named_buffers())
+    for prefix, layer in model.named_modules():
+        plain = ((name, value) for name, value in vars(layer).items() if type(value) is torch.Tensor)
+        yield from ((f"{prefix}.{name}".lstrip("."), value, "attribute") for name, value in plain)
+
+
+def _constant_in(tensor: torch.Tensor) -> float | None:
+    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.layout != torch.strided:
+        return None
+    if not (tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel()):
+        return None
+    values = tensor.detach()
+    first = values[(0,) * values.dim()]
+    # Randomly initialised weights differ at their two ends, which spares a pass over them.
+    if not math.isfinite(first) or values[(-1,) * values.dim()] != first or (values != first).any():
+        return None
+    # A single value may well be a random one.
+    is_round = not float(first) * 1024 % 1 or first == torch.tensor(float(f"{first:.3g}"), dtype=first.dtype)
+    return float(first) if values.numel() > 1 or is_round else None
 
 
 @functools.cache

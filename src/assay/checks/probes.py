@@ -11,6 +11,27 @@ from assay.suite import SuiteCase
 _OUTLIERS = 8
 
 
+PACKED_WIDTH = 2.0**-10
+
+
+@dataclass(frozen=True)
+class IntegerDraws:
+    """Other results for the calls that draw integers."""
+
+    change: Callable[[torch.Tensor, int, int], torch.Tensor]
+    """From the drawn values, flattened, and the lowest and highest that could have been drawn."""
+    reorder: Callable[[torch.Tensor], torch.Tensor] = lambda order: order
+    """For a permutation."""
+    is_drawable: bool = True
+
+    def replace(self, drawn: torch.Tensor, possible: range | None) -> torch.Tensor:
+        flat = drawn.flatten()
+        if drawn.numel():
+            changed = self.change(flat, possible[0], possible[-1]) if possible else self.reorder(flat)
+            drawn.copy_(changed.view(drawn.shape))
+        return drawn
+
+
 @dataclass(frozen=True)
 class Probe:
     id: str
@@ -19,10 +40,15 @@ class Probe:
     """Transforms standard normal values in place. None keeps the problem's own random values."""
     least_tolerance: float = 1e-2
     """The least relative tolerance. Extreme values cost a right kernel digits, and expose gross bugs."""
+    integers: IntegerDraws | None = None
+    edits_own_values: bool = False
+    """`transform` gets the problem's own random values in place of normal ones."""
 
     def fill(self, tensor: torch.Tensor) -> None:
+        """A complex number's two parts are drawn as two floats."""
+        tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
         if self.transform:
-            self.transform(tensor.normal_())
+            self.transform(tensor if self.edits_own_values else tensor.normal_())
 
 
 def _edges(factor: float) -> Callable[[torch.Tensor], None]:
@@ -66,6 +92,52 @@ def _blank_rows(z: torch.Tensor) -> None:
     z[1::2].zero_()
 
 
+def _packed(z: torch.Tensor) -> None:
+    """Evenly spaced, in a random order along the last axis. Half precision cannot tell them apart."""
+    steps = torch.randperm(z.shape[-1], device=z.device).double() * (PACKED_WIDTH / z.shape[-1]) + 1
+    z.copy_(steps.to(z.dtype).expand_as(z))
+
+
+def _masked_start(values: torch.Tensor) -> None:
+    values[..., : values.shape[-1] // 2] = -torch.inf
+
+
+def _coin(values: torch.Tensor, chance: float) -> torch.Tensor:
+    return torch.rand(len(values), device=values.device) < chance
+
+
+def _some_at_ends(values: torch.Tensor, low: int, high: int) -> torch.Tensor:
+    """The first and the last always are, since a few values would often have neither."""
+    values = values.masked_fill(_coin(values, 0.25), low).masked_fill_(_coin(values, 0.25), high)
+    values[0], values[-1] = low, high
+    return values
+
+
+def _repeated(values: torch.Tensor, low: int, high: int) -> torch.Tensor:
+    """Two of the drawn values, each in a run. As sorted offsets they give empty segments."""
+    return torch.where(
+        torch.arange(len(values), device=values.device) <= len(values) // 2, values[0], values[-1]
+    )
+
+
+def _integer_probe(name: str, description: str, draws: IntegerDraws) -> Probe:
+    return Probe(name, description, None, integers=draws)
+
+
+def ignored_label(label: int) -> Probe:
+    def change(values: torch.Tensor, low: int, high: int) -> torch.Tensor:
+        is_label = values.dtype is torch.int64 and len(values) > 1
+        return (
+            values.index_fill(0, torch.arange(0, len(values), 3, device=values.device), label)
+            if is_label
+            else values
+        )
+
+    return _integer_probe(
+        "ignored-label", f"labels of {label}, which the loss ignores", IntegerDraws(change, is_drawable=False)
+    )
+
+
 DEFAULT_INPUTS = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies, so that an average over many elements cannot be cached.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
@@ -91,6 +163,31 @@ VALUE_PROBES = (
     OUTLIERS,
 )
 
+PACKED = Probe("packed", "distinct inputs packed closely together", _packed, 0.0)
+INTEGER_PROBES = (
+    _integer_probe(
+        "lowest",
+        "integers that are all the lowest possible",
+        IntegerDraws(lambda values, low, _: torch.full_like(values, low), lambda order: order.sort().values),
+    ),
+    _integer_probe(
+        "highest",
+        "integers that are all the highest possible",
+        IntegerDraws(
+            lambda values, _, high: torch.full_like(values, high),
+            lambda order: order.sort(descending=True).values,
+        ),
+    ),
+    _integer_probe(
+        "ends", "integers of which many are the lowest or highest possible", IntegerDraws(_some_at_ends)
+    ),
+    _integer_probe("repeats", "integers that repeat", IntegerDraws(_repeated)),
+)
+STRICT_PROBES = (*VALUE_PROBES, PACKED, *INTEGER_PROBES)
+MINUS_INFINITY = Probe(
+    "minus-infinity", "inputs whose rows start with -inf", _masked_start, edits_own_values=True
+)
+
 FURTHER_PROBES = (
     Probe("uniform", "inputs from 0 to 1", lambda z: z.uniform_()),
     Probe("spread", "inputs of many magnitudes", _spread),
@@ -99,7 +196,7 @@ FURTHER_PROBES = (
     Probe("blank-rows", "inputs whose every second item is zero", _blank_rows),
 )
 """Not part of the strict rules. Suites may use them, and an audit tries them on surviving mutants."""
-_BY_ID = {probe.id: probe for probe in (DEFAULT_INPUTS, *VALUE_PROBES, *FURTHER_PROBES)}
+_BY_ID = {probe.id: probe for probe in (DEFAULT_INPUTS, *STRICT_PROBES, *FURTHER_PROBES)}
 
 
 def probe_for(case: SuiteCase) -> Probe:

@@ -59,13 +59,11 @@ class DropoutFunctions:
                 self.suppressed, p = True, 0.0
             return original(input, p, training, inplace)
 
+        dropout.__prepare_scriptable__ = lambda: original  # type: ignore[attr-defined]
         return dropout
 
 
 @functools.cache
 def dropout_functions() -> DropoutFunctions:
+    """The first call must come before any problem is loaded, since that may import the functions by name."""
     return DropoutFunctions()
-
-
-def dropout_was_suppressed() -> bool:
-    return bool(dropout_functions.cache_info().currsize) and dropout_functions().suppressed

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from assay.checks.observer import OperatorObserver
 from assay.memory.layout import NAN_BYTE, Layout
 
 _ZONE_BYTES = 4096
 _CANARY = 0xA5
 _MOST_HELD_BYTES = 1 << 30
-_UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _INITIALISED = {
     *(form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")),
     "clone",
@@ -27,29 +27,23 @@ class _Allocation:
     description: str
 
 
-class RedZones(TorchDispatchMode):
-    """Sees allocations made from C++ too, since they pass through torch's dispatcher."""
-
+class RedZones(OperatorObserver):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._allocations: list[_Allocation] = []
         self._breaches: list[str] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first call would spend seconds on importing the compiler
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__ if hasattr(func, "overloadpacket") else ""
-        if name not in _UNINITIALISED and name not in _INITIALISED:
+        if name not in UNINITIALISED and name not in _INITIALISED:
             return result
         if func._schema.is_mutable or type(result) is not torch.Tensor or result.layout != torch.strided:
             return result
         if not result.numel() or result.is_meta or result.is_quantized or result.is_pinned():
             return result
         layout, device = Layout.of(result), result.device
-        if name in _UNINITIALISED:
+        if name in UNINITIALISED:
             del result
             return self._allocate(layout, device)
         return self._allocate(layout, device).copy_(result)

@@ -1,10 +1,13 @@
-"""Lets a candidate break a tie in argmax, top-k or sort either way."""
+"""Lets a candidate break a tie either way: in argmax, top-k or sort, or between two writes to one place."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from assay.checks.observer import OperatorObserver
+from assay.checks.probes import PACKED_WIDTH
 
 # The position of `dim` among each function's arguments, and its default.
 _SELECTIONS = {
@@ -13,6 +16,19 @@ _SELECTIONS = {
     **dict.fromkeys(("topk", "kthvalue"), (2, -1)),
 }
 _MAY_REPEAT = ("cummax", "cummin")
+# Each counts the writes of the operator that it is named after.
+_ADDING_FORMS: dict[str, Any] = {
+    "index_put": lambda counts, indices, *_: torch.ops.aten.index_put_(
+        counts, indices, counts.new_ones(()), True
+    ),
+    "scatter": lambda counts, dim, index, source: counts.scatter_add_(
+        dim, index, counts.new_ones(index.shape)
+    ),
+    "index_copy": lambda counts, dim, index, source: counts.index_add_(
+        dim, index, counts.new_ones(source.shape)
+    ),
+    "put": lambda counts, index, *_: counts.put_(index, counts.new_ones(index.shape), True),
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,21 @@ class SelectionRecorder(TorchFunctionMode):
                 )
         return result
 
+    def chooses_among_packed(self, truth: torch.Tensor) -> bool:
+        """Whether `truth` was selected from closely packed values that no arithmetic has rounded."""
+        for selection in self._selections:
+            values = selection.values
+            if truth.numel() == selection.indices.numel() and torch.equal(values, values.float().to(values)):
+                low, high = values.abs().aminmax()
+                chosen = (
+                    _pointed_at(selection, selection.indices)
+                    if truth.is_floating_point()
+                    else selection.indices
+                )
+                if high <= low * (1 + 2 * PACKED_WIDTH) and (chosen.flatten() == truth.flatten()).all():
+                    return True
+        return False
+
     def values_at(
         self, truth: torch.Tensor, actual: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor] | None:
@@ -57,6 +88,21 @@ class SelectionRecorder(TorchFunctionMode):
             if len(indices) == truth.numel() and (indices == truth.flatten()).all():
                 return _pointed_at(selection, truth), _pointed_at(selection, actual)
         return None
+
+
+class CollidingWrites(OperatorObserver):
+    """Notices a scatter that writes twice to one place. Torch leaves open which value stays."""
+
+    found = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name, kind = func.overloadpacket.__name__.strip("_"), func._overloadname
+        accumulates = (kwargs or {}).get("accumulate") or (len(args) > 3 and args[3] is True)
+        if name in _ADDING_FORMS and kind in ("default", "src") and not accumulates:
+            counts = torch.zeros(args[0].shape, device=args[0].device)
+            self.found |= bool((_ADDING_FORMS[name](counts, *args[1:]) > 1).any())
+        return result
 
 
 def _pointed_at(selection: _Selection, indices: torch.Tensor) -> torch.Tensor:

@@ -25,6 +25,7 @@ class Tolerance:
     """Set by `--rtol` with `--atol`: the row's RMS and the reference's error are then not used."""
     rounding: float = 0.0
     """The share of the reference's error that only comes from storing it in a narrow type."""
+    noise_factor: float = NOISE_FACTOR
     noise_limit: float = 1e-3
     """A probe is inconclusive if the reference's own error exceeds this share of the row's RMS."""
 
@@ -67,4 +68,4 @@ class Tolerances:
 
     def _wide_inputs(self) -> list[torch.dtype]:
         """The input dtypes that limit precision. 8-bit inputs are exact, and are summed in a wider type."""
-        return [dtype for dtype in self.input_types if dtype in _RELATIVE]
+        return [dtype.to_real() for dtype in self.input_types if dtype.to_real() in _RELATIVE]

@@ -48,6 +48,9 @@ def preload() -> None:
     _keep_bytecode(bytecode_folder(cache_dir))
     import torch
 
+    from assay.checks.randomness import dropout_functions
+
+    dropout_functions()
     all_languages()  # imported once here, and not in every worker
     for name in _ALWAYS_NEEDED + (_NEEDED_ON_A_GPU if torch.version.cuda else ()):
         importlib.import_module(name)

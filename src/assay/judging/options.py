@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from assay.errors import UsageError
 from assay.problem import Precision, Record
@@ -53,7 +53,7 @@ class Choices(TypedDict, total=False):
     allow: Sequence[Literal["tf32"]]
     rtol: float | None
     atol: float | None
-    require_own_kernels: float | None
+    require_own_kernels: bool | float | None
     sanitize: bool
     suite: str | os.PathLike[str] | None
     timeout: float | None
@@ -78,7 +78,8 @@ class Options(Record):
     allow: Annotated[list[Literal["tf32"]], _OneOrMany] = []
     rtol: float | None = Field(default=None, ge=0)
     atol: float | None = Field(default=None, ge=0)
-    require_own_kernels: float | None = Field(default=None, ge=0, le=1)
+    require_own_kernels: Annotated[float, Field(ge=0, le=1)] | StrictBool | None = None
+    """True asks only that the output needs them. A number is their least share of the time."""
     sanitize: _Switch = False
     suite: _Text | None = None
     timeout: float | None = Field(default=None, ge=1e-3, le=1e7)
@@ -90,6 +91,7 @@ class Options(Record):
         values = {
             **choices,
             "constants": {name: repr(value) for name, value in (choices.get("constants") or {}).items()},
+            "require_own_kernels": None if (own := choices.get("require_own_kernels")) is False else own,
             "baseline": str(choices.get("baseline", "eager")),
             "suite": str(suite) if (suite := choices.get("suite")) else None,
             "cpu": None if (cpu := choices.get("cpu")) is None else core_named(cpu).name,

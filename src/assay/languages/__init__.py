@@ -18,6 +18,8 @@ class Language:
     """What each format calls it, by the format's name."""
     package: str | None = None
     """The module that its kernels import. None if torch and the C++ and CUDA compilers are enough."""
+    is_library: bool = False
+    """Its package brings ready-made kernels, which are not the candidate's own."""
     is_compiled: bool = False
     """Its entry point is in a C++ or CUDA file."""
     fails_without_gpu: bool = False

@@ -2,4 +2,4 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language({"traceset": ["cudnn_frontend"]}, package="cudnn")
+LANGUAGE = Language({"traceset": ["cudnn_frontend"]}, package="cudnn", is_library=True)

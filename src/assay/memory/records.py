@@ -16,10 +16,19 @@ class LayoutRecord(Record):
     strides: _Axes
 
 
-class ArenaPlan(Record):
-    """Each input has a block, with one slot for each call of a timing round."""
+class PlacementRecord(Record):
+    """Where some tensors lie in their storages, which they may share and need not fill."""
 
     layouts: tuple[LayoutRecord, ...]
+    places: tuple[tuple[int, int], ...]
+    """For each tensor, the number of its storage and its offset there in elements."""
+    storage_bytes: tuple[int, ...]
+
+
+class ArenaPlan(Record):
+    """Each storage of the inputs has a block, with one slot for each call of a timing round."""
+
+    placement: PlacementRecord
     slots: int
     padding: int = 0
     """Bytes after slot 0, which is last in its block. With none, an overrun of it faults."""

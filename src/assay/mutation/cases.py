@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
 from assay.judging.protocol.mutants import ORIGINAL, SessionOpened
-from assay.suite import AWKWARD, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
+from assay.suite import AWKWARD, FixedProbe, FurtherProbe, StrictProbe, Suite, SuiteCase, changed, unequal
 
 DEFAULT_INPUTS, STRICT, OTHER_SIZES = "stock", "strict", "other-sizes"
-STRICT_PROBES: tuple[StrictProbe, ...] = get_args(StrictProbe)
+_SCALABLE_PROBES: tuple[StrictProbe, ...] = get_args(StrictProbe)
+STRICT_PROBES: tuple[StrictProbe | FixedProbe, ...] = (*_SCALABLE_PROBES, *get_args(FixedProbe))
 STRICT_PARTS = (DEFAULT_INPUTS, *STRICT_PROBES, "parameters", "memory")
 RESERVED_NAMES = (ORIGINAL, STRICT, *STRICT_PARTS, OTHER_SIZES)
 
@@ -51,7 +52,7 @@ def search_cases() -> Cases:
         SuiteCase(guarded=True),
         SuiteCase(probe="negative", guarded=True),
         SuiteCase(probe="signed", calls=16),
-        *(SuiteCase(probe=probe, rtol=0) for probe in (*STRICT_PROBES[1:], *further)),
+        *(SuiteCase(probe=probe, rtol=0) for probe in (*_SCALABLE_PROBES[1:], *further)),
     ]
     return {str(case): case for case in cases}
 

@@ -149,6 +149,6 @@ def try_mutant(runner: MutantRunner, control: Control, built: BuiltMutant, *, is
 def _may_be_inherited(result: MutantResult) -> bool:
     """From an earlier mutant in the same worker."""
     return result.load_failure is not None or any(
-        each.status in (Status.RUNTIME_ERROR, Status.OUT_OF_MEMORY) or "signal" in each.reason
+        each.status in (Status.RUNTIME_ERROR, Status.OUT_OF_MEMORY) or each.worker_died
         for each in result.failures.values()
     )

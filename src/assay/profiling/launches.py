@@ -3,16 +3,17 @@
 import json
 import math
 import statistics
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from assay.own_kernels.host import operator_times
 from assay.profiling.occupancy import Multiprocessor, occupancy
 from assay.profiling.record import Launch
 from assay.targets.target import Target
-from assay.timing.activities import recorded_activities
 
 _CALLS = 5
 _MOST_LAUNCHES = 200
@@ -26,7 +27,7 @@ def launches(call: Callable[[], object], target: Target, local_bytes: Mapping[st
         target.flush_cache()
         target.synchronize()
         on_gpu = target.device.type == "cuda"
-        for launch in _kernels(call, local_bytes) if on_gpu else _operators(call, target):
+        for launch in _kernels(call, local_bytes) if on_gpu else _operators(call):
             seen.setdefault((launch.id, launch.grid, launch.block), []).append(launch)
     typical = (
         each[0].model_copy(update={"time_ns": statistics.median(one.time_ns for one in each)})
@@ -35,10 +36,13 @@ def launches(call: Callable[[], object], target: Target, local_bytes: Mapping[st
     return sorted(typical, key=lambda launch: -launch.time_ns)[:_MOST_LAUNCHES]
 
 
-def _operators(call: Callable[[], object], target: Target) -> list[Launch]:
-    with recorded_activities(target) as activities:
+def _operators(call: Callable[[], object]) -> list[Launch]:
+    with operator_times() as times:
+        start = time.perf_counter_ns()
         call()
-    return [Launch(id=name, time_ns=time_ns) for name, _, time_ns in activities]
+        elapsed_ns = time.perf_counter_ns() - start
+    times["outside ATen"] = elapsed_ns - times.total()
+    return [Launch(id=name, time_ns=time_ns) for name, time_ns in times.items() if time_ns > 0]
 
 
 def _kernels(call: Callable[[], object], local_bytes: Mapping[str, int]) -> list[Launch]:

@@ -9,6 +9,7 @@ import torch
 from assay import pytree
 from assay.formats.flashinfer_trace import sealed
 from assay.judging.worker.standalone import LoadedProblem, load_problem
+from assay.memory.placement import copies
 from assay.profiling import flops_and_bytes
 from assay.profiling.launches import launches
 from assay.profiling.machine_code import MachineCode
@@ -67,7 +68,7 @@ def open_window(warm_calls: int, calls: int) -> None:
 
 def _work_of_reference(loaded: LoadedProblem) -> tuple[int, int]:
     instance = loaded.reference()
-    arguments = pytree.unflatten(loaded.tree_spec, [tensor.clone() for tensor in loaded.tensors])
+    arguments = pytree.unflatten(loaded.tree_spec, copies(loaded.tensors))
     with torch.no_grad(), flops_and_bytes.FlopCount() as count:
         results = instance.call(arguments, backward=False)
     inputs = [tensor for position, tensor in enumerate(loaded.tensors) if position not in loaded.buffers]

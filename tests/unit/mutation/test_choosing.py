@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.checks import checker
-from assay.checks.probes import DEFAULT_INPUTS, FURTHER_PROBES, VALUE_PROBES
+from assay.checks import checker, probes
+from assay.checks.probes import DEFAULT_INPUTS, FURTHER_PROBES
 from assay.checks.tolerance import Tolerances
 from assay.mutation.cases import RESERVED_NAMES, STRICT_PROBES, search_cases
 from assay.mutation.strengthening import smallest_cover
@@ -26,7 +26,7 @@ def test_the_chosen_cases_keep_every_kill_and_no_fewer_would(kills):
 
 
 def test_the_strict_column_has_the_probes_of_a_verdict_and_the_search_has_the_rest():
-    assert list(STRICT_PROBES) == [probe.id for probe in VALUE_PROBES]
+    assert list(STRICT_PROBES) == [probe.id for probe in probes.STRICT_PROBES]
     assert {case.probe for case in search_cases().values()} >= {probe.id for probe in FURTHER_PROBES}
 
 

@@ -166,6 +166,9 @@ class _Reruns:
         sample = self._other(attempt)
         return self.reference.rerun(inputs.drawn(self.reference.signature, sample), sample)
 
+    def observed(self, observer: object) -> None:
+        return None
+
     def _other(self, attempt: int) -> ArgumentSample:
         return replace(self.case.sample, seed=self.case.sample.seed ^ (attempt + 1))
 

@@ -39,20 +39,23 @@ def with_sanitizer_findings(
 ) -> Evaluation:
     if executor.gpu is None:
         return evaluation.warning("not-sanitized", "compute-sanitizer needs the cuda target.")
-    context, (first, *others) = builds.context, evaluation.observations.workloads
+    context, workloads = builds.context, evaluation.observations.workloads
+    chosen = next((each for each in workloads if each.status is not Status.ACCEPTED), workloads[0])
     context.progress("Running compute-sanitizer")
     try:
         executor.lease.reserve_slots(SLOTS, context.check_cancelled)
         with pause_compilers_while_timing(context):
-            reports = _sanitize(StandaloneRun(spec, first.id, {}, executor.gpu, context), builds)
+            reports = _sanitize(StandaloneRun(spec, chosen.id, {}, executor.gpu, context), builds)
     finally:
         executor.lease.leave()
     checks = [
         Check(id=report.tool, result="failed" if report.faults else "passed" if report.ran else "skipped")
         for report in reports
     ]
-    first = first.model_copy(update={"checks": (*first.checks, *checks)})
-    evaluation = evaluation.observing(workloads=(first, *others))
+    checked = chosen.model_copy(update={"checks": (*chosen.checks, *checks)})
+    evaluation = evaluation.observing(
+        workloads=tuple(checked if each is chosen else each for each in workloads)
+    )
     if faults := [f"{report.tool}: {fault}" for report in reports for fault in report.faults]:
         headline = faults[0].splitlines()[0]
         return evaluation.concluding(status=Status.MEMORY_FAULT, reason=headline, detail="\n".join(faults))

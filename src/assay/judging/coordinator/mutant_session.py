@@ -96,7 +96,7 @@ class MutantSession:
         if not result.worker_died:
             return result
         status, reason = cause_of_death(exit_info)
-        failure = Failure(status=status, reason=reason)
+        failure = Failure(status=status, reason=reason, worker_died=True)
         if result.fatal_case is None:
             return result.model_copy(update={"load_failure": failure})
         return result.model_copy(update={"failures": {**result.failures, result.fatal_case: failure}})

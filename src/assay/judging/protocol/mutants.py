@@ -42,6 +42,7 @@ class Failure(Record):
 
     status: Status
     reason: str = ""
+    worker_died: bool = False
 
 
 class MutantResult(Record):

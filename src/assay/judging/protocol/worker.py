@@ -15,8 +15,16 @@ MAX_DETAIL = 16_000
 STANDALONE_FILE = "job.json"
 """Holds a `StandaloneRequest`, in the working folder of that run."""
 
-CallMode = Literal["plain", "guarded", "profiled", "empty"]
-"""A guarded call's allocations have red zones. An empty call does everything but run the model."""
+MAX_ACTIVITIES = 200
+MAX_CONSTANTS = 8192
+
+CallMode = Literal[
+    "plain", "guarded", "inspected", "profiled", "profiled_in_full", "without_own_kernels", "empty"
+]
+"""A guarded call's allocations have red zones. An inspected call tells what it does beside its result.
+
+An empty call does everything but run the model.
+"""
 
 _Label = Annotated[str, Field(max_length=MAX_REASON)]
 _Nanoseconds = Annotated[float, Field(gt=0, lt=1e15)]
@@ -27,8 +35,8 @@ class ModelInit(Record):
 
     seed: int
     dropout: bool = False
-    parameter_seed: int | None = None
-    """Moves the parameters that start as constants."""
+    moves: dict[int, tuple[float, int]] = {}
+    """For the numbers of some `Constant`s: the value, and the seed of the values that replace it."""
 
 
 class Load(Record):
@@ -73,6 +81,8 @@ class Call(Record):
     tree_specs: dict[int, str] = {}
     """For the calls whose non-tensor arguments differ from the usual ones."""
     seeds: tuple[int, ...] = ()
+    shifts: tuple[int, ...] = ()
+    """Where the first call's inputs lie in each block."""
     mode: CallMode = "plain"
     timer: TimerSpec | None = None
     """The worker then times itself, and returns its last call's results."""
@@ -95,16 +105,41 @@ class ResetDone(Record):
     """The code that it ran has changed torch's settings or functions."""
 
 
+class Constant(Record):
+    """A tensor whose elements are all the same once the model has been constructed."""
+
+    number: int
+    name: _Label
+    kind: Literal["parameter", "buffer", "attribute"]
+    shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=32)]
+    value: Annotated[float, Field(allow_inf_nan=False)]
+
+
 class Constructed(Record):
     kind: Literal["constructed"] = "constructed"
     has_dropout: bool
-    constants: tuple[_Label, ...]
+    constants: Annotated[tuple[Constant, ...], Field(max_length=MAX_CONSTANTS)]
 
 
 class Activity(Record):
     name: _Label
     own: bool
     time_ns: _Nanoseconds
+
+
+class KernelTrace(Record):
+    activities: Annotated[tuple[Activity, ...], Field(max_length=MAX_ACTIVITIES)] = ()
+    out_of_reach: bool = False
+    """Own code has run, or may have, that was not disabled or cannot be."""
+    only_wraps: bool = False
+    error: _Label = ""
+    """Why kernels cannot be observed."""
+
+
+class ChangedBuffer(Record):
+    name: _Label
+    sample: Annotated[tuple[float | None, ...], Field(max_length=64)]
+    """Its first elements, with None for those that are not finite."""
 
 
 class Returned(Record):
@@ -114,7 +149,9 @@ class Returned(Record):
     skipped_dropout: bool = False
     overruns: tuple[_Label, ...] = ()
     """The writes into red zones."""
-    activities: tuple[Activity, ...] = ()
+    kernels: KernelTrace = KernelTrace()
+    changed_buffers: tuple[ChangedBuffer, ...] = ()
+    ignored_label: int | None = None
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 

@@ -1,18 +1,19 @@
 """Puts one workload's inputs into shared buffers, calls a worker on them, and collects its outputs."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 
 from assay import pytree
+from assay.checks.checker import Outputs
 from assay.checks.inputs import InputSample, InputSource
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import Attach, Call, CallMode, Done, Returned
 from assay.judging.referee.worker_handle import WorkerHandle
-from assay.memory.arena import Arena, fingerprint
+from assay.memory.arena import SHIFTS, Arena, fingerprint
 from assay.memory.records import ArenaPlan
 from assay.sandbox.channel import Frame
 from assay.targets.target import Target
@@ -30,6 +31,27 @@ BufferPlan = Literal["rounds", "single", "padded"]
 """Space for a round of calls; for one; for one, with memory after each input as other judges have it."""
 
 
+_UPDATED = "input "
+
+
+def updated_name(position: int) -> str:
+    """An input that the reference changes is an output of this name."""
+    return f"{_UPDATED}{position}"
+
+
+def returned(outputs: Outputs) -> Outputs:
+    return {name: tensor for name, tensor in outputs.items() if not name.startswith(_UPDATED)}
+
+
+def with_inputs(
+    outputs: Outputs, inputs: Sequence[torch.Tensor], positions: Collection[int]
+) -> dict[str, torch.Tensor]:
+    return {
+        **outputs,
+        **{updated_name(position): _comparable(inputs[position]) for position in sorted(positions)},
+    }
+
+
 def untimed(turn: Turn) -> None:
     turn()
 
@@ -39,8 +61,11 @@ class CallResult:
     """One worker's turn. The outputs lie in its memory, and last until its next turn."""
 
     outputs: list[dict[str, torch.Tensor]]
+    """With the inputs that the reference is known to change."""
     changed_inputs: set[int]
-    overrun_buffers: set[int]
+    """Also those that share their memory."""
+    overrun_inputs: set[int]
+    returned_inputs: set[int]
     aliases: set[str]
     """Outputs that are views of an input, other than one that is there to be filled."""
     reply: Returned
@@ -59,14 +84,19 @@ class CallResult:
 class CallRunner:
     def __init__(self, target: Target, source: InputSource, *, backward: bool, buffers: BufferPlan) -> None:
         self.source = source
-        self.input_bytes = sum(layout.span_bytes for layout in source.layouts)
+        self.input_bytes = sum(source.placement.record.storage_bytes)
+        self.updated: set[int] = set()
+        """The positions of the inputs that the reference has been seen to change."""
+        self.candidate_turns = 0
+        """It decides where the next inputs lie."""
+        self._is_as_upstream = buffers == "padded"
         most_calls = _MOST_CALLS if buffers == "rounds" else 1
         self.most_calls = max(1, min(most_calls, _ROUND_BYTES // max(self.input_bytes, 1)))
         self._target = target
         self._backward = backward
         self._tree_spec = json.dumps(source.tree_spec)
         padding = _PADDING_BYTES if buffers == "padded" else 0
-        plan = ArenaPlan(layouts=source.layouts, slots=self.most_calls, padding=padding)
+        plan = ArenaPlan(placement=source.placement.record, slots=self.most_calls, padding=padding)
         target.release_cached_memory()
         self._trusted = Arena.create(plan, target.device)
         # The answer comes from memory that the candidate never had. Huge inputs are drawn again instead.
@@ -77,6 +107,12 @@ class CallRunner:
     def set_inputs(self, samples: Sequence[InputSample], seeds: Sequence[int] = ()) -> None:
         """A call for each sample. `seeds` are for a model that draws random numbers itself."""
         self.samples, self.seeds = samples, tuple(seeds)
+        # The calls of a round have a slot each. The first input takes its turns apart from the others,
+        # for a candidate that keeps their addresses under the key of one.
+        turn = 0 if self._is_as_upstream or len(samples) > 1 else self.candidate_turns
+        shifts = tuple(turn % (SHIFTS if block else SHIFTS - 1) for block in range(len(self._trusted.blocks)))
+        for arena in (self._trusted, self._untrusted):
+            arena.move(shifts)
         self._fingerprints = self._fill()
 
     def call(
@@ -93,16 +129,35 @@ class CallRunner:
         calls = len(self.samples)
         if arena is not self._trusted:
             arena.copy_from(self._trusted, calls)
-        request = Call(count=calls, tree_specs=self._tree_specs, seeds=self.seeds, mode=mode, timer=own_timer)
+        request = Call(
+            count=calls,
+            tree_specs=self._tree_specs,
+            seeds=self.seeds,
+            shifts=tuple(arena.shifts),
+            mode=mode,
+            timer=own_timer,
+        )
         reply, wall_ns = self._turn(worker, request, timer)
-        changed = differing(self._fingerprints, arena.fingerprints(calls))
-        self._is_stale = arena is self._trusted and (bool(changed) or worker.role == "candidate")
-        buffers = self.source.buffers
-        in_arena = (each for call in reply.calls for each in call if each.area == "arena")
-        aliases = {each.name for each in in_arena if each.block not in buffers}
-        overrun = {position for position in changed & buffers if arena.is_overrun(position, calls)}
+        self.candidate_turns += worker.role == "candidate"
+        written = differing(self._fingerprints, arena.fingerprints(calls))
+        self._is_stale = arena is self._trusted and (bool(written) or worker.role == "candidate")
         outputs = self._read(worker, arena, reply, calls)
-        return CallResult(outputs, changed - buffers, overrun, aliases, reply, wall_ns)
+        members = arena.placement.members
+        changed = {position for block in written for position in members[block]}
+        overrun = {members[block][0] for block in written if arena.is_overrun(block, calls)}
+        in_arena = [each for call in reply.calls for each in call if each.area == "arena"]
+        aliases = {each.name for each in in_arena if not self.source.buffers.issuperset(members[each.block])}
+        returned_inputs = {position for each in in_arena for position in members[each.block]}
+        if worker.role == "reference" and not self._is_as_upstream:
+            self.updated |= changed
+        for call, slot in enumerate(arena.slots[:calls] if self.updated else ()):
+            inputs = list(slot)
+            if arena is self._trusted:
+                inputs = [
+                    _copy_of_memory(each) if at in self.updated else each for at, each in enumerate(slot)
+                ]
+            outputs[call] = with_inputs(outputs[call], inputs, self.updated)
+        return CallResult(outputs, changed, overrun, returned_inputs, aliases, reply, wall_ns)
 
     def call_nothing(self, worker: WorkerHandle, calls: int, timer: TurnTimer) -> None:
         """A round with everything in it but the model."""
@@ -139,6 +194,7 @@ class CallRunner:
             json.dumps(self.source.fill(sample, slot))
             for sample, slot in zip(self.samples, self._trusted.slots, strict=False)
         )
+        self._trusted.poison_slack(len(self.samples))
         self._tree_specs = {call: spec for call, spec in enumerate(drawn) if spec != self._tree_spec}
         if self._untrusted is self._trusted:
             self._target.release_cached_memory()  # temporaries as large as the inputs
@@ -154,6 +210,8 @@ class CallRunner:
     ) -> list[dict[str, torch.Tensor]]:
         if len(reply.calls) != calls:
             raise worker.violation("results for another number of calls than were made")
+        if any(each.name.startswith(_UPDATED) for call in reply.calls for each in call):
+            raise worker.violation("an output under the name of an input")
         views = [worker.view(call, arena) for call in reply.calls]
         if arena is self._trusted:  # which may be drawn again before the comparison
             for outputs, call in zip(views, reply.calls, strict=True):
@@ -164,7 +222,13 @@ class CallRunner:
 
 def _copy_of_memory(tensor: torch.Tensor) -> torch.Tensor:
     """Unlike `clone`, it takes no more memory than the original, whatever shape is claimed."""
-    return tensor.new_empty(0).set_(tensor.untyped_storage().clone(), 0, tensor.shape, tensor.stride())
+    return tensor.new_empty(0).set_(
+        tensor.untyped_storage().clone(), int(tensor.storage_offset()), tensor.shape, tensor.stride()
+    )
+
+
+def _comparable(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(torch.uint8) if tensor.dtype is torch.float4_e2m1fn_x2 else tensor
 
 
 def differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> set[int]:

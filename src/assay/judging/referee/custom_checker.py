@@ -24,7 +24,7 @@ class CustomChecker:
         exact = not any(
             tensor.is_floating_point() and tensor.element_size() > 1 for tensor in expected.values()
         )
-        return self.scope == "values" or (self.scope == "integers" and exact)
+        return bool(expected) and (self.scope == "values" or (self.scope == "integers" and exact))
 
     def accepts(
         self,

@@ -59,6 +59,8 @@ class Findings:
     figures: dict[str, float] = field(default_factory=dict)
     machine: dict[str, str | int] = field(default_factory=dict)
     candidate_has_run: bool = False
+    copies_constants: bool = False
+    """It has more constant tensors than the reference, and is right only if all of them are moved."""
 
     def warn(self, identifier: str, message: str) -> None:
         self.warnings.setdefault(identifier, Note(id=identifier, message=message))

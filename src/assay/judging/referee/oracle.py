@@ -9,7 +9,7 @@ from assay.checks import checker, comparison
 from assay.checks.checker import Decision, Mismatch, Outputs, Reruns
 from assay.checks.inputs import InputSample, InputSource
 from assay.checks.oversize import RefusingOversize, check_fits
-from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.probes import DEFAULT_INPUTS, PACKED, PACKED_WIDTH, SIGNED, Probe
 from assay.checks.tolerance import Tolerances
 from assay.formats.program import Size
 from assay.judging.protocol.worker import ModelInit
@@ -43,6 +43,7 @@ class Oracle:
     models: RefereeModels
     sequence: SampleSequence
     facts: ProblemFacts
+    gradients: Sequence[Layout]
 
     @classmethod
     def open(
@@ -66,7 +67,7 @@ class Oracle:
         with RefusingOversize(memory_bytes):
             program.prepare(workload)
             source = InputSource(arguments, target.device, program.cast, probing=spec.is_strict)
-        input_bytes = sum(layout.span_bytes for layout in source.layouts)
+        input_bytes = sum(source.placement.record.storage_bytes)
         check_fits(input_bytes, memory_bytes, "The inputs")
         if reserves_memory:
             context.sharing.reserve_memory(2 * input_bytes)
@@ -76,7 +77,17 @@ class Oracle:
         types, options = [layout.element for layout in source.layouts], spec.options
         tolerances = Tolerances(types, "tf32" in options.allow, options.rtol, options.atol)
         models = RefereeModels(context, spec.model_init, backward=workload.backward)
-        return cls(context, workload, runner, tolerances, models, SampleSequence(), ProblemFacts())
+        return cls(context, workload, runner, tolerances, models, SampleSequence(), ProblemFacts(), gradients)
+
+    def reopened(self) -> "Oracle":
+        """With buffers again, if it has released its own."""
+        if self.runner in self.context.runners:
+            return self
+        other = self.open(
+            self.context, self.workload, self.gradients, buffers="single", reserves_memory=False
+        )
+        other.runner.updated |= self.runner.updated
+        return replace(self, runner=other.runner)
 
     def with_model(self, init: ModelInit) -> "Oracle":
         self.models.release()
@@ -85,12 +96,13 @@ class Oracle:
     def with_sizes(self, sizes: Mapping[str, Size], buffers: BufferPlan = "rounds") -> "Oracle":
         """For the same instances of the model."""
         other = self.open(self.context, resized(self.workload, sizes), buffers=buffers, reserves_memory=False)
-        facts = ProblemFacts(is_random=self.facts.is_random)
+        facts = ProblemFacts(is_random=self.facts.is_random, uneven_outputs=self.facts.uneven_outputs)
+        other.runner.updated |= self.runner.updated
         return replace(other, models=self.models, sequence=replace(self.sequence, count=0), facts=facts)
 
     @property
     def can_probe(self) -> bool:
-        return self.runner.source.can_probe
+        return self.runner.source.takes(SIGNED)
 
     @property
     def tensor_bytes(self) -> int:
@@ -131,7 +143,9 @@ class Oracle:
     def answer(self, sample: InputSample) -> CallResult | str:
         """As `expected`, or why the sample is no fair test. That is decided from the reference alone."""
         probe = sample.probe
-        if probe.id in self.context.retry.fatal_probes:
+        # It is remembered for later verdicts, where it must not hide the same values at other sizes.
+        key = f"{probe.id} {self.workload.constants} {bool(self.models.init.moves)}"
+        if key in self.context.retry.fatal_probes:
             return "the reference does not survive these inputs"
         try:
             expected = self.expected(sample)
@@ -140,7 +154,7 @@ class Oracle:
             if probe is DEFAULT_INPUTS or lacks_memory or isinstance(error, torch.OutOfMemoryError):
                 raise
             if is_fatal(error) or self.context.target.lasting_fault():
-                raise FatalProbe(probe.id) from error
+                raise FatalProbe(key) from error
             return "the problem refuses these inputs"
         return self.skip_reason(sample, expected.outputs[0]) or expected
 
@@ -149,13 +163,22 @@ class Oracle:
         if sample.probe is not DEFAULT_INPUTS and sample not in known:
             if not self.facts.non_finite and comparison.count_non_finite(outputs):
                 known[sample] = "the reference gives NaN or infinity"
+            elif sample.probe is PACKED and not any(map(_may_be_selected, outputs)):
+                known[sample] = "the reference does not select by order"
             else:
                 known[sample] = "the reference gives only zeros" if comparison.all_zero(outputs) else ""
         return known.get(sample, "")
 
     def compare(self, expected: Outputs, actual: Outputs, call: int = 0) -> Decision | Mismatch:
         reruns = None if self.facts.has_state else self.reruns(call)
-        return checker.check(expected, actual, self.runner.samples[call].probe, self.tolerances, reruns)
+        return checker.check(
+            expected,
+            actual,
+            self.runner.samples[call].probe,
+            self.tolerances,
+            reruns,
+            self.facts.uneven_outputs,
+        )
 
     def reruns(self, call: int) -> Reruns:
         return self.cache.reruns(self.runner.samples[call], CallReruns(self.models, self.runner, call))
@@ -163,6 +186,13 @@ class Oracle:
     def release(self) -> None:
         self.runner.release()
         self.context.runners.discard(self.runner)
+
+
+def _may_be_selected(output: torch.Tensor) -> bool:
+    if output.is_complex() or output.element_size() == 1 or not output.numel():
+        return False
+    low, high = map(float, output.aminmax()) if output.is_floating_point() else (0.0, 0.0)
+    return high - low <= 2 * PACKED_WIDTH * abs(high)
 
 
 def resized(workload: Workload, sizes: Mapping[str, Size]) -> Workload:

@@ -1,6 +1,7 @@
 """What the reference has said about one problem, kept for its next candidates with the same seed."""
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from assay.checks.checker import Allowance, Outputs, Reruns
@@ -21,6 +22,13 @@ class ProblemFacts:
     non_finite: int = 0
     """Elements of its output on the default inputs."""
     outputs: tuple[Layout, ...] = ()
+    """Those that it returns."""
+    updated_inputs: frozenset[int] = frozenset()
+    uneven_outputs: frozenset[str] = frozenset()
+    """They hold a sentinel, or columns of different scales."""
+    changes_buffers: bool = False
+    ignored_label: int | None = None
+    """The `ignore_index` of its loss."""
     call_s: float = 0.0
     has_dropout: bool = False
     is_constant_on_default_inputs: bool = False
@@ -80,6 +88,9 @@ class _CachedReruns:
 
     def on_other_sample(self, attempt: int) -> Outputs | None:
         return self.cache.rerun((self.sample, attempt), lambda: self.fresh.on_other_sample(attempt))
+
+    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
+        return self.fresh.observed(observer)
 
 
 def _size(outputs: Outputs) -> int:

@@ -1,8 +1,8 @@
 """The referee's own runs of the reference, which say how large its rounding errors are."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -11,9 +11,19 @@ from assay.checks import randomness
 from assay.checks.checker import Outputs
 from assay.checks.inputs import InputSample
 from assay.judging.protocol.worker import ModelInit
-from assay.judging.referee.call_runner import CallRunner
+from assay.judging.referee.call_runner import CallRunner, with_inputs
 from assay.judging.referee.context import EvalContext
 from assay.judging.runtime import model
+from assay.memory.placement import copies
+
+
+@dataclass(frozen=True)
+class _Arguments:
+    tree_spec: pytree.TreeSpec
+    tensors: list[torch.Tensor]
+    updated: Collection[int]
+    seed: int | None
+    observer: AbstractContextManager[object] = field(default_factory=nullcontext)
 
 
 class RefereeModels:
@@ -27,10 +37,8 @@ class RefereeModels:
         self._float64_by_default = False
         self._float64_fails = False
 
-    def in_float64(
-        self, tree_spec: pytree.TreeSpec, tensors: list[torch.Tensor], seed: int | None
-    ) -> Outputs | None:
-        if seed is not None:
+    def in_float64(self, arguments: _Arguments) -> Outputs | None:
+        if arguments.seed is not None:
             return None  # it draws random numbers, which would be others in float64
         # Tensors that `forward` makes itself are float32 unless the default changes: that is the second try.
         for by_default in () if self._float64_fails else dict.fromkeys((self._float64_by_default, True)):
@@ -38,22 +46,22 @@ class RefereeModels:
             with self._tolerating_failure() as failures:
                 instance = self._instance(wide=True)
                 with _default_dtype(torch.float64) if by_default else nullcontext():
-                    return self._run(instance, tree_spec, list(map(_widen, tensors)), seed)
+                    return self._run(
+                        instance, replace(arguments, tensors=copies(arguments.tensors, _widened))
+                    )
         if not self._float64_fails:
             self._float64_fails = True
             message = f"The reference does not run in float64 ({failures[0]}), so its result stands as true."
             self._context.findings.warn("no-float64", message)
         return None
 
-    def without_tf32(
-        self, tree_spec: pytree.TreeSpec, tensors: list[torch.Tensor], seed: int | None
-    ) -> Outputs | None:
+    def without_tf32(self, arguments: _Arguments) -> Outputs | None:
         """Without TF32, so that the result shows how sensitive the problem is, and not how coarse cuDNN."""
         with (
             self._tolerating_failure() as failures,
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
         ):
-            return self._run(self._instance(wide=False), tree_spec, tensors, seed)
+            return self._run(self._instance(wide=False), arguments)
         self._context.findings.warn(
             "no-reruns", f"The reference's own error could not be measured ({failures[0]})."
         )
@@ -71,17 +79,15 @@ class RefereeModels:
             self._built[wide] = instance
         return self._built[wide]
 
-    def _run(
-        self,
-        instance: model.Instance,
-        tree_spec: pytree.TreeSpec,
-        tensors: list[torch.Tensor],
-        seed: int | None,
-    ) -> Outputs:
-        if seed is not None:
-            randomness.seed_torch(seed)
-        results = instance.call(pytree.unflatten(tree_spec, tensors), backward=self._backward)
-        return {name: tensor.to(self._context.target.device) for name, tensor in results}
+    def _run(self, instance: model.Instance, arguments: _Arguments) -> Outputs:
+        """It may change the arguments."""
+        if arguments.seed is not None:
+            randomness.seed_torch(arguments.seed)
+        values = pytree.unflatten(arguments.tree_spec, arguments.tensors)
+        with arguments.observer:
+            results = instance.call(values, backward=self._backward)
+        outputs = {name: tensor.to(self._context.target.device) for name, tensor in results}
+        return with_inputs(outputs, arguments.tensors, arguments.updated)
 
     @contextmanager
     def _tolerating_failure(self) -> Iterator[list[str]]:
@@ -108,33 +114,39 @@ class CallReruns:
     def sample(self) -> InputSample:
         return self.runner.samples[self.call]
 
-    @property
-    def seed(self) -> int | None:
-        return self.runner.seeds[self.call] if self.runner.seeds else None
-
     def in_float64(self) -> Outputs | None:
-        return self.models.in_float64(*self.runner.inputs(self.call), self.seed)
+        return self.models.in_float64(self._arguments())
 
     def perturbed(self, amount: float, attempt: int) -> Outputs | None:
-        tree_spec, tensors = self.runner.inputs(self.call)
-        copies = [tensor.clone() for tensor in tensors]
+        arguments = self._arguments(copied=True)
         randomness.seed_torch(self.sample.seed ^ (attempt + 1))
-        self.runner.source.perturb(copies, amount)
-        return self.models.without_tf32(tree_spec, copies, self.seed)
+        self.runner.source.perturb(arguments.tensors, amount)
+        return self.models.without_tf32(arguments)
 
     def on_other_sample(self, attempt: int) -> Outputs | None:
-        tensors = [torch.empty_like(tensor) for tensor in self.runner.inputs(self.call)[1]]
-        tree_spec = self.runner.source.fill(
-            replace(self.sample, seed=self.sample.seed ^ (attempt + 1)), tensors
+        arguments = self._arguments(copied=True)
+        other = replace(self.sample, seed=self.sample.seed ^ (attempt + 1))
+        return self.models.without_tf32(
+            replace(arguments, tree_spec=self.runner.source.fill(other, arguments.tensors))
         )
-        return self.models.without_tf32(tree_spec, tensors, self.seed)
+
+    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
+        wide = self.models.in_float64(replace(self._arguments(), observer=observer))
+        return wide or self.models.without_tf32(replace(self._arguments(copied=True), observer=observer))
+
+    def _arguments(self, *, copied: bool = False) -> _Arguments:
+        runner = self.runner
+        (tree_spec, tensors), seed = (
+            runner.inputs(self.call),
+            runner.seeds[self.call] if runner.seeds else None,
+        )
+        return _Arguments(tree_spec, copies(tensors) if copied else tensors, runner.updated, seed)
 
 
-def _widen(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_complex():
-        return tensor.to(torch.complex128, copy=True)
-    wide = tensor.is_floating_point() and tensor.element_size() > 1
-    return tensor.to(torch.float64 if wide else tensor.dtype, copy=True)
+def _widened(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point and dtype.itemsize > 1 else dtype
 
 
 @contextmanager

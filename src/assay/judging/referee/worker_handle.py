@@ -52,6 +52,8 @@ class WorkerHandle:
         self._build_credit_s = 0.0
         self._init = request.init
         self._model: Constructed | None = None
+        self.constants: Sequence[protocol.Constant] = ()
+        """Of its first instance."""
         self._is_loaded, self.arena = True, None
         self._resume()
         self._send(request)
@@ -67,6 +69,7 @@ class WorkerHandle:
             with self._protocol():
                 frame, _ = self._await_reply()
             self._model = self.interpret(frame, Constructed)
+            self.constants = self._model.constants
         return self._model
 
     def construct(self, init: ModelInit) -> None:
@@ -78,6 +81,10 @@ class WorkerHandle:
         """Keeps the instance that it has, if that was made in the same way."""
         if init != self._init:
             self.construct(init)
+
+    @property
+    def is_usable(self) -> bool:
+        return not self._is_broken
 
     def reset(self) -> bool:
         """Makes it ready to load other code. Returns whether the last has changed torch."""

@@ -9,20 +9,18 @@ from assay import pytree
 from assay.checks import evidence
 from assay.checks.checker import Decision, Mismatch, Outputs
 from assay.checks.probes import Probe
-from assay.errors import ProblemError
 from assay.formats.upstream import CheckedCall, CheckResult
 from assay.judging.protocol.worker import CallMode, ModelInit
-from assay.judging.referee.call_runner import CallResult
+from assay.judging.referee.call_runner import CallResult, returned, updated_name, with_inputs
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.custom_checker import CustomChecker, in_one_type
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.findings import WorkloadRecord
 from assay.judging.referee.oracle import Oracle
 from assay.memory.layout import Layout
+from assay.memory.placement import copies
 from assay.problem import Workload
 from assay.verdict import Evidence, Status
-
-NO_TENSOR = "The reference returns no tensor."
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,11 @@ class WorkloadChecker:
         context.workers.reference.await_model()
         return checker
 
-    def with_model(self, init: ModelInit) -> "WorkloadChecker":
-        """Both workers construct that instance now, and keep it until they are told to use another."""
+    def with_model(self, init: ModelInit, candidates: ModelInit) -> "WorkloadChecker":
+        """Each worker constructs its instance now, and keeps it until it is told to use another."""
         oracle = self.oracle.with_model(init)
-        self.context.workers.use_model(init)
+        self.context.workers.reference.use_model(init)
+        self.context.workers.candidate.use_model(candidates)
         return replace(self, oracle=oracle)
 
     def call_candidate(self, mode: CallMode = "plain") -> CallResult:
@@ -74,14 +73,11 @@ class WorkloadChecker:
         for call in calls if self.custom.scope != "values" else ():
             self.check_form(expected.outputs[call], actual.outputs[call], call)
         self._check_side_effects(expected, actual)
-        undecided = [
-            call for call in calls if self._check_values(expected.outputs[call], actual.outputs[call], call)
-        ]
+        undecided = [call for call in calls if self._check_call(expected, actual, call)]
         return set(map(self._probe, undecided))
 
     def check_form(self, expected: Outputs, actual: Outputs, call: int = 0) -> None:
-        if not expected:
-            raise ProblemError(NO_TENSOR)
+        expected, actual = returned(expected), returned(actual)
         if actual.keys() != expected.keys():
             raise self.refusal(f"It returns {_names(actual)}, expected {_names(expected)}.", call)
         for name, want in expected.items():
@@ -90,7 +86,7 @@ class WorkloadChecker:
                 raise self.refusal(f"{name} is {Layout.of(got)}, expected {Layout.of(want)}.", call, name)
 
     def check_upstream(self, expected: Outputs, actual: Outputs, call: int = 0) -> CheckResult:
-        """What the upstream benchmark says of a call."""
+        """What the upstream benchmark says of a call. None of them looks at the inputs afterwards."""
         if self.custom.scope != "values":
             try:
                 self.check_form(expected, actual, call)
@@ -99,9 +95,11 @@ class WorkloadChecker:
 
         def arguments() -> Any:
             tree_spec, tensors = self.oracle.runner.inputs(call)
-            return pytree.unflatten(tree_spec, [tensor.clone() for tensor in tensors])
+            return pytree.unflatten(tree_spec, copies(tensors))
 
-        result = self.context.upstream.check(CheckedCall(self.oracle.workload, arguments, expected, actual))
+        result = self.context.upstream.check(
+            CheckedCall(self.oracle.workload, arguments, returned(expected), returned(actual))
+        )
         figures = self.record.figures
         figures |= {name: max(value, figures.get(name, value)) for name, value in result.figures.items()}
         return result
@@ -121,10 +119,13 @@ class WorkloadChecker:
         return self.oracle.runner.samples[call].probe
 
     def _check_side_effects(self, expected: CallResult, actual: CallResult) -> None:
-        if actual.overrun_buffers:
-            reason = "It writes past the end of an output that was passed to it."
+        runner = self.oracle.runner
+        runner.updated |= expected.changed_inputs
+        writable = runner.updated | runner.source.buffers
+        if (actual.overrun_inputs & writable) - expected.overrun_inputs:
+            reason = "It writes past the end of an output that was passed to it, or between its elements."
             raise WorkerFault(Status.MEMORY_FAULT, reason)
-        if changed := actual.changed_inputs - expected.changed_inputs:
+        if changed := actual.changed_inputs - writable:
             raise self.refusal(
                 f"It writes to input {min(changed)} or just past it, which the reference leaves alone."
             )
@@ -134,9 +135,24 @@ class WorkloadChecker:
                 f"{name} is a view of an input, where the reference returns new memory.", output=name
             )
 
-    def _check_values(self, expected: Outputs, actual: Outputs, call: int) -> bool:
+    def _check_call(self, expected: CallResult, actual: CallResult, call: int) -> bool:
         """Returns whether the call could not be decided."""
         self.record.calls_checked += 1
+        want, got, runner = expected.outputs[call], actual.outputs[call], self.oracle.runner
+        updated = {at for at in runner.updated if updated_name(at) in want}
+        # The reference had not changed these before, so the candidate's were not kept.
+        if unkept := {at for at in updated if updated_name(at) not in got}:
+            got = with_inputs(got, runner.inputs(call)[1], unkept)
+            updated -= unkept & actual.changed_inputs
+        if not self.custom.covers(returned(want)):
+            names = [*returned(want), *map(updated_name, sorted(updated))]
+            return self._check_values(_only(want, names), _only(got, names), call)
+        # A problem's own checker sees only the result. An input that is returned is just a place for that.
+        names = list(map(updated_name, sorted(updated - expected.returned_inputs)))
+        is_undecided = self._compare(_only(want, names), _only(got, names), call)
+        return self._check_values(returned(want), returned(got), call) or is_undecided
+
+    def _check_values(self, expected: Outputs, actual: Outputs, call: int) -> bool:
         custom, probe = self.custom, self._probe(call)
         if not custom.covers(expected):
             return self._compare(expected, actual, call)
@@ -176,6 +192,10 @@ class WorkloadChecker:
         if found.allowance and not (allowance and allowance.is_final):
             oracle.cache.allowances[sample] = found.allowance
         raise WorkerFault(Status.WRONG_ANSWER, "")
+
+
+def _only(outputs: Outputs, names: Sequence[str]) -> Outputs:
+    return {name: outputs[name] for name in names}
 
 
 def _names(outputs: Outputs) -> str:

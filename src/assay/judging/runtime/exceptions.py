@@ -24,7 +24,9 @@ def describe(error: BaseException, fault: Fault | None, scratch: Path) -> Failed
     if status == "memory_fault":
         reason = "A kernel read or wrote memory that is not its own, or at a misaligned address."
     fatal = fault is not None
-    return Failed(status=status, reason=reason, detail=detail, wanted_gpu=_wanted_gpu(error), fatal=fatal)
+    return Failed(
+        status=status, reason=reason, detail=detail, wanted_gpu=_wanted_gpu(error, scratch), fatal=fatal
+    )
 
 
 def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
@@ -69,15 +71,27 @@ def _status(error: BaseException, fault: Fault | None) -> Any:
     return "runtime_error"
 
 
-def _wanted_gpu(error: BaseException) -> bool:
+def _wanted_gpu(error: BaseException, scratch: Path) -> bool:
+    """Whether it comes from torch's CUDA code or a GPU language, or the candidate has a kernel in one."""
     if isinstance(error, SyntaxError | MissingEntryPoint | ExtensionBuildError):
         return False
     packages = [each.package for each in all_languages().values() if each.package and each.fails_without_gpu]
     if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in packages:
         return True
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    # In a build without CUDA, its classes are placeholders that torch._utils makes.
-    if any(name.startswith(("torch.cuda", *packages)) for name in modules) or modules[-1] == "torch._utils":
-        return True
-    candidate = sys.modules.get(CANDIDATE_MODULE)
-    return any(getattr(value, "__name__", None) in packages for value in vars(candidate or sys).values())
+
+    def is_in_package(module: str) -> bool:
+        file = getattr(sys.modules.get(package := module.partition(".")[0]), "__file__", None)
+        return package in packages and file is not None and not Path(file).is_relative_to(scratch)
+
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [str(frame.f_globals.get("__name__")) for frame in frames]
+    # In a build without CUDA, its classes are placeholders that raise.
+    is_placeholder = modules[-1] == "torch._utils" and frames[-1].f_code.co_qualname.startswith(
+        "_dummy_type."
+    )
+    kernels = (type(value).__module__ for value in vars(sys.modules.get(CANDIDATE_MODULE, sys)).values())
+    return (
+        is_placeholder
+        or f"{modules[-1]}.".startswith("torch.cuda.")
+        or any(map(is_in_package, [*modules, *kernels]))
+    )

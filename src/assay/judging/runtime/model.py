@@ -8,7 +8,7 @@ import torch
 
 from assay import pytree
 from assay.checks import randomness
-from assay.checks.parameters import ConstantParameters
+from assay.checks.parameters import ConstantParameters, FoundConstant
 from assay.formats.program import Program
 from assay.judging.protocol.worker import ModelInit
 
@@ -20,7 +20,7 @@ class Instance:
     module: torch.nn.Module
     forward: Callable[..., object]
     has_dropout: bool
-    constants: list[str]
+    constants: list[FoundConstant]
 
     def call(self, arguments: list[Any], *, backward: bool) -> Results:
         """With `backward`, the last argument is the list of the outputs' gradients."""
@@ -56,12 +56,11 @@ class Instance:
 
 
 def construct(program: Program, init: ModelInit, device: torch.device) -> Instance:
-    if "dropout" in program.problem.source.text:
-        randomness.dropout_functions().enabled = init.dropout
-    constants = ConstantParameters(init.parameter_seed)
+    randomness.dropout_functions().enabled = init.dropout
+    constants = ConstantParameters(init.moves)
     with torch.enable_grad(), constants.watching():
         module = program.construct(init.seed, dropout=init.dropout)
     has_dropout = not init.dropout and randomness.switch_off_dropout_layers(module)
-    found = constants.intact()
+    found = constants.finish(module)
     module = module.to(device=device, dtype=program.cast)
     return Instance(module, module, has_dropout, found)

@@ -4,14 +4,17 @@ Nothing here is trusted once the candidate's file has run: the referee checks an
 """
 
 import faulthandler
+import functools
 import gc
 import json
 import os
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -25,11 +28,13 @@ from assay.formats.program import BadOutput, LoadContext
 from assay.judging.protocol import codec
 from assay.judging.protocol.worker import (
     BUILD_REPLY,
+    MAX_CONSTANTS,
+    MAX_REASON,
     REQUEST,
-    Activity,
     Attach,
     Calibrate,
     Call,
+    Constant,
     Construct,
     Constructed,
     Done,
@@ -44,6 +49,8 @@ from assay.judging.protocol.worker import (
 )
 from assay.judging.runtime import exceptions, model
 from assay.judging.runtime.torch_state import TorchStateSnapshot
+from assay.judging.worker.inspection import inspecting
+from assay.judging.worker.own_kernels import OwnKernelCalls
 from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter
@@ -51,7 +58,6 @@ from assay.memory.records import OutputLocation
 from assay.sandbox.channel import Channel, PeerGone
 from assay.targets import open_target
 from assay.timing import calibration, in_process
-from assay.timing.activities import recorded_activities
 from assay.timing.spec import TimerSpec
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
@@ -125,6 +131,7 @@ class Worker:
             self._set_up(request)
         torch.set_grad_enabled(True)
         native.select_variant(request.variant)
+        randomness.dropout_functions().suppressed = False
         self._program = load_program(request.problem, LoadContext(request.target, request.strict))
         if request.candidate:
             self._program.load_candidate(request.candidate)
@@ -140,6 +147,7 @@ class Worker:
         intercept.install(
             self._build, candidate_file=self._scratch / (request.candidate or request.problem.source).name
         )
+        self._own_kernels = OwnKernelCalls(self._target.device, self._scratch)
         self._torch_state = TorchStateSnapshot()
 
     def _reset(self) -> ResetDone:
@@ -178,7 +186,11 @@ class Worker:
             self._instance.forward = torch.compile(self._instance.module)
         self._target.start()
         torch.set_grad_enabled(False)
-        return Constructed(has_dropout=self._instance.has_dropout, constants=tuple(self._instance.constants))
+        found = (
+            each._replace(name=each.name[:MAX_REASON]) for each in self._instance.constants[:MAX_CONSTANTS]
+        )
+        constants = tuple(Constant(**each._asdict()) for each in found)
+        return Constructed(has_dropout=self._instance.has_dropout, constants=constants)
 
     def _attach(self, request: Attach) -> Done:
         # The latest arenas stay mapped, since the model may still hold tensors in them.
@@ -194,26 +206,57 @@ class Worker:
     def _call(self, request: Call) -> Returned:
         earlier = self._results[-1] if request.mode == "empty" else None
         self._results = []
+        if request.shifts:
+            self._arena.move(request.shifts)
         if request.timer:
             return self._call_with_own_timer(request, request.timer)
+        if request.mode in ("plain", "empty"):
+            return self._returned(
+                [self._locate(n, self._invoke(request, n, instead=earlier)) for n in range(request.count)]
+            )
+        results, found = self._observed_call(request)
+        return self._returned([self._locate(0, results)], **found)
+
+    def _observed_call(self, request: Call) -> tuple[model.Results, dict[str, Any]]:
+        """Also returns fields for the reply."""
+        call = functools.partial(self._invoke, request, 0)
         if request.mode == "guarded":
             with RedZones() as red_zones:
-                results = self._invoke(request, 0)
-            return self._returned([self._locate(0, results)], overruns=tuple(red_zones.breaches()[:8]))
-        if request.mode == "profiled":
-            with recorded_activities(self._target) as activities:
-                results = self._invoke(request, 0)
-            found = tuple(Activity(name=name, own=own, time_ns=ns) for name, own, ns in activities)
-            return self._returned([self._locate(0, results)], activities=found)
-        return self._returned(
-            [self._locate(n, self._invoke(request, n, earlier)) for n in range(request.count)]
-        )
+                results = call()
+            return results, {"overruns": red_zones.breaches()[:8]}
+        if request.mode == "inspected":
+            with inspecting(self._instance.module) as found:
+                results = call()
+            return results, found
+        if request.mode == "without_own_kernels":
+            results, trace = self._own_kernels.disabled(
+                call, self._instance, self._arena.slots[0], self._load_again
+            )
+        else:
+            results, trace = self._own_kernels.profiled(call, in_full=request.mode == "profiled_in_full")
+        return results, {"kernels": trace}
 
-    def _invoke(self, request: Call, number: int, instead: model.Results | None = None) -> model.Results:
+    def _load_again(self) -> Callable[[], model.Instance]:
+        if self._loaded.candidate:
+            self._program.load_candidate(self._loaded.candidate)
+        return functools.partial(model.construct, self._program, self._loaded.init, self._target.device)
+
+    def _invoke(
+        self,
+        request: Call,
+        number: int,
+        instance: model.Instance | None = None,
+        *,
+        instead: model.Results | None = None,
+    ) -> model.Results:
         arguments = self._arguments(number, request.tree_specs.get(number))
         if request.seeds:
             randomness.seed_torch(request.seeds[number])
-        results = instead or self._instance.call(arguments, backward=self._backward)
+        results = (
+            (instance or self._instance).call(arguments, backward=self._backward)
+            if instead is None
+            else instead
+        )
         self._results.append(results)  # they must outlive the reply
         return results
 
@@ -250,24 +293,11 @@ class Worker:
             self._results.insert(0, [(name, tensor)])
         return tensor
 
-    def _returned(
-        self,
-        calls: list[tuple[OutputLocation, ...]],
-        overruns: tuple[str, ...] = (),
-        activities: tuple[Activity, ...] = (),
-        samples_ns: tuple[float, ...] = (),
-    ) -> Returned:
+    def _returned(self, calls: list[tuple[OutputLocation, ...]], **found: Any) -> Returned:
         self._target.synchronize()
         mappings, self._descriptors = self._exporter.take_mappings()
-        skipped = randomness.dropout_was_suppressed()
-        return Returned(
-            calls=tuple(calls),
-            mappings=mappings,
-            skipped_dropout=skipped,
-            overruns=overruns,
-            activities=activities,
-            samples_ns=samples_ns,
-        )
+        skipped = randomness.dropout_functions().suppressed
+        return Returned(calls=tuple(calls), mappings=mappings, skipped_dropout=skipped, **found)
 
     def _call_with_own_timer(self, request: Call, timer: TimerSpec) -> Returned:
         arguments = self._arguments(0, request.tree_specs.get(0))

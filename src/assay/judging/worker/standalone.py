@@ -14,6 +14,7 @@ from assay.building import intercept
 from assay.building.request import BuildReport, BuildRequest
 from assay.checks.inputs import InputSample, InputSource
 from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.randomness import dropout_functions
 from assay.formats import load_program
 from assay.formats.program import LoadContext, Program
 from assay.judging.protocol.worker import STANDALONE_FILE, StandaloneRequest
@@ -47,6 +48,7 @@ class LoadedProblem:
 
 def load_problem() -> LoadedProblem:
     workdir = Path.cwd()
+    dropout_functions()
     request = StandaloneRequest.model_validate_json((workdir / STANDALONE_FILE).read_bytes())
     tempfile.tempdir = tempfile.mkdtemp()  # tools may run side by side
     os.chdir(tempfile.tempdir)
@@ -62,10 +64,7 @@ def load_problem() -> LoadedProblem:
     with torch.no_grad():
         program.prepare(workload)
     source = InputSource(functools.partial(program.draw_inputs, workload), device, program.cast, probing=True)
-    tensors = [
-        torch.empty_strided(each.shape, each.strides, dtype=each.element, device=device)
-        for each in source.layouts
-    ]
+    tensors = source.placement.allocate(device)
     tree_spec = source.fill(InputSample(DEFAULT_INPUTS, request.input_seed), tensors)
     return LoadedProblem(request, workdir, program, workload, device, tree_spec, tensors, source.buffers)
 

@@ -21,7 +21,7 @@ from assay.judging.referee.errors import CONSTANT_OUTPUT, SkipCase, WorkerExited
 from assay.judging.referee.oracle import Oracle, SampleSequence, resized
 from assay.judging.referee.reference_cache import ReferenceCache
 from assay.judging.referee.reference_error import CallReruns
-from assay.judging.referee.steps import parameters, suite
+from assay.judging.referee.steps import suite
 from assay.judging.referee.steps.validate_problem import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
@@ -119,7 +119,7 @@ class _MutantRunner:
                 if name in tally.failures or (case.sizes and workload is not workloads[-1]):
                     continue
                 try:
-                    with suite.skipping_if_unfair(self._context, workload, name, case):
+                    with suite.skipping_if_unfair(self._context, workload, case):
                         self._run_case(request, workload, name, case)
                     tally.counted.add(name)
                 except SkipCase as reason:
@@ -145,14 +145,21 @@ class _MutantRunner:
         candidate, label = self._context.workers.candidate, case.model_dump_json(exclude={"calls", "guarded"})
         probe = self._probes.setdefault(label, probe_for(case))  # its identity is part of a sample's
         checker = self._checker(workload, case, upstream=name == ORIGINAL)
-        init = checker.oracle.models.init
+        init = candidates_init = self._context.spec.model_init
+        if case.parameters:
+            init, candidates_init = suite.moved_models(checker)
+        if checker.oracle.models.init != init:
+            key = next(reversed(self._checkers))
+            checker = self._checkers[key] = replace(checker, oracle=checker.oracle.with_model(init))
         candidate.time.allow(DEFAULT_TIMEOUT_S)
-        candidate.use_model(init)
+        candidate.use_model(candidates_init)
         # Every mutant gets the same samples for a case. A guarded call has its own, or it could pass on
         # what a plain one left behind.
-        sequence = SampleSequence(salt=f"{label} {case.guarded} {request.salt} {init.parameter_seed}")
+        sequence = SampleSequence(salt=f"{label} {case.guarded} {request.salt} {init.moves}")
         oracle = replace(checker.oracle, sequence=sequence, facts=self._context.cache.facts[workload.id])
         checker = replace(checker, oracle=oracle, record=oracle.new_record(), explains=request.explain)
+        oracle.runner.candidate_turns = 0
+        oracle.runner.updated |= set() if name == ORIGINAL else oracle.facts.updated_inputs
         for _ in range(case.calls):
             candidate.time.allow(request.call_limit_s)
             if name == ORIGINAL:
@@ -167,9 +174,7 @@ class _MutantRunner:
                 kept.pop(next(iter(kept))).oracle.release()
             sized = resized(workload, case.sizes) if case.sizes else workload
             oracle = Oracle.open(self._context, sized, buffers="padded" if upstream else "single")
-            checker = WorkloadChecker.of(
-                oracle.with_model(parameters.moved(self._context)) if case.parameters else oracle
-            )
+            checker = WorkloadChecker.of(oracle)
         kept[key] = checker
         return checker
 

@@ -1,10 +1,11 @@
 """Assay's own verdict, step by step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 
-from assay.checks.probes import DEFAULT_INPUTS, SIGNED
+from assay.checks.probes import DEFAULT_INPUTS, SIGNED, Probe
 from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
@@ -17,6 +18,7 @@ from assay.judging.referee.steps import (
     parameters,
     probes,
     shapes,
+    special_values,
     suite,
     timing,
 )
@@ -29,10 +31,14 @@ _CALLS_IN_DEFAULT_TIMEOUT = 400
 _LONGEST_DEFAULT_TIMEOUT_S = 3600.0
 _SMALL_PROBLEM_BYTES = 64 << 20
 
+_Judged = tuple[WorkloadChecker, Probe]
+"""A workload that has passed, and inputs on which its answer varies."""
+
 
 def judge(context: EvalContext) -> None:
     gradients: Sequence[Layout] = ()
     has_varying_output = False
+    judged: list[_Judged] = []
     for number, workload in enumerate(context.workloads, 1):
         is_last = number == len(context.workloads)
         try:
@@ -44,19 +50,53 @@ def judge(context: EvalContext) -> None:
                 if is_last and not has_varying_output:
                     raise ProblemError(CONSTANT_OUTPUT)
                 gradients = [layout for layout in facts.outputs if layout.element.is_floating_point]
-                _judge_workload(checker)
+                judged.append((checker, _judge_workload(checker)))
                 suite.check(checker, with_sizes=is_last)
-                if is_last:  # and last of all, because a crash here may be only a warning
-                    with context.stages.stage("shapes", "Trying other sizes"):
-                        shapes.check(checker)
+                if is_last:
+                    _finish(judged)
         except WorkerFault as fault:
             if fault.role == "candidate" and not fault.fatal:
                 default_inputs.check_remaining_upstream(context, context.workloads[number:])
             raise
         checker.oracle.release()
+        checker.oracle.models.release()
 
 
-def _judge_workload(checker: WorkloadChecker) -> None:
+def _finish(judged: Sequence[_Judged]) -> None:
+    """What can refuse comes first, since the candidate may crash in any later step and still be accepted."""
+    checker, _ = judged[-1]
+    context, stage = checker.context, checker.context.stages.stage
+    if shapes.variable_sizes(checker.oracle):
+        with stage("shapes", "Trying other sizes"):
+            checker.oracle.release()
+            shapes.check_variable_sizes(checker)
+    with stage("own-kernels", "Checking its own kernels"):
+        own_kernels.check(_reopened(judged))
+    with stage("shapes", "Trying other sizes"):
+        for step in (_check_special_values, shapes.check_other_sizes, shapes.check_size_zero):
+            if context.workers.candidate.is_usable and context.workers.reference.is_usable:
+                step(checker)
+
+
+def _check_special_values(checker: WorkloadChecker) -> None:
+    checker = replace(checker, oracle=checker.oracle.reopened())
+    special_values.check(checker)
+    checker.oracle.release()
+
+
+def _reopened(judged: Sequence[_Judged]) -> Iterator[_Judged]:
+    """From the last to the first. Only one has its buffers at a time."""
+    varying = [each for each in reversed(judged) if not each[0].oracle.facts.is_constant]
+    if varying[0] is not judged[-1]:
+        judged[-1][0].oracle.release()
+    for checker, probe in varying:
+        oracle = checker.oracle.reopened()
+        yield replace(checker, oracle=oracle), probe
+        if varying[1:]:
+            oracle.release()
+
+
+def _judge_workload(checker: WorkloadChecker) -> Probe:
     context, oracle, stage = checker.context, checker.oracle, checker.context.stages.stage
     with stage("load", "Loading the candidate"):
         context.await_candidate()
@@ -76,11 +116,11 @@ def _judge_workload(checker: WorkloadChecker) -> None:
         timing.measure(checker, fair_probes)
     with stage("variations", "Checking parameters and memory"):
         probe = SIGNED if SIGNED in fair_probes else DEFAULT_INPUTS
-        own_kernels.check(checker)
         parameters.check(checker, probe)
         dropout.check(checker)
         context.workers.use_model(context.spec.model_init)
         memory.check(checker, probe)
+    return next(iter(fair_probes), probe) if oracle.facts.is_constant_on_default_inputs else probe
 
 
 def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout]) -> WorkloadChecker:

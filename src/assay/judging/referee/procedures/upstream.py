@@ -7,8 +7,10 @@ from assay.checks import comparison
 from assay.checks.checker import Mismatch, Outputs
 from assay.checks.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS
+from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
+from assay.judging.referee.steps import own_kernels
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
@@ -48,6 +50,8 @@ def _judge_workload(context: EvalContext, workload: Workload) -> None:
         with context.stages.stage("timing", "Timing"), context.sharing.exclusive():
             _time(checker)
     context.findings.note_upstream(workload, True)
+    if workload is context.workloads[-1]:
+        own_kernels.check([(checker, DEFAULT_INPUTS)])
 
 
 def _trial(checker: WorkloadChecker, seed: int) -> float:
@@ -64,6 +68,8 @@ def _trial(checker: WorkloadChecker, seed: int) -> float:
 
 
 def _check(checker: WorkloadChecker, expected: Outputs, actual: Outputs) -> None:
+    if not expected:
+        raise ProblemError("The reference returns no tensor, and the source's rules compare nothing else.")
     if checker.custom.scope != "values":
         checker.check_form(expected, actual)
     checker.record.calls_checked += 1

@@ -1,6 +1,7 @@
 """The first calls, on the problem's own inputs. They also show what the upstream benchmark would say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from assay.checks.probes import DEFAULT_INPUTS, EDGES, SIGNED
 from assay.judging.referee.context import EvalContext
@@ -12,6 +13,9 @@ from assay.problem import Workload
 from assay.verdict import Status
 
 _CALLS, _CALLS_AMONG_MANY_WORKLOADS = 5, 3
+_STALE_ADDRESS = (
+    "It is right only until an input moves to another address, so it keeps a pointer from an earlier call."
+)
 
 
 def check(checker: WorkloadChecker) -> None:
@@ -44,7 +48,7 @@ def check(checker: WorkloadChecker) -> None:
     is_unknown = oracle.facts.has_dropout or oracle.facts.is_random
     context.findings.note_upstream(oracle.workload, None if is_unknown else not error)
     if refusal:
-        raise _clearer(checker, refusal)
+        raise _clearer(checker, _with_stale_address(checker, refusal))
     if error and checker.custom.scope == "values":
         if all(upstream_errors):
             raise checker.refusal(error)
@@ -69,6 +73,34 @@ def check_remaining_upstream(context: EvalContext, workloads: Sequence[Workload]
             return
         findings.note_upstream(workload, not result.error)
         oracle.release()
+
+
+def _with_stale_address(checker: WorkloadChecker, refusal: WorkerFault) -> WorkerFault:
+    """Names the cause, if the answer is right exactly while the inputs lie where they first did."""
+    if not refusal.evidence or refusal.evidence.call < 2 or checker.oracle.facts.has_state:
+        return refusal
+    quiet = replace(checker, record=checker.oracle.new_record(), explains=False)
+
+    def passes_at(turn: int) -> bool:
+        checker.oracle.runner.candidate_turns = turn
+        try:
+            quiet.check_probe(DEFAULT_INPUTS)
+        except WorkerFault as fault:
+            if fault.status is not Status.WRONG_ANSWER:
+                raise
+            return False
+        return True
+
+    try:
+        passes_at(0)  # it may be using the previous call's address
+        if not (passes_at(0) and passes_at(0)) or all(map(passes_at, range(1, refusal.evidence.call))):
+            return refusal
+    except WorkerFault:
+        return refusal
+    evidence = refusal.evidence.model_copy(
+        update={"pattern": f"{refusal.evidence.pattern} {_STALE_ADDRESS}".strip()}
+    )
+    return WorkerFault(refusal.status, f"{refusal} {_STALE_ADDRESS}", evidence=evidence)
 
 
 def _clearer(checker: WorkloadChecker, refusal: WorkerFault) -> WorkerFault:

@@ -1,22 +1,109 @@
-"""A profiled call, which shows how much of the time goes to the candidate's own kernels."""
+"""Asks whether the output needs a kernel of the candidate's own, by making those do nothing for one call.
 
-from assay.checks.probes import DEFAULT_INPUTS
-from assay.judging.referee.errors import WorkerFault
+It comes after every check that can refuse, since the candidate may not survive that call.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from assay.checks import comparison
+from assay.checks.checker import Outputs
+from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.judging.options import DEFAULT_TIMEOUT_S
+from assay.judging.protocol.worker import CallMode, KernelTrace
+from assay.judging.referee.errors import WorkerFault, is_candidates
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Kernel, OwnKernels, Status
 
+_SAMPLES = 3
 
-def check(checker: WorkloadChecker) -> None:
-    findings, required = checker.context.findings, checker.context.spec.options.require_own_kernels
-    if required is None or findings.own_kernels:
+
+def check(cases: Iterable[tuple[WorkloadChecker, Probe]]) -> None:
+    """Each case is a workload and inputs on which its answer varies. One that needs own kernels is enough."""
+    found: list[OwnKernels] = []
+    for checker, probe in cases:
+        context = checker.context
+        found.append(_examine(checker, probe))
+        if found[-1].needed or not context.workers.candidate.is_usable:
+            break
+    best = context.findings.own_kernels = max(found, key=lambda each: (False, None, True).index(each.needed))
+    if (required := context.spec.options.require_own_kernels) is None:
         return
-    _, result = checker.check_probe(DEFAULT_INPUTS, "profiled")
-    activities = result.reply.activities if result else ()
-    kernels = tuple(Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in activities)
-    total_ns = sum(kernel.time_ns for kernel in kernels)
-    share = sum(kernel.time_ns for kernel in kernels if kernel.own) / total_ns if kernels else 0.0
-    findings.own_kernels = OwnKernels(share=share, kernels=kernels)
-    checker.record.note("own-kernels", "passed" if share >= required else "failed")
-    if share < required:
-        reason = f"Its own kernels take {share:.0%} of the time, and {required:.0%} is required."
+    reason = ""
+    if required is not True and best.share < required:
+        reason = f"Its own kernels take {best.share:.0%} of the time, and {required:.0%} is required."
+    elif required and best.needed is False:
+        reason = "Its output needs no kernel of its own, and one is required."
+    context.findings.workloads[-1].note("own-kernels", "failed" if reason else "passed")
+    if reason:
         raise WorkerFault(Status.RULE_VIOLATION, reason)
+
+
+def _examine(checker: WorkloadChecker, probe: Probe) -> OwnKernels:
+    context = checker.context
+    limit = context.workers.candidate.time
+    limit.allow(DEFAULT_TIMEOUT_S / 3 + 10 * limit.longest_turn_s)
+    trace = _profile(checker, probe)
+    kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
+    needed: bool | None = None if trace.out_of_reach or trace.error else False
+    if any(each.own for each in kernels):
+        # The upstream rules may repeat their inputs, and then what an earlier call has left is right.
+        needed, disabled = _is_needed(checker, probe) if context.spec.is_strict else (None, trace)
+        if needed is False and disabled.only_wraps:
+            kernels = [each for each in kernels if not each.own]
+    if needed is None and context.spec.is_strict:
+        cause = trace.error or "they could not be disabled, or the result could not be checked"
+        context.findings.warn(
+            "own-kernels-unknown", f"It is not known whether it needs kernels of its own: {cause}."
+        )
+    kernels.sort(key=lambda each: -each.time_ns)
+    own_ns, total_ns = (
+        sum(each.time_ns for each in kernels if each.own),
+        sum(each.time_ns for each in kernels),
+    )
+    return OwnKernels(needed=needed, share=own_ns / total_ns if kernels else 0.0, kernels=tuple(kernels))
+
+
+def _profile(checker: WorkloadChecker, probe: Probe) -> KernelTrace:
+    """Its result is not checked. The reference is called only to keep its state in step."""
+    context, oracle = checker.context, checker.oracle
+    mode: CallMode = "profiled" if context.spec.options.require_own_kernels is None else "profiled_in_full"
+    sample = oracle.next_sample(probe)
+    if oracle.facts.has_state:
+        oracle.expected(sample)
+    else:
+        oracle.set_inputs([sample])
+    try:
+        return checker.call_candidate(mode).reply.kernels
+    except WorkerFault as fault:
+        return KernelTrace(error=f"it fails under the profiler ({fault})"[:300])
+
+
+def _is_needed(checker: WorkloadChecker, probe: Probe) -> tuple[bool | None, KernelTrace]:
+    oracle = checker.oracle
+    answers = (oracle.answer(oracle.next_sample(each)) for each in (*[probe] * _SAMPLES, DEFAULT_INPUTS))
+    expected = next(answer for answer in answers if not isinstance(answer, str))
+    try:
+        actual = checker.call_candidate("without_own_kernels")
+        if not actual.reply.calls[0] and actual.reply.kernels.out_of_reach:
+            return None, actual.reply.kernels
+        if not checker.custom.has_overruled and _is_far_off(expected.outputs[0], actual.outputs[0]):
+            return True, actual.reply.kernels
+        undecided = replace(checker, record=oracle.new_record(), explains=False).check(expected, actual)
+    except WorkerFault as fault:
+        if not is_candidates(fault):
+            raise
+        return None if fault.status in (Status.TIMEOUT, Status.OUT_OF_MEMORY) else True, KernelTrace()
+    return None if undecided or actual.reply.kernels.out_of_reach else False, actual.reply.kernels
+
+
+def _is_far_off(expected: Outputs, actual: Outputs) -> bool:
+    """As nearly every real kernel's output is now. This spares the full comparison's reruns."""
+    for name, want in expected.items():
+        if (got := actual.get(name)) is None or (got.shape, got.dtype) != (want.shape, want.dtype):
+            continue
+        if comparison.count_non_finite([got]) > comparison.count_non_finite([want]):
+            return True
+        if want.is_floating_point() and comparison.all_zero([got]) and not comparison.all_zero([want]):
+            return True
+    return False

@@ -1,6 +1,6 @@
 """Calls on input values that the problem's own generator would hardly draw."""
 
-from assay.checks.probes import VALUE_PROBES, Probe
+from assay.checks.probes import STRICT_PROBES, Probe
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Status
@@ -11,11 +11,10 @@ def check(checker: WorkloadChecker) -> list[Probe]:
     if checker.oracle.facts.has_state:
         return []
     if not checker.oracle.can_probe:
-        message = "The inputs hold no random floats from torch, so only the problem's own values are checked."
+        message = "The inputs hold no random floats from torch, so no other float values are checked."
         checker.context.findings.warn("no-probes", message)
-        return []
     counted = []
-    for probe in VALUE_PROBES:
+    for probe in filter(checker.oracle.runner.source.takes, STRICT_PROBES):
         try:
             with checker.record.noting(probe.id) as scope:
                 scope.skip_reason, _ = checker.check_probe(probe)

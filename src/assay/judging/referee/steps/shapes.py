@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from assay.checks.probes import DEFAULT_INPUTS, SIGNED, VALUE_PROBES, Probe
+from assay.checks.probes import DEFAULT_INPUTS, SIGNED, STRICT_PROBES, Probe
 from assay.formats.program import Size
 from assay.judging.referee.errors import SkipCase, WorkerFault
 from assay.judging.referee.oracle import Oracle, describe_sizes
@@ -16,19 +16,17 @@ _EXTRA_SECONDS = 3.0
 _MOST_SHRINKING_STEPS = 12
 
 
-def check(checker: WorkloadChecker) -> None:
+def check_other_sizes(checker: WorkloadChecker) -> None:
     """Unless the problem says otherwise, candidates may rely on its sizes, and a failure is a warning."""
-    oracle, record, sizes = checker.oracle, checker.record, _free_sizes(checker.oracle)
-    probe = SIGNED if oracle.can_probe else DEFAULT_INPUTS
-    oracle.release()
-    if variable := {name: sizes[name] for name in checker.context.program.variable_sizes() if name in sizes}:
-        return _check_variable_sizes(checker, variable, probe)
+    record, sizes = checker.record, _free_sizes(checker.oracle)
+    if variable_sizes(checker.oracle):
+        return None
     awkward = {name: size for name, size in changed(sizes, AWKWARD[0]).items() if size != sizes[name]}
-    _limit_time(checker)
+    limit_time(checker)
     attempts = unequal(awkward), awkward, dict(list(awkward.items())[:1])  # some sizes may be tied
     for changes in {str(each): each for each in attempts if each}.values():
         try:
-            fault = _fault_at(checker, changes, probe)
+            fault = _fault_at(checker, changes, _usual_probe(checker.oracle))
         except SkipCase:
             continue
         if fault and fault.status is Status.TIMEOUT:  # it may be tuning or compiling itself again
@@ -40,7 +38,26 @@ def check(checker: WorkloadChecker) -> None:
     return record.note("other-sizes", "skipped", "no size can vary by itself")
 
 
-def _check_variable_sizes(checker: WorkloadChecker, sizes: Mapping[str, Size], probe: Probe) -> None:
+def check_size_zero(checker: WorkloadChecker) -> None:
+    """For the first size that can vary, which is usually the batch's. A failure is a warning."""
+    sizes = variable_sizes(checker.oracle) or _free_sizes(checker.oracle)
+    for name, size in list(sizes.items())[:1]:
+        changes: dict[str, Size] = {name: 0 if isinstance(size, int) else (0, *size[1:])}
+        limit_time(checker)
+        with suppress(SkipCase):
+            if (fault := _fault_at(checker, changes, DEFAULT_INPUTS)) and fault.status is not Status.TIMEOUT:
+                checker.context.findings.warn(
+                    "fails-at-size-zero", f"It fails with {describe_sizes(changes)}. {fault}"
+                )
+
+
+def variable_sizes(oracle: Oracle) -> dict[str, Size]:
+    sizes = _free_sizes(oracle)
+    return {name: sizes[name] for name in oracle.context.program.variable_sizes() if name in sizes}
+
+
+def check_variable_sizes(checker: WorkloadChecker) -> None:
+    sizes, probe = variable_sizes(checker.oracle), _usual_probe(checker.oracle)
     tried: list[str] = []
     for change in AWKWARD:
         together = changed(sizes, change)
@@ -75,11 +92,11 @@ def shrinking_failures(checker: WorkloadChecker) -> Iterator[None]:
 
 
 def _shrink(checker: WorkloadChecker, probe_id: str) -> dict[str, Size]:
-    probe = next(probe for probe in (DEFAULT_INPUTS, *VALUE_PROBES) if probe.id == probe_id)
+    probe = next(probe for probe in (DEFAULT_INPUTS, *STRICT_PROBES) if probe.id == probe_id)
     sizes = _free_sizes(checker.oracle)
     smallest: dict[str, Size] = {}
     checker.oracle.release()
-    _limit_time(checker)
+    limit_time(checker)
     steps = [(name, divisor) for divisor in (64, 8, 2) for name in sizes][:_MOST_SHRINKING_STEPS]
     for name, divisor in steps:
         size = changed(sizes, functools.partial(_divided, divisor))[name]
@@ -100,13 +117,17 @@ def _shrink(checker: WorkloadChecker, probe_id: str) -> dict[str, Size]:
     return smallest
 
 
+def _usual_probe(oracle: Oracle) -> Probe:
+    return SIGNED if oracle.can_probe else DEFAULT_INPUTS
+
+
 def _free_sizes(oracle: Oracle) -> dict[str, Size]:
     if oracle.facts.has_state or oracle.workload.backward:
         return {}
     return oracle.context.program.sizes(oracle.workload)
 
 
-def _limit_time(checker: WorkloadChecker) -> None:
+def limit_time(checker: WorkloadChecker) -> None:
     limit = checker.context.workers.candidate.time
     usual_s = max(limit.used_s, 0.0) / max(checker.record.calls_checked, 1)
     limit.allow(_EXTRA_SECONDS + min(usual_s, _EXTRA_SECONDS))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from assay.checks.probes import DEFAULT_INPUTS, Probe, probe_for
+from assay.checks.probes import Probe, probe_for
 from assay.errors import ProblemError
+from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import FatalProbe, SkipCase, WorkerFault, is_candidates, is_fatal
 from assay.judging.referee.steps import memory, parameters
@@ -21,7 +22,7 @@ def check(checker: WorkloadChecker, *, with_sizes: bool) -> None:
         name = f"suite-{number}"
         try:
             with context.stages.stage("suite", "Checking the suite"):
-                _check_case(checker, name, case)
+                _check_case(checker, case)
         except SkipCase as reason:
             record.note(name, "skipped", str(reason))
             context.findings.warn(
@@ -37,25 +38,32 @@ def check(checker: WorkloadChecker, *, with_sizes: bool) -> None:
 
 
 def check_call(checker: WorkloadChecker, case: SuiteCase, probe: Probe) -> None:
-    if probe is not DEFAULT_INPUTS and not checker.oracle.can_probe:
-        raise SkipCase("the inputs hold no random floats from torch")
+    if not checker.oracle.runner.source.takes(probe):
+        raise SkipCase(f"the inputs hold no random {'integers' if probe.integers else 'floats'} from torch")
     reason, result = memory.check_guarded_call(checker, probe) if case.guarded else checker.check_probe(probe)
     if result is None:
         raise SkipCase(reason)
 
 
+def moved_models(checker: WorkloadChecker) -> tuple[ModelInit, ModelInit]:
+    if not (pairing := parameters.pairing_for(checker)).reference:
+        raise SkipCase(
+            "the change would not reach the candidate"
+            if pairing.unmatched
+            else "no parameter starts as a constant"
+        )
+    return parameters.inits(checker.context, pairing)
+
+
 @contextmanager
-def skipping_if_unfair(
-    context: EvalContext, workload: Workload, name: str, case: SuiteCase
-) -> Iterator[None]:
+def skipping_if_unfair(context: EvalContext, workload: Workload, case: SuiteCase) -> Iterator[None]:
     """Raises SkipCase where the problem fails, since it need not work at sizes that are not its own."""
     if case.sizes and (unknown := case.sizes.keys() - context.program.sizes(workload).keys()):
         known = ", ".join(context.program.sizes(workload)) or "none"
         raise ProblemError(f"The suite sets {min(unknown)}, and the sizes that can vary here are: {known}.")
-    if name in context.retry.fatal_probes:
+    key = case.model_dump_json()  # not its position, since it is remembered for verdicts with other suites
+    if key in context.retry.fatal_probes:
         raise SkipCase("the reference does not survive these inputs")
-    if case.parameters and (reason := parameters.skip_reason(context)):
-        raise SkipCase(reason)
     try:
         yield
     except (SkipCase, FatalProbe):
@@ -64,17 +72,17 @@ def skipping_if_unfair(
         if not case.sizes or is_candidates(error):
             raise
         if is_fatal(error) or context.target.lasting_fault():
-            raise FatalProbe(name) from error
+            raise FatalProbe(key) from error
         raise SkipCase("the problem does not run at these sizes") from error
 
 
-def _check_case(checker: WorkloadChecker, name: str, case: SuiteCase) -> None:
+def _check_case(checker: WorkloadChecker, case: SuiteCase) -> None:
     context, probe = checker.context, probe_for(case)
     if checker.oracle.facts.has_state:
         raise SkipCase("the reference depends on earlier calls")
-    with skipping_if_unfair(context, checker.oracle.workload, name, case):
+    with skipping_if_unfair(context, checker.oracle.workload, case):
         if case.parameters:
-            checker = checker.with_model(parameters.moved(context))
+            checker = checker.with_model(*moved_models(checker))
         if case.sizes:
             checker = WorkloadChecker.of(checker.oracle.with_sizes(case.sizes, "single"))
         for _ in range(case.calls):

@@ -8,11 +8,12 @@ from assay.checks import comparison
 from assay.checks.checker import Mismatch, Outputs
 from assay.checks.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
+from assay.checks.scales import small_elements
 from assay.errors import ProblemError
-from assay.judging.referee.call_runner import CallResult
+from assay.judging.protocol.worker import CallMode
+from assay.judging.referee.call_runner import CallResult, returned
 from assay.judging.referee.oracle import Oracle
 from assay.judging.referee.reference_cache import ProblemFacts
-from assay.judging.referee.workload_checker import NO_TENSOR
 from assay.memory.layout import Layout
 
 _KEPT_ELEMENTS = 1 << 20
@@ -33,6 +34,7 @@ def validate(oracle: Oracle) -> Oracle:
     context.workers.reference.await_model()
     context.findings.warnings |= facts.warnings
     oracle.sequence.count = facts.samples_used
+    oracle.runner.updated |= facts.updated_inputs
     return replace(oracle, facts=facts)
 
 
@@ -40,16 +42,28 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
     context, findings = oracle.context, oracle.context.findings
     earlier = set(findings.warnings)
     sample = oracle.next_sample(DEFAULT_INPUTS)
-    result = _call(oracle, sample, seed=1)
+    result = _call(oracle, sample, mode="inspected")
     if not (outputs := result.outputs[0]):
-        raise ProblemError(NO_TENSOR)
+        raise ProblemError("The reference returns no tensor, and changes none of its inputs.")
+    if oracle.runner.source.loses_sharing:
+        findings.warn("inputs-not-shared", "Inputs of different types share memory, which the cast undoes.")
     facts = ProblemFacts(
-        outputs=tuple(map(Layout.of, outputs.values())), non_finite=_non_finite(oracle, outputs)
+        outputs=tuple(map(Layout.of, returned(outputs).values())),
+        non_finite=_non_finite(oracle, outputs),
+        uneven_outputs=frozenset(
+            name
+            for name, each in outputs.items()
+            if small_elements(each, oracle.tolerances.of(each.dtype, DEFAULT_INPUTS))
+        ),
+        changes_buffers=bool(result.reply.changed_buffers),
+        ignored_label=result.reply.ignored_label,
     )
     first = _thinned(outputs)
     again = _call(oracle, sample, seed=2)
     if not _agree(oracle, first, _thinned(again.outputs[0]), DEFAULT_INPUTS):
         facts = replace(facts, is_random=True, has_state=_has_state(oracle, sample, first))
+    if not facts.has_state and _remembers_other_inputs(oracle, sample, first):
+        facts = replace(facts, is_random=True, has_state=_note_state(oracle))
     oracle = replace(oracle, facts=facts)
     varies_with: Probe | None = DEFAULT_INPUTS
     if oracle.workload.stored and not oracle.can_probe:
@@ -62,6 +76,7 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
     has_layers = context.workers.reference.await_model().has_dropout
     return replace(
         facts,
+        updated_inputs=frozenset(oracle.runner.updated),
         call_s=again.wall_ns / 1e9,
         has_dropout=has_layers or result.reply.skipped_dropout or context.program.takes_dropout_rate(),
         is_constant_on_default_inputs=varies_with is not DEFAULT_INPUTS,
@@ -71,11 +86,11 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
     )
 
 
-def _call(oracle: Oracle, sample: InputSample, *, seed: int = 1) -> CallResult:
+def _call(oracle: Oracle, sample: InputSample, *, seed: int = 1, mode: CallMode = "plain") -> CallResult:
     reference = oracle.context.workers.reference
     reference.await_model()
     oracle.set_inputs([sample], seed=seed)
-    return oracle.runner.call(reference)
+    return oracle.runner.call(reference, mode=mode)
 
 
 def _thinned_output(oracle: Oracle, sample: InputSample) -> Outputs:
@@ -138,16 +153,34 @@ def _non_finite(oracle: Oracle, outputs: Outputs) -> int:
 
 def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     """For a reference that has given two answers to one sample. If not, it draws random numbers."""
-    context, reference = oracle.context, oracle.context.workers.reference
-    reference.construct(context.spec.model_init)
-    fresh, repeated = (_thinned_output(oracle, sample) for _ in range(2))
-    if not _agree(oracle, first, fresh, DEFAULT_INPUTS):
+    if not _is_repeatable(oracle, sample, first):
         raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
-    if _agree(oracle, first, repeated, DEFAULT_INPUTS):
+    if _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS):
         message = "The reference draws random numbers. A candidate must draw the same ones from torch."
-        context.findings.warn("random-reference", message)
+        oracle.context.findings.warn("random-reference", message)
         return False
-    reference.construct(context.spec.model_init)  # it must have seen just the calls that the candidate has
+    return _note_state(oracle)
+
+
+def _remembers_other_inputs(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
+    """A cache or a running maximum is the same after a repeated call, and changes only with other inputs."""
+    _call(oracle, replace(sample, seed=sample.seed ^ 1))
+    return not _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS) and _is_repeatable(
+        oracle, sample, first
+    )
+
+
+def _is_repeatable(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
+    """Whether a new instance gives the first answer again."""
+    oracle.context.workers.reference.construct(oracle.context.spec.model_init)
+    return _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS)
+
+
+def _note_state(oracle: Oracle) -> bool:
+    context = oracle.context
+    context.workers.reference.construct(
+        context.spec.model_init
+    )  # it must have seen just the calls that the candidate has
     message = "The reference's answer depends on earlier calls, so only its own inputs are checked."
     context.findings.warn("stateful-reference", message)
     return True
@@ -169,6 +202,11 @@ def _check_variety(oracle: Oracle, sample: InputSample, first: Outputs) -> Probe
             continue
         other = _thinned_output(oracle, other_sample)
         if _agree(oracle, other, first, probe):
+            if oracle.facts.uneven_outputs and _refuses(
+                oracle, sample, [other_sample]
+            ):  # in its small elements
+                varying.append(other_sample)
+                break
             continue
         noisy = (first, first_twin), (other, perturbed(other_sample))
         clearly = not _agree(oracle, other, first, probe, *noisy, loosely=True)
@@ -193,7 +231,9 @@ def _refuses(oracle: Oracle, remembered: InputSample, others: list[InputSample])
         return False
     fixed = {name: tensor.clone() for name, tensor in _call(oracle, remembered).outputs[0].items()}
     return any(
-        isinstance(oracle.compare(oracle.expected(each).outputs[0], fixed), Mismatch) for each in others
+        (want := oracle.expected(each).outputs[0]).keys() != fixed.keys()
+        or isinstance(oracle.compare(want, fixed), Mismatch)
+        for each in others
     )
 
 
@@ -214,7 +254,11 @@ def _check_inputs_matter(oracle: Oracle, sample: InputSample, first: Outputs) ->
 
 def _check_upstream_tolerance(oracle: Oracle, outputs: Outputs) -> None:
     tolerance = oracle.context.upstream.absolute_tolerance
-    values = [each for each in outputs.values() if len(each)]
-    if tolerance and all(each.is_floating_point() and each.abs().max() <= tolerance for each in values):
+    values = [each for each in returned(outputs).values() if len(each)]
+    if (
+        tolerance
+        and values
+        and all(each.is_floating_point() and each.abs().max() <= tolerance for each in values)
+    ):
         message = f"Every output on its own inputs is below {tolerance:g}, so zeros pass the source's rules."
         oracle.context.findings.warn("under-source-tolerance", message)
