@@ -47,6 +47,7 @@ class Note(Part):
 
 MACHINE_FAILURE = Note(id="machine-failure", message="The candidate is not to blame. Judge it again.")
 """The warning on an `unjudgeable` verdict that another try, or another machine, may turn into a real one."""
+NO_OWN_KERNEL = "Its output needs no kernel of its own: library calls alone give the answer."
 
 
 class Speedup(Part):

@@ -21,7 +21,7 @@ from assay.cli.commands import (
     seal,
     serve,
 )
-from assay.cli.options import Command
+from assay.cli.options import Command, with_optional_values
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
 from assay.errors import AssayError, UsageError
 from assay.text import printable
@@ -97,7 +97,7 @@ def _root(
 
 def main() -> None:
     try:
-        app(prog_name="assay")
+        app(with_optional_values(sys.argv[1:]), prog_name="assay")
     except AssayError as error:
         print(f"assay: {printable(str(error))}", file=sys.stderr)
         sys.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_NOT_THE_CANDIDATE)

@@ -72,8 +72,12 @@ def _verdict_flags(
     rtol: Annotated[float | None, option("Checking", "Relative tolerance of your own.")] = None,
     atol: Annotated[float | None, option("Checking", "Absolute tolerance of your own.")] = None,
     require_own_kernels: Annotated[
-        float | None,
-        option("Checking", "Least share of time in the candidate's kernels.", metavar="FRACTION"),
+        str | None,
+        option(
+            "Checking",
+            "Refuse a candidate that needs no kernel of its own, or spends less time in them.",
+            metavar="[FRACTION]",
+        ),
     ] = None,
     sanitize: Annotated[bool, option("Checking", "Run compute-sanitizer too.", "--sanitize")] = False,
     suite: Annotated[
@@ -103,6 +107,8 @@ def with_verdict_options(*only: str) -> Callable[[Command], Command]:
             choices = {name: value for name in flags if (value := arguments.pop(name)) is not None}
             if "constants" in choices:
                 choices["constants"] = dict(map(_parse_constant, choices["constants"]))
+            if "require_own_kernels" in choices:
+                choices["require_own_kernels"] = _parse_share(choices["require_own_kernels"])
             command(choices=choices, **arguments)
 
         parameters = [
@@ -115,6 +121,24 @@ def with_verdict_options(*only: str) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+def with_optional_values(words: list[str]) -> list[str]:
+    """Typer has no flag whose value may be left out."""
+    return [
+        f"{word}="
+        if word == "--require-own-kernels" and isinstance(_parse_share(following or "-"), str)
+        else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
+def _parse_share(text: str) -> bool | float | str:
+    """Other text is left for `Options` to refuse."""
+    try:
+        return float(text) if text else True
+    except ValueError:
+        return text
 
 
 def _parse_constant(assignment: str) -> tuple[str, object]:

@@ -47,6 +47,7 @@ class KernelEnv(gymnasium.Env[Observation, str]):
         judge: Judge | None = None,
         for_correct: float = 0.3,
         max_speedup: float = 10.0,
+        require_own_kernels: bool = True,
     ) -> None:
         """A problem is a path, or a pattern for the library's ids. Raises UsageError."""
         if type(turns) is not int or turns < 1:
@@ -60,7 +61,12 @@ class KernelEnv(gymnasium.Env[Observation, str]):
         self.action_space = _AnyText()
         self.last_verdict: Verdict | None = None
         self._judge, self._owns_judge = judge or Judge(), judge is None
-        self._reward = Reward(self._judge, for_correct=for_correct, max_speedup=max_speedup)
+        self._reward = Reward(
+            self._judge,
+            for_correct=for_correct,
+            max_speedup=max_speedup,
+            require_own_kernels=require_own_kernels,
+        )
         self._turns, self._turns_left = turns, 0
         self._name = ""
 

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import ConfigDict, Field, create_model, model_validator
+from pydantic import ConfigDict, Field, StrictBool, create_model, model_validator
 
 from assay.building.request import RelativePath
 from assay.formats.sources import MAX_EXTRA_FILES
@@ -50,6 +50,7 @@ class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
     """A text is read as a Python literal, such as "(8, 8)"."""
     workloads: Annotated[list[str], Field(max_length=256)] = []
     baseline: Literal["eager", "compile"] = "eager"
+    require_own_kernels: StrictBool | float | None = None
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -156,6 +157,8 @@ class Standing(_ResponseBody):
     entrant: str
     speedup: Speedup
     created: str
+    needs_own_kernels: bool | None = None
+    """False for an entry whose answer comes from library calls alone."""
 
 
 class Board(_ResponseBody):

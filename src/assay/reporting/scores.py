@@ -8,7 +8,7 @@ from assay.batch.pass_at_k import pass_at_k, usual_ks
 from assay.batch.results import Result
 from assay.reporting.baseline_scores import KindScores
 from assay.reporting.samples import Run, Sample, kind_of
-from assay.verdict import Note, Part, Speedup, Status, Versioned
+from assay.verdict import NO_OWN_KERNEL, Note, Part, Speedup, Status, Versioned
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
 
@@ -40,6 +40,8 @@ class Scores(Part):
     passes_only_source_rules: tuple[Listed, ...]
     unjudgeable: tuple[Listed, ...]
     warnings: tuple[Note, ...]
+    without_own_kernels: tuple[Listed, ...] = ()
+    """Accepted, and so counted in the figures."""
 
 
 class Comparison(Part):
@@ -80,6 +82,7 @@ def score(run: Run) -> Scores:
         failures=dict(Counter(map(kind_of, refused)).most_common()),
         passes_only_source_rules=tuple(_listed(result) for result in refused if result.passes_source_rules),
         unjudgeable=tuple(_listed(result) for result in results if result.status is Status.UNJUDGEABLE),
+        without_own_kernels=tuple(_listed(result) for result in results if result.lacks_own_kernel),
         warnings=tuple(_mixture_warnings(results)),
     )
 
@@ -126,7 +129,11 @@ def _geometric_mean(ratios: Sequence[Speedup | Figure]) -> Figure | None:
 
 
 def _listed(result: Result) -> Listed:
-    return Listed(problem=result.problem, candidate=result.candidate, reason=result.reason)
+    return Listed(
+        problem=result.problem,
+        candidate=result.candidate,
+        reason=NO_OWN_KERNEL if result.lacks_own_kernel else result.reason,
+    )
 
 
 def _mixture_warnings(results: Sequence[Result]) -> Iterator[Note]:

@@ -10,7 +10,7 @@ from assay.text import one_line
 
 _COLUMNS = (
     *("run", "problem", "candidate", "status", "kind", "speedup", "speedup_low", "speedup_high", "clock"),
-    *("passes_source_rules", "reason", "warnings"),
+    *("passes_source_rules", "reason", "warnings", "own_kernels_needed"),
 )
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -33,6 +33,7 @@ def _row(result: Result) -> tuple[object, ...]:
         *(result.problem, result.candidate, result.status, kind_of(result)),
         *((speedup.value, speedup.low, speedup.high, speedup.clock) if speedup else (None,) * 4),
         *(result.passes_source_rules, result.reason, " ".join(note.id for note in result.warnings)),
+        result.own_kernels and result.own_kernels.needed,
     )
 
 

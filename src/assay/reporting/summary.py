@@ -39,6 +39,7 @@ def _cells(scores: Scores) -> Iterator[tuple[tuple[int, str], str]]:
     yield (3, "geometric mean speed-up"), _ratio(scores.speedup) if scores.speedup else _ABSENT
     for kind, count in scores.failures.items():
         yield (4, kind.replace("_", " ")), f"{count:,}"
+    yield (5, "accepted, with no kernel of their own"), f"{len(scores.without_own_kernels):,}"
     yield (5, "refused, but pass the source's rules"), f"{len(scores.passes_only_source_rules):,}"
     yield (5, "missing, counted as failed"), f"{scores.missing:,}"
     yield (5, "unjudgeable, not counted"), f"{len(scores.unjudgeable):,}"

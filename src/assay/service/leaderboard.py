@@ -13,9 +13,11 @@ _MOST_STANDINGS = 1000
 # Beside max(), SQLite takes the other columns from the row that has it. The lower end chooses, because
 # the best of many tries would otherwise be the noisiest.
 _BEST = """
-    SELECT device, iif(client = '', name, client) AS entrant, max(low) AS best, speedup, created
-    FROM submissions WHERE problem = ? AND edition = ? AND low IS NOT NULL
-    GROUP BY device, entrant ORDER BY device, best DESC, created
+    SELECT device, entrant, speedup, created, json_extract(body, '$.own_kernels.needed') AS needed
+    FROM (
+        SELECT id, device, iif(client = '', name, client) AS entrant, max(low) AS best, speedup, created
+        FROM submissions WHERE problem = ? AND edition = ? AND low IS NOT NULL GROUP BY device, entrant
+    ) LEFT JOIN verdicts USING (id) ORDER BY device, best DESC, created
 """
 
 
@@ -26,7 +28,13 @@ def leaderboard(database: Database, problem: str, problem_version: str) -> Leade
         rows = list(itertools.islice(group, _MOST_STANDINGS))
         speedups = [Speedup.model_validate_json(row["speedup"]) for row in rows]
         standings = [
-            Standing(rank=rank, entrant=row["entrant"], speedup=speedup, created=row["created"])
+            Standing(
+                rank=rank,
+                entrant=row["entrant"],
+                speedup=speedup,
+                created=row["created"],
+                needs_own_kernels=row["needed"],
+            )
             for row, speedup, rank in zip(rows, speedups, ranks(speedups), strict=True)
         ]
         boards.append(Board(device=device, standings=sorted(standings, key=lambda each: each.rank)))

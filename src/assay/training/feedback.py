@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from assay.errors import UsageError
 from assay.text import duration, printable, shortened
-from assay.verdict import Status, Verdict
+from assay.verdict import NO_OWN_KERNEL, Status, Verdict
 
 _LEAST_LIMIT = 100
 _LEAST_EXCERPT = 60
@@ -18,7 +18,13 @@ _OPENINGS = {
     Status.RULE_VIOLATION: "It breaks a rule of the judge.",
     Status.UNJUDGEABLE: "It could not be judged, which says nothing about the kernel.",
 }
-_WARNINGS_FOR_THE_AUTHOR = ("host-time-charged", "fails-at-other-sizes", "build-not-used")
+_WARNINGS_FOR_THE_AUTHOR = (
+    "host-time-charged",
+    "fails-at-other-sizes",
+    "fails-on-special-values",
+    "state-not-updated",
+    "build-not-used",
+)
 
 
 def feedback(verdict: Verdict, *, limit: int = 1500) -> str:
@@ -36,6 +42,8 @@ def feedback(verdict: Verdict, *, limit: int = 1500) -> str:
 
 
 def _accepted_lines(verdict: Verdict) -> Iterator[str]:
+    if verdict.lacks_own_kernel:
+        yield NO_OWN_KERNEL
     if not (speedup := verdict.speedup):
         yield "Correct."
         return

@@ -16,7 +16,7 @@ _NO_SOURCE_RULES = "A candidate can fool the clock of the source's rules, so the
 
 
 class Reward:
-    """0 if refused, None if unjudgeable, and otherwise `for_correct` plus the speed-up's lower end."""
+    """`for_correct` plus the speed-up's lower end; 0 if refused or with no kernel; None if unjudgeable."""
 
     def __init__(
         self,
@@ -25,6 +25,7 @@ class Reward:
         for_correct: float = 0.3,
         max_speedup: float = 10.0,
         problem_column: str = "problem",
+        require_own_kernels: bool = True,
     ) -> None:
         if not isinstance(judge, Judge):
             raise UsageError(f"A Reward needs an assay.Judge, not {judge!r:.80}.")
@@ -37,13 +38,14 @@ class Reward:
         self._judge = judge
         self._for_correct, self._max_speedup = float(for_correct), float(max_speedup)
         self._problem_column = problem_column
+        self._requires_own_kernels = bool(require_own_kernels)
 
     def of(self, verdict: Verdict) -> float | None:
         if verdict.rules != "strict":
             raise UsageError(_NO_SOURCE_RULES)
         if verdict.status is Status.UNJUDGEABLE:
             return None
-        if not verdict.accepted:
+        if not verdict.accepted or (self._requires_own_kernels and verdict.lacks_own_kernel):
             return 0.0
         return self._for_correct + min(_least_speedup(verdict), self._max_speedup)
 

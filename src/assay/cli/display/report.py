@@ -35,6 +35,7 @@ def show_report(found: Report) -> None:
     for scores in found.runs:
         whose = f" in {one_line(scores.run)}" if found.runs[1:] else ""
         for title, listed in (
+            ("Accepted, with no kernel of their own", scores.without_own_kernels),
             ("Refused, but pass the source's rules", scores.passes_only_source_rules),
             ("Unjudgeable", scores.unjudgeable),
         ):

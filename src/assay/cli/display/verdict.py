@@ -8,7 +8,7 @@ from rich.text import Text
 
 from assay.cli.display.terminal import status_colour, stdout_console
 from assay.text import duration, printable
-from assay.verdict import Times, Verdict, WorkloadResult
+from assay.verdict import NO_OWN_KERNEL, Times, Verdict, WorkloadResult
 
 _MOST_LINES = 30
 _CLOCKS = {
@@ -34,16 +34,17 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     for label, text in _facts(verdict):
         facts.add_row(label, Text(printable(text), style="yellow" if label == "warning" else ""))
     console.print(Padding(facts, (1, 0, 0, 2), expand=False))
+    sections = {"Details": verdict.detail}
     if not verdict.accepted:
-        for heading, text in (
-            ("Details", verdict.detail),
-            ("Its output", verdict.log),
-            ("Replay", verdict.replay),
-            ("To find the definition at fault", verdict.bisect),
-        ):
-            if text.strip():
-                console.print(Text(f"\n{heading}", style="dim"))
-                console.print(Text(_excerpt(printable(text))), soft_wrap=True)
+        sections |= {
+            "Its output": verdict.log,
+            "Replay": verdict.replay,
+            "To find the definition at fault": verdict.bisect,
+        }
+    for heading, text in sections.items():
+        if text.strip():
+            console.print(Text(f"\n{heading}", style="dim"))
+            console.print(Text(_excerpt(printable(text))), soft_wrap=True)
 
 
 def _headlines(verdict: Verdict) -> Iterator[Text]:
@@ -54,6 +55,8 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
         )
         headline = printable(f"{speedup.value:.3g}x {whose}")
         yield Text.assemble((headline, "bold"), f"  ({interval}by {_CLOCKS[speedup.clock]})")
+    if verdict.lacks_own_kernel:
+        yield Text(NO_OWN_KERNEL, style="yellow")
     if verdict.reason:
         yield Text(printable(verdict.reason))
     if verdict.evidence and verdict.evidence.smaller_case:
@@ -79,8 +82,12 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     elif verdict.workloads:
         calls = sum(workload.calls_checked for workload in verdict.workloads)
         yield "checks", f"{calls:,} calls on {len(verdict.workloads)} workloads"
-    if verdict.own_kernels:
-        yield "own kernels", f"{verdict.own_kernels.share:.0%} of the time"
+    if (own := verdict.own_kernels) and own.kernels:
+        yield (
+            "own kernels",
+            f"{own.share:.0%} of the time"
+            + {True: ", and needed", False: ", and not needed", None: ""}[own.needed],
+        )
     for build in verdict.builds:
         headers = {"light": "shim headers", "full": "torch's own headers", "plain": "no torch"}[build.route]
         yield (

@@ -69,4 +69,5 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
 def _extras(verdict: Verdict) -> dict[str, Any]:
     keys = {"schema_version", "status", "rules", "passes_source_rules", "speedup"}
     warnings = [warning.id for warning in verdict.warnings]
-    return verdict.model_dump(mode="json", include=keys) | {"warnings": warnings}
+    own = {"own_kernels_needed": verdict.own_kernels and verdict.own_kernels.needed}
+    return verdict.model_dump(mode="json", include=keys) | {"warnings": warnings} | own

@@ -21,6 +21,7 @@ from assay.sandbox import commands
 from assay.sandbox.channel import Channel, ChannelError, wait_for_any
 from assay.targets.aarch64.tools import Tools
 from assay.targets.lease import Lease
+from assay.verdict import OwnKernels, Status
 
 
 def evaluate(job: Job, context: RunContext) -> Evaluation:
@@ -39,6 +40,8 @@ def evaluate(job: Job, context: RunContext) -> Evaluation:
     policy = RetryPolicy()
     evaluation = policy.run(lambda _: _attempt(request, context))
     assert isinstance(evaluation, Evaluation)
+    if evaluation.outcome.status is Status.ACCEPTED:  # it is linked with no library
+        evaluation = evaluation.observing(own_kernels=OwnKernels(needed=True, share=1.0, kernels=()))
     return replace(evaluation, attempts=policy.attempts)
 
 

@@ -22,6 +22,7 @@ from assay.judging.fork_server import fork_server
 from assay.judging.job import Job
 from assay.judging.options import DEFAULT_TIMEOUT_S
 from assay.judging.protocol.referee import AttemptSpec, Finished
+from assay.judging.protocol.worker import MAX_DETAIL
 from assay.sandbox import commands
 from assay.targets import EMULATED, gpus
 from assay.verdict import Status, Verdict
@@ -88,6 +89,12 @@ def _only_build(spec: AttemptSpec, builds: BuildService, reason: str) -> Evaluat
     return Evaluation.unjudgeable(reason + " Its extensions were built." * builds.built_cuda)
 
 
+def _from_first_error(log: str) -> str:
+    lines = log.splitlines()
+    first = next((number for number, line in enumerate(lines) if "error" in line), 0)
+    return "\n".join(lines[first:])[:MAX_DETAIL]
+
+
 class _Evaluator:
     def __init__(self, spec: AttemptSpec, executor: Executor, builds: BuildService) -> None:
         self._spec = spec
@@ -130,9 +137,11 @@ class _Evaluator:
     def _with_machine_in_mind(self, evaluation: Evaluation) -> Evaluation:
         """What the machine lacks is not held against the candidate."""
         outcome, builds = evaluation.outcome, self._builds
-        if outcome.status is Status.ACCEPTED and not all(report.loadable for report in builds.reports):
+        has_run = outcome.status is Status.ACCEPTED or evaluation.observations.own_kernels is not None
+        if has_run and not all(report.loadable for report in builds.reports):
             message = "A build failed or could not be loaded, and the candidate went on without it."
-            return evaluation.warning("build-not-used", message)
+            logs = "\n".join(dict.fromkeys(report.log for report in builds.reports if not report.loadable))
+            return evaluation.warning("build-not-used", message).concluding(detail=_from_first_error(logs))
         if outcome.status in (Status.ACCEPTED, Status.UNJUDGEABLE):
             return evaluation
         lacks_gpu = self._executor.gpu is None and not gpus.visible_gpus()

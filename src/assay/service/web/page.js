@@ -54,12 +54,13 @@ async function showLeaderboard() {
   const parts = boards.flatMap(({ device, standings }) => [
     element("h3", {}, `${name} on ${device}`),
     table(
-      ["Rank", "Entrant", "Speed-up", "95% interval"],
-      standings.map(({ rank, entrant, speedup }) => [
+      ["Rank", "Entrant", "Speed-up", "95% interval", "Own kernel"],
+      standings.map(({ rank, entrant, speedup, needs_own_kernels: needed }) => [
         `${rank}${standings.filter((other) => other.rank === rank).length > 1 ? " (tie)" : ""}`,
         entrant,
         `${figure(speedup.value)}x`,
         interval(speedup),
+        { true: "yes", false: "none" }[needed] ?? "unknown",
       ]),
     ),
   ]);

@@ -17,6 +17,9 @@ export function describe(submission) {
   return [
     heading,
     verdict.speedup && speedup(verdict.speedup),
+    verdict.status === "accepted" &&
+      verdict.own_kernels?.needed === false &&
+      element("p", { class: "warning" }, "Its output needs no kernel of its own: library calls alone give the answer."),
     verdict.reason && element("p", {}, verdict.reason),
     verdict.evidence && evidence(verdict.evidence),
     verdict.status !== "accepted" &&

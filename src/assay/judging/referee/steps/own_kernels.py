@@ -13,7 +13,7 @@ from assay.judging.options import DEFAULT_TIMEOUT_S
 from assay.judging.protocol.worker import CallMode, KernelTrace
 from assay.judging.referee.errors import WorkerFault, is_candidates
 from assay.judging.referee.workload_checker import WorkloadChecker
-from assay.verdict import Kernel, OwnKernels, Status
+from assay.verdict import NO_OWN_KERNEL, Kernel, OwnKernels, Status
 
 _SAMPLES = 3
 
@@ -33,7 +33,7 @@ def check(cases: Iterable[tuple[WorkloadChecker, Probe]]) -> None:
     if required is not True and best.share < required:
         reason = f"Its own kernels take {best.share:.0%} of the time, and {required:.0%} is required."
     elif required and best.needed is False:
-        reason = "Its output needs no kernel of its own, and one is required."
+        reason = f"{NO_OWN_KERNEL} One is required."
     context.findings.workloads[-1].note("own-kernels", "failed" if reason else "passed")
     if reason:
         raise WorkerFault(Status.RULE_VIOLATION, reason)
