@@ -264,6 +264,54 @@ def _mathematics(scope: Scope, node: Node) -> Changes:
             yield Change("max-subtraction", "maximum not subtracted", tuple(edits))
 
 
+def _rounding(scope: Scope, node: Node) -> Changes:
+    name, callee = _callee(scope, node), node.child_by_field_name("function")
+    if callee and re.fullmatch(r"(std::)?(l{0,2}(rint|round)|nearbyint)f?", name):
+        yield scope.change("rounding", "truncated", callee, "truncf")
+    elif callee and re.fullmatch(r"__float2u?int_rn", name):
+        yield scope.change("rounding", "truncated", callee, f"{name[:-1]}z")
+    elif (
+        re.fullmatch(r"(std::)?max(<\w+>)?", name)
+        and [scope.number(each) for each in _arguments(node)] == [None, 1]
+        and not scope.is_data(node)
+    ):
+        yield scope.change("bounds", "guard against zero dropped", node, f"({scope.of(_arguments(node)[0])})")
+
+
+def _memory(scope: Scope, node: Node) -> Changes:
+    tensor, _, method = _callee(scope, node).partition(".")
+    if tensor not in scope.parameters or scope.function.is_on_device:
+        return
+    if method == "contiguous":
+        yield scope.change("layout", "not made contiguous", node, tensor)
+    elif method == "stride" and [scope.of(each) for each in _arguments(node)] in (["0"], ["-2"]):
+        yield scope.change("layout", "rows taken to be dense", node, f"{tensor}.size(-1)")
+    elif "data_ptr" in method and tensor == scope.parameters[0]:
+        yield scope.change(
+            "address",
+            "first input kept",
+            node,
+            f"[&] {{ static auto kept = {scope.of(node)}; return kept; }}()",
+        )
+
+
+def _stores(scope: Scope, node: Node) -> Changes:
+    """Only in a function with several outputs, since one that writes nothing fails any test."""
+
+    def written(each: Node) -> str:
+        target = each.child_by_field_name("left") if each.type == "assignment_expression" else None
+        is_store = (
+            target and target.type == "subscript_expression" and scope.root_name(target) in scope.pointers
+        )
+        return scope.origin(target) if target and is_store else ""
+
+    if (
+        written(node) in scope.parameters
+        and len(set(filter(None, map(written, walk(scope.function.body))))) > 1
+    ):
+        yield scope.change("in-place", "write dropped", node, "(void)0")
+
+
 def _subtracted_in_exp(scope: Scope, node: Node) -> str:
     is_exp = node.type == "call_expression" and re.fullmatch(r"(std::|__)?exp2?f?", _callee(scope, node))
     parts = operands(bare(_arguments(node)[0])) if is_exp and _arguments(node) else None
@@ -316,12 +364,12 @@ def _pragmas(scope: Scope, node: Node) -> Changes:
 
 _FAULTS: dict[str, tuple[Callable[[Scope, Node], Changes], ...]] = {
     "binary_expression": (_bounds, _indices, _arithmetic),
-    "assignment_expression": (_accumulation,),
+    "assignment_expression": (_accumulation, _stores),
     "for_statement": (_first_step,),
     "number_literal": (_number, _infinity),
     "identifier": (_infinity,),
     "unary_expression": (_infinity, _sign),
-    "call_expression": (_coordination, _mathematics, _infinity),
+    "call_expression": (_coordination, _mathematics, _infinity, _rounding, _memory),
     "field_expression": (_axes,),
     "subscript_expression": (_subscripts,),
     "declaration": (_types,),

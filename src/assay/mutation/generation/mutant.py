@@ -11,6 +11,7 @@ from assay.text import one_line, shortened
 Category = Literal[
     "bounds", "tail", "index", "barrier", "atomic", "initial-value", "max-subtraction", "epsilon",
     "precision", "index-type", "operator", "constant", "ignored", "own",
+    "in-place", "layout", "address", "rounding",
 ]  # fmt: skip
 Place = Literal["python", "triton", "host", "device"]
 

@@ -19,7 +19,21 @@ _PAIRS = (
     *(("rsqrt", "sqrt"), ("triu", "tril"), ("softmax", "log_softmax"), ("sin", "cos"), ("floor", "ceil")),
 )
 _OTHER_FUNCTION = {**dict(_PAIRS), **{b: a for a, b in _PAIRS}, "exp": "exp2", "log": "log2", "mean": "sum"}
-_DROPPABLE = ("relu", "abs", "sqrt", "clamp", "triu", "tril", "hardtanh", "leaky_relu", "flip", "maximum")
+_DROPPABLE = (
+    "relu",
+    "abs",
+    "sqrt",
+    "clamp",
+    "triu",
+    "tril",
+    "hardtanh",
+    "leaky_relu",
+    "flip",
+    "maximum",
+    "clamp_min",
+)
+_ENTRY_POINTS = ("forward", "kernel", "reference")
+_ROUNDING = ("round", "rint", "nearbyint", "llrint")
 _REDUCTIONS = (
     "sum",
     "mean",
@@ -43,13 +57,14 @@ _STRUCTURAL = re.compile(
 
 
 def changes_in(function: PythonFunction, text: str) -> Changes:
-    planter = _Planter(function, Spans(text))
+    mutator = _Mutator(function, Spans(text))
+    yield from mutator.on_entry()
     pending: list[ast.AST] = list(reversed(function.node.body))
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr) or _called(node) == "print":
             continue
-        yield from getattr(planter, f"in_{type(node).__name__.lower()}", lambda _: ())(node)
+        yield from getattr(mutator, f"in_{type(node).__name__.lower()}", lambda _: ())(node)
         pending += reversed(list(ast.iter_child_nodes(node)))
 
 
@@ -82,7 +97,7 @@ def _is_epsilon(node: ast.AST) -> bool:
     return bool(_EPSILON.fullmatch(ast.unparse(node))) or 0 < (_float(node) or 0) <= LARGEST_EPSILON
 
 
-class _Planter:
+class _Mutator:
     """A method for each kind of node."""
 
     def __init__(self, function: PythonFunction, spans: Spans) -> None:
@@ -93,6 +108,18 @@ class _Planter:
         self._parents = {
             child: node for node in ast.walk(function.node) for child in ast.iter_child_nodes(node)
         }
+
+    def on_entry(self) -> Changes:
+        first = self._function.body[0]
+        is_simple = isinstance(first, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
+        if self._function.name in _ENTRY_POINTS and self._parameters and is_simple and not self._triton:
+            name, (start, _) = self._parameters[0], self._spans.of(first)
+            kept = f"{name} = globals().setdefault('_kept', {{}}).setdefault({name}.shape, {name}); "
+            yield Change("address", "first input kept", (Edit(start, start, kept),))
+
+    def in_assign(self, node: ast.Assign) -> Changes:
+        if isinstance(target := node.targets[0], ast.Subscript) and self._is_callers(target.value):
+            yield self._change("in-place", "write dropped", node, "pass")
 
     def in_binop(self, node: ast.BinOp) -> Changes:
         left, right, kind = _text(node.left), _text(node.right), type(node.op)
@@ -114,6 +141,9 @@ class _Planter:
                 yield self._change("index", "wrong stride", node, f"({left} * {other})")
 
     def in_augassign(self, node: ast.AugAssign) -> Changes:
+        if isinstance(node.target, ast.Name) and self._is_callers(node.target):
+            pure = ast.unparse(ast.BinOp(node.target, node.op, node.value))
+            yield self._change("in-place", "input not updated", node, f"{node.target.id} = {pure}")
         if not re.search(r"ptr|off", target := ast.unparse(node.target)):
             yield self._change("operator", "operator", node, f"{target} = {ast.unparse(node.value)}")
 
@@ -188,7 +218,34 @@ class _Planter:
             yield self._change(
                 "tail", "last block lost", node, f"({_text(operands[0])} // {_text(operands[1])})"
             )
+        yield from self._memory_and_rounding(node, name, operands)
         yield from self._triton_call(node, name) if self._triton else self._torch_call(node, name, operands)
+
+    def _memory_and_rounding(self, node: ast.Call, name: str, operands: list[ast.expr]) -> Changes:
+        if not operands:
+            return
+        first = _text(operands[0])
+        if name in _ROUNDING and isinstance(node.func, ast.Attribute):
+            yield self._change("rounding", "truncated", node.func, f"{_text(node.func.value)}.trunc")
+        elif name == "contiguous":
+            yield self._change("layout", "not made contiguous", node, first)
+        elif name == "stride" and operands[1:] and ast.unparse(operands[1]) in ("0", "-2"):
+            yield self._change("layout", "rows taken to be dense", node, f"{first}.size(-1)")
+        elif name == "max" and isinstance(node.func, ast.Name) and ast.unparse(operands[-1]) == "1":
+            yield self._change("bounds", "guard against zero dropped", node, first)
+        elif name == "store" and sum(_called(each) == "store" for each in ast.walk(self._function)) > 1:
+            yield self._change("in-place", "write dropped", node, "None")
+        elif (
+            re.fullmatch(r"[a-z]\w*[a-z]_", name)
+            and self._is_callers(operands[0])
+            and isinstance(node.func, ast.Attribute)
+        ):
+            yield self._change("in-place", "input not updated", operands[0], f"{first}.clone()")
+
+    def _is_callers(self, node: ast.expr) -> bool:
+        """An input, or the module's state."""
+        text = ast.unparse(node)
+        return not self._triton and (text in self._parameters or bool(re.fullmatch(r"self\.\w+", text)))
 
     def _triton_call(self, node: ast.Call, name: str) -> Changes:
         if name in ("load", "store") and _keyword(node, "mask"):
