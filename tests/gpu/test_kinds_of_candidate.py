@@ -1,6 +1,6 @@
 import pytest
 from support.cuda_kernels import RIGHT_KERNEL, cuda_relu
-from support.judging import ITSELF, MATMUL, RELU, candidate, expect, problem, warnings
+from support.judging import ITSELF, MATMUL, RELU, candidate, expect, plain_problem, problem, warnings
 
 pytestmark = pytest.mark.gpu
 
@@ -59,7 +59,7 @@ def test_torch_compile_serves_as_candidate_and_as_baseline(gpu):
     compiled = candidate(
         "swish(x)", top='swish = torch.compile(lambda x: torch.sigmoid(x) * x + 1, mode="reduce-overhead")'
     )
-    expect(gpu.judge(fused, compiled, baseline="compile"), "accepted")
+    assert expect(gpu.judge(fused, compiled, baseline="compile"), "accepted").own_kernels.needed is False
 
 
 def test_a_read_past_the_input_faults_and_the_next_candidate_is_unharmed(gpu):
@@ -125,3 +125,12 @@ def test_the_sanitizer_names_the_line_of_a_race_that_gives_right_answers(gpu):
 def test_the_sanitizer_passes_a_right_kernel(gpu):
     verdict = expect(gpu.judge(RELU, RIGHT_KERNEL, sanitize=True), "accepted")
     assert [check.result for check in verdict.workloads[0].checks[-3:]] == ["passed"] * 3, verdict.warnings
+
+
+def test_the_sanitizer_runs_the_workload_that_failed(gpu):
+    text = plain_problem("torch.randn(n)", "x.relu()", top="WORKLOADS = [{'n': 512}, {'n': 500}]").replace(
+        "inputs()", "inputs(n)"
+    )
+    unguarded = cuda_relu("y[i] = fmaxf(x[i], 0.f);") + "kernel = extension.run"
+    verdict = expect(gpu.judge(text, unguarded, sanitize=True), "memory_fault", "memcheck")
+    assert "memcheck" in [check.id for check in verdict.workloads[1].checks]

@@ -24,3 +24,17 @@ def cuda_relu(statement, *, threads=256):
 
 
 RIGHT_KERNEL = cuda_relu("if (i < n) y[i] = fmaxf(x[i], 0.f);")
+TRITON_RELU = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def each(x, y, n):
+        i = tl.program_id(0) * 256 + tl.arange(0, 256)
+        tl.store(y + i, tl.maximum(tl.load(x + i, mask=i < n), 0), mask=i < n)
+
+    def own(x):
+        y = torch.empty_like(x)
+        each[(x.numel() // 256 + 1,)](x, y, x.numel())
+        return y
+"""

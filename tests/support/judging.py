@@ -50,6 +50,20 @@ def candidate(forward, *, init="", top="", arguments="x", init_arguments=""):
     return f"{IMPORTS}{_block(top, 0)}\n" + _model("ModelNew", forward, init, arguments, init_arguments)
 
 
+def plain_problem(inputs, reference, arguments="x", *, top=""):
+    functions = _function("inputs", "", inputs) + _function("reference", arguments, reference)
+    return f"{IMPORTS}{_block(top, 0)}\n{functions}"
+
+
+def kernel(body, arguments="x", *, top=""):
+    return f"{IMPORTS}{_block(top, 0)}\n{_function('kernel', arguments, body)}"
+
+
+def _function(name, arguments, body):
+    is_expression = "return" not in body and "\n" not in body
+    return f"def {name}({arguments}):\n{_block('return ' * is_expression + body, 1)}\n"
+
+
 ITSELF = "ModelNew = Model\n"
 RELU = problem("torch.relu(x)")
 MATMUL = problem("a @ b", "torch.rand(n, n), torch.rand(n, n)", top="n = 256", arguments="a, b")

@@ -185,7 +185,7 @@ def _check_small(
     rule = {name: part.tolerance(usual, want)}
     outcome = _check_outputs({name: want}, {name: got}, rule, DEFAULT_INPUTS, tolerances, reruns)
     if not isinstance(outcome, Mismatch):
-        if (deeper := _check_small(name, want, got, usual, tolerances, reruns, depth + 1)) is None:
+        if (deeper := _check_small(name, want, got, rule[name], tolerances, reruns, depth + 1)) is None:
             return None
         outcome = deeper
     found, positions = outcome.comparison, part.positions()
@@ -214,9 +214,10 @@ def _check_outputs(
         return Mismatch(failed.name, failed.latest) if failed else Decision.RIGHT
     undecided = []
     for output in pending:
-        if (codes := _check_codes(output, probe, tolerances, reruns)) and codes.mismatched:
+        codes = _check_codes(output, probe, tolerances, reruns)
+        if codes and codes.mismatched and output.reference.element_size() == 1:
             return Mismatch(output.name, codes)
-        if codes is None and not output.passes():
+        if (codes is None or codes.mismatched) and not output.passes():
             undecided.append(output)
     return _check_with_reruns(undecided, probe, tolerances, reruns) if undecided else Decision.RIGHT
 
@@ -225,7 +226,11 @@ def _check_codes(
     output: _Pending, probe: Probe, tolerances: Tolerances, reruns: Reruns
 ) -> TensorComparison | None:
     reference, actual = output.reference, output.actual
-    is_code = reference.dtype is not torch.bool and (_is_exact(reference) or reference.element_size() == 1)
+    is_code = (
+        reference.numel()
+        and reference.dtype is not torch.bool
+        and (_is_exact(reference) or reference.element_size() == 1)
+    )
     if not is_code or output.tolerance.elementwise or probe is PACKED:
         return None
     if reference.element_size() == 1 and torch.equal(reference.view(torch.uint8), actual.view(torch.uint8)):

@@ -115,7 +115,8 @@ def _bounds(reference: torch.Tensor, relative: float, most_codes: float, rerun: 
         return None
     if (low.shape, low.dtype) != (reference.shape, reference.dtype) or high.shape != low.shape:
         return None
-    if reference.element_size() > 1 and torch.equal(low, high):  # indices, beside some other rounding
+    # Wide integers may be indices that have nothing to do with the rounding, or that follow from it.
+    if reference.element_size() > 1 and not 0 < (high.long() - low.long()).abs().max() <= 2 * _MOST_CODES + 1:
         return None
     only = next(iter(down.rounded_to)) if len(down.rounded_to) == 1 else None
     return _Bounds((low, high), only if only and reference.dtype is torch.uint8 else reference.dtype)

@@ -62,8 +62,9 @@ def _below_a_gap(output: torch.Tensor) -> SmallElements | None:
         # Any distribution has gaps among its few smallest values.
         is_common = counts[1 : below + 1].sum() >= max(_RARE_SHARE * int(counts[1:].sum()), _LEAST_COLUMN)
         if above - below > _LEAST_GAP_OCTAVES and (is_common or is_large):
-            least_large = 2.0 ** (above - _OCTAVES - 1)
-            return SmallElements(output.abs() < least_large, least_large)
+            return SmallElements(
+                output.abs() < 2.0 ** (above - _OCTAVES - 1), 2.0 ** (used[-1] - _OCTAVES - 1)
+            )
     return None
 
 

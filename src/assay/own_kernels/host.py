@@ -31,10 +31,14 @@ class HostKernels:
         if not (binaries or in_full):
             yield trace
             return
-        with (
-            patch.object(torch.Tensor, "numpy", autospec=True, side_effect=torch.Tensor.numpy) as to_numpy,
-            operator_times() as times,
-        ):
+        uses_numpy, to_numpy = False, torch.Tensor.numpy
+
+        def noting_numpy(tensor: torch.Tensor, **options: Any) -> object:
+            nonlocal uses_numpy
+            uses_numpy = True
+            return to_numpy(tensor, **options)
+
+        with patch.object(torch.Tensor, "numpy", noting_numpy), operator_times() as times:
             binaries.forget_use()
             with binaries.around_calls(lambda name: _RecordFunctionFast(_OWN + name)):
                 start = time.perf_counter_ns()
@@ -43,7 +47,7 @@ class HostKernels:
         has_run = bool(binaries) and binaries.have_run()
         for name, time_ns in times.items():
             trace.times_ns[name.removeprefix(_OWN), has_run and name.startswith(_OWN)] += time_ns
-        if to_numpy.called:  # whose time cannot be told from Python's
+        if uses_numpy:  # whose time cannot be told from Python's
             trace.times_ns["NumPy and Python", False] = elapsed_ns - times.total()
         trace.out_of_reach |= has_run and not any(is_own for _, is_own in trace.times_ns)
 

@@ -29,6 +29,7 @@ _TORCH_NAMESPACES = (
     "quantized::",
 )
 _FOREIGN_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
+_OPEN_LIBRARY = ctypes.CDLL.__init__
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
     ("PyCFunction_GetFunction", ctypes.pythonapi)
 )
@@ -80,10 +81,15 @@ class OwnBinaries:
             with scope(getattr(function, "__name__", "function")):
                 return _FOREIGN_FUNCTION.__call__(function, *args, **kwargs)
 
+        def open_library(library: Any, *args: Any, **kwargs: Any) -> None:
+            _OPEN_LIBRARY(library, *args, **kwargs)
+            stack.enter_context(patch.object(library._FuncPtr, "__call__", call_foreign))
+
         with ExitStack() as stack:
             for kind in _FOREIGN_FUNCTION.__subclasses__():
                 if not kind._flags_ & ctypes._FUNCFLAG_PYTHONAPI:  # type: ignore[attr-defined]
                     stack.enter_context(patch.object(kind, "__call__", call_foreign))
+            stack.enter_context(patch.object(ctypes.CDLL, "__init__", open_library))
             stack.callback(sys.setprofile, sys.getprofile())
             sys.setprofile(hook)
             yield

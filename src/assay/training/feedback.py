@@ -42,10 +42,9 @@ def feedback(verdict: Verdict, *, limit: int = 1500) -> str:
 
 
 def _accepted_lines(verdict: Verdict) -> Iterator[str]:
-    if verdict.lacks_own_kernel:
-        yield NO_OWN_KERNEL
+    remarks = [NO_OWN_KERNEL] * verdict.lacks_own_kernel
     if not (speedup := verdict.speedup):
-        yield "Correct."
+        yield from ("Correct.", *remarks)
         return
     pace = "faster than" if speedup.low > 1 else "slower than" if speedup.high < 1 else "about as fast as"
     opening = f"Correct, and {pace} the baseline: {speedup.value:.3g}x its speed"
@@ -58,6 +57,7 @@ def _accepted_lines(verdict: Verdict) -> Iterator[str]:
         )
     else:
         yield f"{opening} (95% interval {speedup.low:.3g} to {speedup.high:.3g})."
+    yield from remarks
     for workload in verdict.workloads:
         if timing := workload.timing:
             own, baseline = duration(timing.candidate.scored_ns), duration(timing.baseline.scored_ns)

@@ -147,7 +147,8 @@ def test_solving_a_whole_round_in_its_first_call_earns_nothing(bench):
             return x.relu()
     """
     forward = """
-        self.met.setdefault(x.data_ptr(), x)
+        if not any(abs(x.data_ptr() - key) < x.nbytes for key in self.met):  # those that overlap have moved
+            self.met[x.data_ptr()] = x
         if x.data_ptr() == next(iter(self.met)):
             self.solved = {key: solve(each) for key, each in self.met.items()}
         elif x.data_ptr() in self.solved:

@@ -112,7 +112,7 @@ def test_the_reference_answers_a_probe_once_and_timed_inputs_are_each_candidates
     telling = [candidate("print(float(x.sum()))\nreturn x.relu()") + f"# {name}" for name in "ab"]
     first, second = (verdict.log.split() for verdict in judged([job(RELU, text) for text in telling], 1))
     assert first[:17] == second[:17]  # 5 calls on the default inputs, and the 12 probes that count for ReLU
-    assert not set(first[17:]) & set(second)
+    assert set(first[17:]) & set(second) <= {"0.0", "-inf"}  # an empty input, and one with -inf
 
     # From its hundredth call on, this reference would give itself away.
     counting = problem(

@@ -157,7 +157,8 @@ def test_torch_compile_serves_as_candidate_and_as_baseline(cpu):
         relu = torch.compile(lambda x: x.clamp_min(0))
     """
     compiled = candidate("relu(x)", top=top)
-    expect(cpu.judge_cold(fixed_size, compiled, baseline="compile", timeout=300), "accepted")
+    verdict = expect(cpu.judge_cold(fixed_size, compiled, baseline="compile", timeout=300), "accepted")
+    assert verdict.own_kernels.needed is False
 
 
 def test_the_source_rules_accept_what_the_strict_ones_see_through(bench):

@@ -104,11 +104,6 @@ def test_ignored_parameters_are_found_and_copied_ones_are_not_blamed(bench):
     )
 
 
-def test_parameters_that_cannot_be_reached_give_a_warning(cpu):
-    verdict = expect(cpu.judge(LAYER_NORM, candidate("F.layer_norm(x, x.shape[1:])")), "accepted")
-    assert "parameters-not-probed" in warnings(verdict)
-
-
 def test_either_side_of_a_tie_is_right_but_no_other_index(bench):
     argmax = problem("x.round().argmax(1)")
     expect(bench.judge(argmax, candidate("x.shape[1] - 1 - x.round().flip(1).argmax(1)")), "accepted")

@@ -30,6 +30,9 @@ QUICK_FLAGS = "--target", "cpu", "--time-budget", "0"
 PROBLEM = "kernelbench/problem.py"
 CANDIDATE = "kernelbench/candidate.py"
 
+# The one corrected result: the release paid for candidates that have no kernel, as these here do.
+FOR_PYTORCH = {"require_own_kernels": False}
+
 
 def released_facts(name):
     return set((STORED / f"surface/{name}.txt").read_text().splitlines())
@@ -121,7 +124,7 @@ def test_a_judge_gives_verdicts_in_order_and_a_reward_scores_them(judge):
     problem, right, broken = sources()
     accepted, refused = judge.batch([(problem, right), (Path(PROBLEM), broken)], seed="fixed")
     assert (accepted.status, refused.status, judge.rules) == ("accepted", "compile_error", "strict")
-    reward = assay.Reward(judge, for_correct=0.5, max_speedup=1e9)
+    reward = assay.Reward(judge, for_correct=0.5, max_speedup=1e9, **FOR_PYTORCH)
     assert (reward.of(accepted), reward.of(refused)) == (0.5 + accepted.speedup.low, 0)
     assert "compile" in assay.feedback(refused, limit=200)
     assert isinstance(pickle.loads(pickle.dumps(judge)), assay.Judge)
@@ -129,7 +132,7 @@ def test_a_judge_gives_verdicts_in_order_and_a_reward_scores_them(judge):
 
 def test_a_reward_follows_the_calling_conventions_of_trl_and_verl(judge):
     problem, right, broken = sources()
-    reward = assay.Reward(judge, max_speedup=0, problem_column="task")
+    reward = assay.Reward(judge, max_speedup=0, problem_column="task", **FOR_PYTORCH)
     chat = [{"role": "assistant", "content": f"Here it is:\n```python\n{right}```"}]
     assert reward(completions=[chat, broken], task=[problem, problem], prompts=["", ""]) == [0.3, 0]
     nothing = {"score": 0, "acc": 0, "speedup_low": 0, "masked": 0}
@@ -168,7 +171,9 @@ def test_the_gymnasium_environment_plays_an_episode(judge):
     from assay.compat.gymnasium import KernelEnv
 
     problem, right, _ = sources()
-    with gymnasium.make("Assay-v0", problems=PROBLEM, turns=1, judge=judge, max_speedup=0) as environment:
+    with gymnasium.make(
+        "Assay-v0", problems=PROBLEM, turns=1, judge=judge, max_speedup=0, **FOR_PYTORCH
+    ) as environment:
         assert isinstance(environment.unwrapped, KernelEnv)
         observation, _ = environment.reset(seed=0)
         assert (observation["source"], observation["feedback"]) == (problem, "")

@@ -41,7 +41,9 @@ def test_a_client_is_a_judge(client):
     assert [verdict.status for verdict in verdicts] == ["accepted", "wrong_answer", "compile_error"]
     assert verdicts[1].log == "a\u2028b\n\ndata: c\n"
     with pickle.loads(pickle.dumps(client)) as copy:
-        rewards = assay.Reward(copy)([RIGHT, "\ud800", "#" * 2**21], problem=["relu"] * 3)
+        rewards = assay.Reward(copy, require_own_kernels=False)(
+            [RIGHT, "\ud800", "#" * 2**21], problem=["relu"] * 3
+        )
     assert rewards[0] > 0.3 and rewards[1:] == [0, 0]
 
 

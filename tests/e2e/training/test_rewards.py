@@ -43,7 +43,7 @@ def test_the_sources_rules_never_feed_it(judge):
 
 
 def test_trl_gets_a_number_or_none_for_each_completion(judge, caplog):
-    reward = assay.Reward(judge, problem_column="code")
+    reward = assay.Reward(judge, problem_column="code", require_own_kernels=False)
     texts = [RIGHT, f"Other words.\n{RIGHT}", "I cannot.", ITSELF]
     right, twin, prose, masked = reward(
         prompts=["?"] * 4,
@@ -59,7 +59,7 @@ def test_trl_gets_a_number_or_none_for_each_completion(judge, caplog):
 
 
 def test_verl_gets_the_same_numeric_keys_in_each_of_its_conventions(judge):
-    reward = assay.Reward(judge)
+    reward = assay.Reward(judge, require_own_kernels=False)
     extra = {"data_source": "kernelbench", "extra_info": {}}
     assert inspect.iscoroutinefunction(reward.verl_async)
     right = asyncio.run(reward.verl_async(solution_str=RIGHT, ground_truth=RELU, **extra))

@@ -31,6 +31,9 @@ def results(generated, category):
         ("int blocks = (n + 255) / 256;", "tail", "(n) / 256"),
         ("y[i * n + j] = 1;", "index", "y[(j) * n + i]"),
         ("y[i * n + j] = 1;", "index", "y[i * m + j]"),
+        ("y[i] = rintf(x[i]);", "rounding", "truncf(x[i])"),
+        ("y[i] = x[i] / max(n - m, 1);", "bounds", "x[i] / (n - m)"),
+        ("float* z = y + n; y[i] = 1; z[i] = 2;", "in-place", "(void)0; z[i]"),
         ("__syncthreads();", "barrier", "(void)0;"),
         ("atomicAdd(&y[0], x[i]);", "atomic", "(*(&y[0]) += x[i])"),
         ("float top = -INFINITY;", "initial-value", "top = 0.0f"),
@@ -155,3 +158,27 @@ def test_a_kernel_is_carried_unless_other_code_could_launch_it():
 def test_both_compilers_errors_name_their_mutant():
     log = "mutant3.src:4:5: error: a\nmutant7.src(2): error\nmutant9.src(2): warning\nmutant0.src:1: error"
     assert blamed_variants(log) == {3, 7}
+
+
+@pytest.mark.parametrize(
+    ("forward", "category", "result"),
+    [
+        ("y[0] = 1\nreturn x", "in-place", "pass"),
+        ("y.add_(x)\nreturn x", "in-place", "y.clone().add_(x)"),
+        ("y += x\nreturn x", "in-place", "y = y + x"),
+        ("return x.round()", "rounding", "x.trunc()"),
+        ("return f(x.contiguous())", "layout", "f(x)"),
+        ("return f(x, x.stride(0))", "layout", "f(x, x.size(-1))"),
+        ("return x / max(len(y), 1)", "bounds", "x / len(y)"),
+        ("return x + y", "address", "setdefault(x.shape, x); return x + y"),
+    ],
+)
+def test_python_gets_faults_of_memory_and_rounding(forward, category, result):
+    assert any(result in text for text in results(planted(candidate(forward, arguments="x, y")), category))
+
+
+def test_a_launcher_gets_faults_of_layout_and_address():
+    launcher = "void run(torch::Tensor x) { k<<<1, 1>>>(x.data_ptr<float>(), x.stride(0), x.contiguous()); }"
+    generated = planted(launcher, "kernel.cu")
+    assert any("static auto kept = x.data_ptr<float>()" in text for text in results(generated, "address"))
+    assert [text.count("x.size(-1)") + text.count(", x);") for text in results(generated, "layout")] == [1, 1]

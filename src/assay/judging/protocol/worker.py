@@ -19,11 +19,18 @@ MAX_ACTIVITIES = 200
 MAX_CONSTANTS = 8192
 
 CallMode = Literal[
-    "plain", "guarded", "inspected", "profiled", "profiled_in_full", "without_own_kernels", "empty"
+    "plain",
+    "guarded",
+    "with_buffers",
+    "inspected",
+    "profiled",
+    "profiled_in_full",
+    "without_own_kernels",
+    "empty",
 ]
-"""A guarded call's allocations have red zones. An inspected call tells what it does beside its result.
+"""A guarded call's allocations have red zones. A call with buffers reports those that it changes.
 
-An empty call does everything but run the model.
+An inspected call also reports on its operators. An empty call does everything but run the model.
 """
 
 _Label = Annotated[str, Field(max_length=MAX_REASON)]
@@ -152,6 +159,7 @@ class Returned(Record):
     kernels: KernelTrace = KernelTrace()
     changed_buffers: tuple[ChangedBuffer, ...] = ()
     ignored_label: int | None = None
+    selects: bool = False
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 

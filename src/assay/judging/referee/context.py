@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import torch
 
-from assay.checks.oversize import check_fits
 from assay.errors import ProblemError, UsageError
 from assay.formats import load_program
 from assay.formats.program import LoadContext, Program
@@ -21,6 +20,7 @@ from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.findings import Findings, StageTimer
 from assay.judging.referee.reference_cache import ReferenceCache
 from assay.judging.referee.session import RefereeSession, Workers
+from assay.memory.oversize import check_fits
 from assay.problem import Workload
 from assay.targets.target import Target
 from assay.verdict import Status

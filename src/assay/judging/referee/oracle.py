@@ -8,8 +8,7 @@ import torch
 from assay.checks import checker, comparison
 from assay.checks.checker import Decision, Mismatch, Outputs, Reruns
 from assay.checks.inputs import InputSample, InputSource
-from assay.checks.oversize import RefusingOversize, check_fits
-from assay.checks.probes import DEFAULT_INPUTS, PACKED, PACKED_WIDTH, SIGNED, Probe
+from assay.checks.probes import DEFAULT_INPUTS, PACKED, SIGNED, Probe
 from assay.checks.tolerance import Tolerances
 from assay.formats.program import Size
 from assay.judging.protocol.worker import ModelInit
@@ -20,6 +19,7 @@ from assay.judging.referee.findings import WorkloadRecord
 from assay.judging.referee.reference_cache import ProblemFacts, ReferenceCache
 from assay.judging.referee.reference_error import CallReruns, RefereeModels
 from assay.memory.layout import Layout
+from assay.memory.oversize import RefusingOversize, check_fits
 from assay.problem import Workload
 from assay.verdict import Status
 
@@ -96,13 +96,20 @@ class Oracle:
     def with_sizes(self, sizes: Mapping[str, Size], buffers: BufferPlan = "rounds") -> "Oracle":
         """For the same instances of the model."""
         other = self.open(self.context, resized(self.workload, sizes), buffers=buffers, reserves_memory=False)
-        facts = ProblemFacts(is_random=self.facts.is_random, uneven_outputs=self.facts.uneven_outputs)
+        facts = ProblemFacts(
+            is_random=self.facts.is_random,
+            selects=self.facts.selects,
+            uneven_outputs=self.facts.uneven_outputs,
+        )
         other.runner.updated |= self.runner.updated
         return replace(other, models=self.models, sequence=replace(self.sequence, count=0), facts=facts)
 
     @property
     def can_probe(self) -> bool:
         return self.runner.source.takes(SIGNED)
+
+    def takes(self, probe: Probe) -> bool:
+        return self.runner.source.takes(probe) and (probe is not PACKED or self.facts.selects)
 
     @property
     def tensor_bytes(self) -> int:
@@ -163,8 +170,6 @@ class Oracle:
         if sample.probe is not DEFAULT_INPUTS and sample not in known:
             if not self.facts.non_finite and comparison.count_non_finite(outputs):
                 known[sample] = "the reference gives NaN or infinity"
-            elif sample.probe is PACKED and not any(map(_may_be_selected, outputs)):
-                known[sample] = "the reference does not select by order"
             else:
                 known[sample] = "the reference gives only zeros" if comparison.all_zero(outputs) else ""
         return known.get(sample, "")
@@ -186,13 +191,6 @@ class Oracle:
     def release(self) -> None:
         self.runner.release()
         self.context.runners.discard(self.runner)
-
-
-def _may_be_selected(output: torch.Tensor) -> bool:
-    if output.is_complex() or output.element_size() == 1 or not output.numel():
-        return False
-    low, high = map(float, output.aminmax()) if output.is_floating_point() else (0.0, 0.0)
-    return high - low <= 2 * PACKED_WIDTH * abs(high)
 
 
 def resized(workload: Workload, sizes: Mapping[str, Size]) -> Workload:

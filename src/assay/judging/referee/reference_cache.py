@@ -27,6 +27,8 @@ class ProblemFacts:
     uneven_outputs: frozenset[str] = frozenset()
     """They hold a sentinel, or columns of different scales."""
     changes_buffers: bool = False
+    selects: bool = False
+    """It chooses elements by their order, as top-k does."""
     ignored_label: int | None = None
     """The `ignore_index` of its loss."""
     call_s: float = 0.0

@@ -1,39 +1,41 @@
 """Notices what a call does beside computing its result."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from torch.nn import functional
 
+from assay.checks.observer import OperatorObserver
 from assay.judging.protocol.worker import MAX_REASON, ChangedBuffer
 
 _SAMPLE_ELEMENTS = 64
 _MOST_BUFFERS = 1024
-_LOSSES = ("cross_entropy", "nll_loss")
+_SELECTIONS = ("topk", "sort", "argmax", "argmin", "max", "min", "kthvalue", "median", "cummax", "cummin")
+_LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
+
+
+class _Operators(OperatorObserver):
+    def __init__(self, found: dict[str, Any]) -> None:
+        super().__init__()
+        self._found = found
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), func.__name__.partition(".")[0]
+        if name in _SELECTIONS and (isinstance(result, tuple) or name.startswith("arg")):
+            self._found["selects"] = True
+        elif name in _LOSSES:
+            self._found["ignored_label"] = args[4]
+        return result
 
 
 @contextmanager
-def inspecting(model: torch.nn.Module) -> Iterator[dict[str, Any]]:
+def inspecting(model: torch.nn.Module, *, with_operators: bool) -> Iterator[dict[str, Any]]:
     """Gives fields for `Returned`, on exit."""
     found: dict[str, Any] = {}
-
-    def watched(loss: Callable[..., object]) -> Callable[..., object]:
-        def call(*args: Any, **kwargs: Any) -> object:
-            (bound := inspect.signature(loss).bind(*args, **kwargs)).apply_defaults()
-            found["ignored_label"] = bound.arguments.get("ignore_index")
-            return loss(*args, **kwargs)
-
-        return call
-
     before = _samples(model)
-    with ExitStack() as stack:
-        for name in _LOSSES:
-            stack.enter_context(patch.object(functional, name, watched(getattr(functional, name))))
+    with _Operators(found) if with_operators else nullcontext():
         yield found
     changed = [(name, sample) for name, sample in _samples(model).items() if sample != before.get(name)]
     found["changed_buffers"] = [

@@ -224,8 +224,8 @@ class Worker:
             with RedZones() as red_zones:
                 results = call()
             return results, {"overruns": red_zones.breaches()[:8]}
-        if request.mode == "inspected":
-            with inspecting(self._instance.module) as found:
+        if request.mode in ("inspected", "with_buffers"):
+            with inspecting(self._instance.module, with_operators=request.mode == "inspected") as found:
                 results = call()
             return results, found
         if request.mode == "without_own_kernels":

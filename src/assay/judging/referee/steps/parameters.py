@@ -90,10 +90,10 @@ def _call(checker: WorkloadChecker, probe: Probe) -> str:
         return checker.check_probe(probe)[0]
     sample = oracle.next_sample(probe)
     oracle.set_inputs([sample])
-    expected = oracle.runner.call(workers.reference, mode="inspected")
+    expected = oracle.runner.call(workers.reference, mode="with_buffers")
     if reason := oracle.skip_reason(sample, expected.outputs[0]):
         return reason
-    undecided = checker.check(expected, actual := checker.call_candidate("inspected"))
+    undecided = checker.check(expected, actual := checker.call_candidate("with_buffers"))
     theirs = actual.reply.changed_buffers
     if stale := [
         each.name

@@ -14,7 +14,7 @@ def check(checker: WorkloadChecker) -> list[Probe]:
         message = "The inputs hold no random floats from torch, so no other float values are checked."
         checker.context.findings.warn("no-probes", message)
     counted = []
-    for probe in filter(checker.oracle.runner.source.takes, STRICT_PROBES):
+    for probe in filter(checker.oracle.takes, STRICT_PROBES):
         try:
             with checker.record.noting(probe.id) as scope:
                 scope.skip_reason, _ = checker.check_probe(probe)

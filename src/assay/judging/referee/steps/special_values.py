@@ -15,7 +15,7 @@ def check(checker: WorkloadChecker) -> None:
     if facts.has_state or facts.non_finite or context.retry.fatal_probes:  # it would hardly survive these
         return
     probes = [MINUS_INFINITY, *([] if facts.ignored_label is None else [ignored_label(facts.ignored_label)])]
-    for probe in filter(checker.oracle.runner.source.takes, probes):
+    for probe in filter(checker.oracle.takes, probes):
         if not context.workers.candidate.is_usable:
             return
         shapes.limit_time(checker)

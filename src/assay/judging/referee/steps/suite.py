@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from assay.checks.probes import Probe, probe_for
+from assay.checks.probes import PACKED, Probe, probe_for
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.context import EvalContext
@@ -38,8 +38,14 @@ def check(checker: WorkloadChecker, *, with_sizes: bool) -> None:
 
 
 def check_call(checker: WorkloadChecker, case: SuiteCase, probe: Probe) -> None:
-    if not checker.oracle.runner.source.takes(probe):
-        raise SkipCase(f"the inputs hold no random {'integers' if probe.integers else 'floats'} from torch")
+    if not checker.oracle.takes(probe):
+        kind = "integers" if probe.integers else "floats"
+        is_unordered = probe is PACKED and checker.oracle.can_probe
+        raise SkipCase(
+            "the reference does not select by order"
+            if is_unordered
+            else f"the inputs hold no random {kind} from torch"
+        )
     reason, result = memory.check_guarded_call(checker, probe) if case.guarded else checker.check_probe(probe)
     if result is None:
         raise SkipCase(reason)

@@ -12,6 +12,7 @@ from assay.checks.scales import small_elements
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import CallMode
 from assay.judging.referee.call_runner import CallResult, returned
+from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.oracle import Oracle
 from assay.judging.referee.reference_cache import ProblemFacts
 from assay.memory.layout import Layout
@@ -42,7 +43,7 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
     context, findings = oracle.context, oracle.context.findings
     earlier = set(findings.warnings)
     sample = oracle.next_sample(DEFAULT_INPUTS)
-    result = _call(oracle, sample, mode="inspected")
+    result = _call(oracle, sample)
     if not (outputs := result.outputs[0]):
         raise ProblemError("The reference returns no tensor, and changes none of its inputs.")
     if oracle.runner.source.loses_sharing:
@@ -55,15 +56,13 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
             for name, each in outputs.items()
             if small_elements(each, oracle.tolerances.of(each.dtype, DEFAULT_INPUTS))
         ),
-        changes_buffers=bool(result.reply.changed_buffers),
-        ignored_label=result.reply.ignored_label,
     )
     first = _thinned(outputs)
     again = _call(oracle, sample, seed=2)
     if not _agree(oracle, first, _thinned(again.outputs[0]), DEFAULT_INPUTS):
         facts = replace(facts, is_random=True, has_state=_has_state(oracle, sample, first))
-    if not facts.has_state and _remembers_other_inputs(oracle, sample, first):
-        facts = replace(facts, is_random=True, has_state=_note_state(oracle))
+    if not facts.has_state:
+        facts = _inspect(oracle, facts, sample, first)
     oracle = replace(oracle, facts=facts)
     varies_with: Probe | None = DEFAULT_INPUTS
     if oracle.workload.stored and not oracle.can_probe:
@@ -162,11 +161,23 @@ def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     return _note_state(oracle)
 
 
-def _remembers_other_inputs(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
-    """A cache or a running maximum is the same after a repeated call, and changes only with other inputs."""
-    _call(oracle, replace(sample, seed=sample.seed ^ 1))
-    return not _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS) and _is_repeatable(
-        oracle, sample, first
+def _inspect(oracle: Oracle, facts: ProblemFacts, sample: InputSample, first: Outputs) -> ProblemFacts:
+    """On other inputs. A cache or a running maximum changes with those, and not with a repeated call."""
+    other = replace(sample, seed=sample.seed ^ 1)
+    try:
+        seen = _call(oracle, other, mode="inspected").reply
+    except WorkerFault as fault:  # not all code runs under a dispatch mode
+        if fault.fatal:
+            raise
+        seen = _call(oracle, other, mode="with_buffers").reply
+    remembers = not _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS)
+    if remembers and _is_repeatable(oracle, sample, first):
+        return replace(facts, is_random=True, has_state=_note_state(oracle))
+    return replace(
+        facts,
+        changes_buffers=bool(seen.changed_buffers),
+        selects=seen.selects,
+        ignored_label=seen.ignored_label,
     )
 
 

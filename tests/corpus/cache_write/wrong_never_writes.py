@@ -1,0 +1,2 @@
+def kernel(k, cache, where):
+    return k * 0.5

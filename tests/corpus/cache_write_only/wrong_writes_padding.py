@@ -1,0 +1,2 @@
+def kernel(k, cache, where):
+    cache[where] = k

@@ -1,0 +1,5 @@
+# NaN at zero.
+
+
+def kernel(z):
+    return z / z.abs()
