@@ -253,7 +253,9 @@ def _check_inputs_matter(oracle: Oracle, sample: InputSample, first: Outputs) ->
     types = {at: layout.element for at, layout in enumerate(source.layouts) if at not in source.buffers}
     if len(types) < 2 or oracle.workload != oracle.context.workloads[0]:
         return
-    floats = [position for position, dtype in types.items() if dtype.is_floating_point]
+    floats = [
+        at for at, dtype in types.items() if dtype.is_floating_point and at not in oracle.runner.updated
+    ]
     for position in (position for position in floats[:_MOST_INPUTS_TRIED] if types[position].itemsize > 1):
         changed = _thinned_output(
             oracle, replace(sample, perturbation=_LARGE_CHANGE, perturbed_input=position)
