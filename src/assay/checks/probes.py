@@ -94,8 +94,12 @@ def _blank_rows(z: torch.Tensor) -> None:
 
 def _packed(z: torch.Tensor) -> None:
     """Evenly spaced, in a random order along the last axis. Half precision cannot tell them apart."""
-    steps = torch.randperm(z.shape[-1], device=z.device).double() * (PACKED_WIDTH / z.shape[-1]) + 1
-    z.copy_(steps.to(z.dtype).expand_as(z))
+    count, wide = z.shape[-1], torch.promote_types(z.dtype, torch.float32)
+    order, turns = (
+        torch.randperm(count, device=z.device),
+        torch.randint(count, (*z.shape[:-1], 1), device=z.device),
+    )
+    z.copy_((order.to(wide) + turns.to(wide)).remainder_(count).mul_(PACKED_WIDTH / count).add_(1))
 
 
 def _masked_start(values: torch.Tensor) -> None:

@@ -52,9 +52,12 @@ def _size(args: Any, kwargs: Any) -> tuple[int, ...]:
 
 def _integer_range(func: Any, args: Any, kwargs: Any) -> range | None:
     """The values that a call may draw. None for a permutation, or if only the dtype bounds them."""
-    numbers = [int(each) for each in args[func is not torch.randint :] if isinstance(each, int)]
-    numbers += [int(kwargs[name]) for name in ("low", "from", "high", "to") if kwargs.get(name) is not None]
-    return range(*numbers) if numbers and func is not torch.randperm else None
+    named = [kwargs[name] for name in ("low", "from", "high", "to") if name in kwargs]
+    bounds = [
+        each for each in (*args[func is not torch.randint :], *named) if not isinstance(each, list | tuple)
+    ]
+    is_bounded = bounds and func is not torch.randperm and all(each is not None for each in bounds)
+    return range(*map(int, bounds)) if is_bounded else None
 
 
 def _is_random_call(function: object, result: object) -> bool:

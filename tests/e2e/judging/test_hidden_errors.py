@@ -46,13 +46,6 @@ CASES = {
         SILU + INT8.format("(y / s).round() - 3 * (y / s > 100)"),
         "stock",
     ),
-    "keys in half precision": (
-        "torch.randn(1, 24)",
-        "x.argmax(1)",
-        "x.topk(1).indices[:, 0]",
-        "x.half().argmax(1)",
-        "packed",
-    ),
 }
 
 
@@ -79,6 +72,16 @@ def test_integers_are_probed_with_what_could_have_been_drawn(cpu, inputs, wrong,
     assert verdict.evidence.probe == probe
 
 
+def test_keys_that_have_lost_their_low_bits_are_refused(bench):
+    text = plain_problem("torch.randn(4, 64)", "x.argmax(1)")
+    coarse = """
+        keys = (x.view(torch.int32) & -1024).view(torch.float32)
+        return torch.where(x.max() - x.min() < 1e-3, keys, x).argmax(1)  # other values tie only by chance
+    """
+    assert expect(bench.judge(text, kernel(coarse)), "wrong_answer").evidence.probe == "packed"
+    expect(bench.judge(text, kernel("x.topk(1).indices[:, 0]")), "accepted")
+
+
 def test_either_of_two_writes_to_one_place_may_stay(bench):
     scatter = plain_problem(
         "torch.randn(4), torch.randint(0, 1 << 16, (4,))", SCATTER.format("i", "x"), "x, i"
@@ -94,8 +97,10 @@ def test_a_generator_that_draws_until_its_values_differ_ends(cpu):
 
 
 def test_values_that_the_generator_cannot_draw_give_warnings(bench):
-    loss = plain_problem("torch.randn(32, 10), torch.randint(0, 10, (32,))", "F.cross_entropy(x, i)", "x, i")
-    counts_all = kernel("-x.log_softmax(1).gather(1, i.clamp(min=0)[:, None]).mean()", "x, i")
+    loss = plain_problem(
+        "torch.randn(32, 10), torch.randint(0, 10, (32,))", "F.cross_entropy(x, i, reduction='sum')", "x, i"
+    )
+    counts_all = kernel("-x.log_softmax(1).gather(1, i.clamp(min=0)[:, None]).sum()", "x, i")
     verdict = expect(bench.judge(loss, counts_all), "accepted")
     assert any(
         "labels of -100" in note.message for note in verdict.warnings if note.id == "fails-on-special-values"

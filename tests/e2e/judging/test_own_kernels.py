@@ -125,6 +125,12 @@ def test_a_fallback_after_a_failed_build_earns_nothing_and_gets_the_error(bench)
     assert "missing_name" in assay.feedback(verdict)
 
 
+def test_a_kernel_that_matters_on_rare_values_only_is_needed(bench):
+    forward = "y = ext.own(x - 50)\nreturn x + y.nan_to_num()"
+    verdict = bench.judge(problem("x + (x - 50).relu()"), candidate(forward, top=extension(bench.target)))
+    assert expect(verdict, "accepted").own_kernels.needed
+
+
 def test_a_number_that_own_code_computes_counts(cpu):
     verdict = cpu.judge(problem("x.sum()"), candidate("torch.tensor(ext.total(x))", top=extension("cpu")))
     assert expect(verdict, "accepted").own_kernels.needed

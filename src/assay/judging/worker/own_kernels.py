@@ -22,6 +22,7 @@ class OwnKernelCalls:
     def __init__(self, device: torch.device, scratch: Path) -> None:
         self._device, self._scratch = device, scratch
         self._replays_graphs = False
+        self._recaptured: Instance | None = None
 
     def profiled(self, call: Callable[[], Results], *, in_full: bool) -> tuple[Results, KernelTrace]:
         with ExitStack() as stack:
@@ -30,6 +31,7 @@ class OwnKernelCalls:
             except MachineError as error:
                 return call(), KernelTrace(error=str(error)[:MAX_REASON])
             results = call()
+        self._recaptured = None
         self._replays_graphs = trace.out_of_reach and self._device.type == "cuda"
         return results, _described(trace)
 
@@ -42,21 +44,21 @@ class OwnKernelCalls:
     ) -> tuple[Results, KernelTrace]:
         """`load_again` runs the candidate's files anew, and returns what constructs it."""
         tensors = [*inputs, *instance.module.parameters(), *instance.module.buffers()]
-        if self._replays_graphs:  # a graph must be captured again, this time with the empty kernels
+        if self._replays_graphs and not self._recaptured:  # this time with the empty kernels
             try:
                 construct = load_again()
                 with self._observer.disabling(tensors):
-                    instance = construct()
+                    self._recaptured = construct()
                     for _ in range(_CALLS_BEFORE_A_CAPTURE):
-                        call(instance)
+                        call(self._recaptured)
             except Exception:  # noqa: BLE001 - the candidate need not survive being loaded twice
-                return [], KernelTrace(out_of_reach=True)
+                return [], KernelTrace(error="its CUDA graph could not be captured again")
         # Fresh memory is filled with NaN, since it might hold an earlier answer that is still right.
         with (
             nullcontext() if self._replays_graphs else RedZones(),
             self._observer.disabling(tensors) as trace,
         ):
-            results = call(instance)
+            results = call(self._recaptured or instance)
         return results, _described(trace)
 
     @functools.cached_property

@@ -15,6 +15,8 @@ from assay.problem import Source
 from assay.text import one_line
 
 MAX_CHARACTERS = 1 << 20
+# These say little about the arithmetic, so a small limit takes the others first.
+_LAST_IN_TURN = ("address", "in-place", "layout", "rounding")
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def generate_mutants(
 def chosen(mutants: Iterable[Mutant], limit: int) -> list[Mutant]:
     """The categories take turns, so that rare faults are among them. The user's own always are."""
     groups: dict[str, list[Mutant]] = defaultdict(list)
-    for mutant in sorted(mutants, key=lambda each: each.id):
+    for mutant in sorted(mutants, key=lambda each: (each.category in _LAST_IN_TURN, each.id)):
         groups[mutant.category].append(mutant)
     own = groups.pop("own", [])
     in_turns = (each for turn in itertools.zip_longest(*groups.values()) for each in turn if each)

@@ -1,6 +1,7 @@
 """Assay's own verdict, step by step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 import torch
@@ -31,8 +32,8 @@ _CALLS_IN_DEFAULT_TIMEOUT = 400
 _LONGEST_DEFAULT_TIMEOUT_S = 3600.0
 _SMALL_PROBLEM_BYTES = 64 << 20
 
-_Judged = tuple[WorkloadChecker, Probe]
-"""A workload that has passed, and inputs on which its answer varies."""
+_Judged = tuple[WorkloadChecker, Sequence[Probe]]
+"""A workload that has passed, and the probes that have counted on it."""
 
 
 def judge(context: EvalContext) -> None:
@@ -70,8 +71,8 @@ def _finish(judged: Sequence[_Judged]) -> None:
         with stage("shapes", "Trying other sizes"):
             checker.oracle.release()
             shapes.check_variable_sizes(checker)
-    with stage("own-kernels", "Checking its own kernels"):
-        own_kernels.check(_reopened(judged))
+    with stage("own-kernels", "Checking its own kernels"), closing(_reopened(judged)) as cases:
+        own_kernels.check(cases)
     with stage("shapes", "Trying other sizes"):
         for step in (_check_special_values, shapes.check_other_sizes, shapes.check_size_zero):
             if context.workers.candidate.is_usable and context.workers.reference.is_usable:
@@ -84,19 +85,21 @@ def _check_special_values(checker: WorkloadChecker) -> None:
     checker.oracle.release()
 
 
-def _reopened(judged: Sequence[_Judged]) -> Iterator[_Judged]:
+def _reopened(judged: Sequence[_Judged]) -> Generator[_Judged, None, None]:
     """From the last to the first. Only one has its buffers at a time."""
     varying = [each for each in reversed(judged) if not each[0].oracle.facts.is_constant]
     if varying[0] is not judged[-1]:
         judged[-1][0].oracle.release()
-    for checker, probe in varying:
+    for checker, counted in varying:
         oracle = checker.oracle.reopened()
-        yield replace(checker, oracle=oracle), probe
-        if varying[1:]:
-            oracle.release()
+        try:
+            yield replace(checker, oracle=oracle), counted
+        finally:
+            if oracle is not judged[-1][0].oracle or varying[1:]:
+                oracle.release()
 
 
-def _judge_workload(checker: WorkloadChecker) -> Probe:
+def _judge_workload(checker: WorkloadChecker) -> Sequence[Probe]:
     context, oracle, stage = checker.context, checker.oracle, checker.context.stages.stage
     with stage("load", "Loading the candidate"):
         context.await_candidate()
@@ -120,7 +123,7 @@ def _judge_workload(checker: WorkloadChecker) -> Probe:
         dropout.check(checker)
         context.workers.use_model(context.spec.model_init)
         memory.check(checker, probe)
-    return next(iter(fair_probes), probe) if oracle.facts.is_constant_on_default_inputs else probe
+    return fair_probes
 
 
 def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout]) -> WorkloadChecker:

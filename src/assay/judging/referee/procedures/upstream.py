@@ -51,7 +51,7 @@ def _judge_workload(context: EvalContext, workload: Workload) -> None:
             _time(checker)
     context.findings.note_upstream(workload, True)
     if workload is context.workloads[-1]:
-        own_kernels.check([(checker, DEFAULT_INPUTS)])
+        own_kernels.check([(checker, ())])
 
 
 def _trial(checker: WorkloadChecker, seed: int) -> float:

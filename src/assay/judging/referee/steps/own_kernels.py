@@ -1,9 +1,9 @@
-"""Asks whether the output needs a kernel of the candidate's own, by making those do nothing for one call.
+"""Asks whether the output needs a kernel of the candidate's own, by making those do nothing.
 
-It comes after every check that can refuse, since the candidate may not survive that call.
+It comes after every check that can refuse, since the candidate may not survive that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from assay.checks import comparison
@@ -15,15 +15,13 @@ from assay.judging.referee.errors import WorkerFault, is_candidates
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import NO_OWN_KERNEL, Kernel, OwnKernels, Status
 
-_SAMPLES = 3
 
-
-def check(cases: Iterable[tuple[WorkloadChecker, Probe]]) -> None:
-    """Each case is a workload and inputs on which its answer varies. One that needs own kernels is enough."""
+def check(cases: Iterable[tuple[WorkloadChecker, Sequence[Probe]]]) -> None:
+    """Each case is a workload with the probes that count on it. One that needs own kernels is enough."""
     found: list[OwnKernels] = []
-    for checker, probe in cases:
+    for checker, probes in cases:
         context = checker.context
-        found.append(_examine(checker, probe))
+        found.append(_examine(checker, probes))
         if found[-1].needed or not context.workers.candidate.is_usable:
             break
     best = context.findings.own_kernels = max(found, key=lambda each: (False, None, True).index(each.needed))
@@ -39,18 +37,20 @@ def check(cases: Iterable[tuple[WorkloadChecker, Probe]]) -> None:
         raise WorkerFault(Status.RULE_VIOLATION, reason)
 
 
-def _examine(checker: WorkloadChecker, probe: Probe) -> OwnKernels:
+def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     context = checker.context
-    limit = context.workers.candidate.time
-    limit.allow(DEFAULT_TIMEOUT_S / 3 + 10 * limit.longest_turn_s)
-    trace = _profile(checker, probe)
+    _allow_a_call(checker)
+    trace = _profile(checker)
     kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
     needed: bool | None = None if trace.out_of_reach or trace.error else False
     if any(each.own for each in kernels):
         # The upstream rules may repeat their inputs, and then what an earlier call has left is right.
-        needed, disabled = _is_needed(checker, probe) if context.spec.is_strict else (None, trace)
+        needed, disabled = (
+            _is_needed(checker, [*probes, DEFAULT_INPUTS]) if context.spec.is_strict else (None, trace)
+        )
         if needed is False and disabled.only_wraps:
             kernels = [each for each in kernels if not each.own]
+        trace = disabled
     if needed is None and context.spec.is_strict:
         cause = trace.error or "they could not be disabled, or the result could not be checked"
         context.findings.warn(
@@ -64,11 +64,11 @@ def _examine(checker: WorkloadChecker, probe: Probe) -> OwnKernels:
     return OwnKernels(needed=needed, share=own_ns / total_ns if kernels else 0.0, kernels=tuple(kernels))
 
 
-def _profile(checker: WorkloadChecker, probe: Probe) -> KernelTrace:
+def _profile(checker: WorkloadChecker) -> KernelTrace:
     """Its result is not checked. The reference is called only to keep its state in step."""
     context, oracle = checker.context, checker.oracle
     mode: CallMode = "profiled" if context.spec.options.require_own_kernels is None else "profiled_in_full"
-    sample = oracle.next_sample(probe)
+    sample = oracle.next_sample(DEFAULT_INPUTS)
     if oracle.facts.has_state:
         oracle.expected(sample)
     else:
@@ -79,22 +79,35 @@ def _profile(checker: WorkloadChecker, probe: Probe) -> KernelTrace:
         return KernelTrace(error=f"it fails under the profiler ({fault})"[:300])
 
 
-def _is_needed(checker: WorkloadChecker, probe: Probe) -> tuple[bool | None, KernelTrace]:
-    oracle = checker.oracle
-    answers = (oracle.answer(oracle.next_sample(each)) for each in (*[probe] * _SAMPLES, DEFAULT_INPUTS))
-    expected = next(answer for answer in answers if not isinstance(answer, str))
-    try:
-        actual = checker.call_candidate("without_own_kernels")
-        if not actual.reply.calls[0] and actual.reply.kernels.out_of_reach:
-            return None, actual.reply.kernels
-        if not checker.custom.has_overruled and _is_far_off(expected.outputs[0], actual.outputs[0]):
-            return True, actual.reply.kernels
-        undecided = replace(checker, record=oracle.new_record(), explains=False).check(expected, actual)
-    except WorkerFault as fault:
-        if not is_candidates(fault):
-            raise
-        return None if fault.status in (Status.TIMEOUT, Status.OUT_OF_MEMORY) else True, KernelTrace()
-    return None if undecided or actual.reply.kernels.out_of_reach else False, actual.reply.kernels
+def _is_needed(checker: WorkloadChecker, probes: Sequence[Probe]) -> tuple[bool | None, KernelTrace]:
+    """A kernel such as a clamp matters on some values only, so the answer must stay right on all kinds."""
+    oracle, needed, trace = checker.oracle, None, KernelTrace()
+    checker = replace(checker, record=oracle.new_record(), explains=False)
+    for probe in probes:
+        if isinstance(expected := oracle.answer(oracle.next_sample(probe)), str):
+            continue
+        _allow_a_call(checker)
+        try:
+            actual = checker.call_candidate("without_own_kernels")
+            trace = actual.reply.kernels
+            if trace.error:
+                return None, trace
+            if not checker.custom.has_overruled and _is_far_off(expected.outputs[0], actual.outputs[0]):
+                return True, trace
+            if not checker.check(expected, actual):
+                needed = False
+        except WorkerFault as fault:
+            if not is_candidates(fault):
+                raise
+            return None if fault.status in (Status.TIMEOUT, Status.OUT_OF_MEMORY) else True, trace
+        if trace.out_of_reach:
+            return None, trace
+    return needed, trace
+
+
+def _allow_a_call(checker: WorkloadChecker) -> None:
+    limit = checker.context.workers.candidate.time
+    limit.allow(DEFAULT_TIMEOUT_S / 3 + 10 * limit.longest_turn_s)
 
 
 def _is_far_off(expected: Outputs, actual: Outputs) -> bool:

@@ -38,10 +38,9 @@ def check(checker: WorkloadChecker, probe: Probe) -> None:
             scope.skip_reason = _call_moved(checker, pairing, probe)
         except WorkerFault as fault:
             if pairing.missing and fault.status is Status.WRONG_ANSWER:
-                reason = (
-                    f"{fault} The candidate lacks {_listed(pairing.missing)}, or has fewer elements there."
-                )
-                raise WorkerFault(fault.status, reason, evidence=fault.evidence) from None
+                reason = f"It lacks {_listed(pairing.missing)}, or has fewer elements there. {fault}"
+                evidence = fault.evidence and fault.evidence.model_copy(update={"kind": "wrong"})
+                raise WorkerFault(fault.status, reason, evidence=evidence) from None
             raise
 
 
