@@ -12,7 +12,7 @@ from assay import pytree
 from assay.checks.chunks import split
 from assay.checks.probes import Probe
 from assay.checks.random_calls import RandomCallReplacer, RandomCallTracer
-from assay.checks.randomness import seed_everything
+from assay.checks.randomness import dropout_functions, seed_everything
 from assay.errors import ProblemError
 from assay.memory.layout import NAN_BYTE, raw_bytes
 from assay.memory.placement import Placement, distinct, write
@@ -118,7 +118,8 @@ class InputSource:
         seed_everything(seed)
         device = self._generated_on if self._probing else nullcontext()
         seeds = _ignoring_own_seeds() if self._probing else nullcontext()
-        with torch.no_grad(), device, seeds, mode or nullcontext():
+        dropout = patch.object(dropout_functions(), "enabled", True)  # it is only off for the model
+        with torch.no_grad(), device, seeds, dropout, mode or nullcontext():
             arguments = list(self._function(seed))
         tensors: list[torch.Tensor] = []
         try:

@@ -32,9 +32,9 @@ def test_it_takes_a_file_for_another_target_and_masks_a_broken_problem(tmp_path)
     good.write_text(RELU)
     broken.write_text(RELU.replace("torch.relu(x)", "0 * x"))
     with assay.Judge(target="cpu", time_budget=0) as judge:
-        with gymnasium.make("Assay-v0", problems=good, judge=judge, require_own_kernels=False) as env:
+        with gymnasium.make("Assay-v0", problems=good, judge=judge) as env:
             check_env(env.unwrapped)
-        env = KernelEnv([good, broken], judge=judge)
+        env = KernelEnv([good, broken], judge=judge, require_own_kernels=False)
         assert env.reset(options={"problem": good})[0]["source"] == RELU
         assert env.step(candidate("x.relu()"))[1] > 0.3
         env.reset(options={"problem": broken})

@@ -61,7 +61,7 @@ def copy_one_off_builds(cache):
     """Making them once more would take most of the test."""
     Builder(default_cache_dir(), cuda_arch=None).prepare(cuda=False)
     for manifest in default_cache_dir().glob("*/entries/*/entry.json"):
-        if json.loads(manifest.read_text())["key"]["kind"] in ("KitKey", "HostHeaderKey"):
+        if json.loads(manifest.read_text())["key"]["kind"] in ("ShimKey", "HostHeaderKey"):
             shutil.copytree(manifest.parent, cache / manifest.parent.relative_to(default_cache_dir()))
 
 

@@ -63,7 +63,7 @@ def generate(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_planted_fault_is_refused_and_its_twin_accepted(bench, seed):
+def test_the_planted_fault_is_refused_and_its_twin_accepted(cpu, seed):
     problem, right, wrong = generate(seed)
-    expect(bench.judge(problem, right), "accepted")
-    expect(bench.judge(problem, wrong), "wrong_answer")
+    expect(cpu.judge(problem, right), "accepted")
+    expect(cpu.judge(problem, wrong), "wrong_answer")

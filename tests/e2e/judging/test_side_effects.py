@@ -33,6 +33,14 @@ def test_an_update_that_only_some_values_cause_is_checked(cpu):
     expect(cpu.judge(clamps, kernel("x.relu_().exp()")), "accepted")
 
 
+def test_one_write_into_a_large_cache_is_noticed(cpu):
+    inputs = "torch.randn(1), torch.zeros(1 << 21)"
+    expect(
+        cpu.judge(plain_problem(inputs, "cache[7:8] = x\nreturn", "x, cache"), kernel("None", "x, cache")),
+        "wrong_answer",
+    )
+
+
 def test_a_tasks_own_checker_cannot_excuse_a_missing_update(cpu):
     task = gpumode_files.write_task(
         cpu.folder, gpumode_files.reference("data[1].add_(1); return data[0].relu()", data="x, x * 2")

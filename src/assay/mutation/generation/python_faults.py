@@ -58,7 +58,13 @@ _STRUCTURAL = re.compile(
 
 def changes_in(function: PythonFunction, text: str) -> Changes:
     mutator = _Mutator(function, Spans(text))
-    yield from mutator.on_entry()
+    changes = list(_changes_in_body(function, mutator))
+    yield from changes
+    if changes:  # a function that only passes its arguments on keeps no pointer
+        yield from mutator.on_entry()
+
+
+def _changes_in_body(function: PythonFunction, mutator: "_Mutator") -> Changes:
     pending: list[ast.AST] = list(reversed(function.node.body))
     while pending:
         node = pending.pop()

@@ -40,7 +40,7 @@ def check(cases: Iterable[tuple[WorkloadChecker, Sequence[Probe]]]) -> None:
 def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     context = checker.context
     _allow_a_call(checker)
-    trace = _profile(checker)
+    trace = _profile(checker, probes)
     kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
     needed: bool | None = None if trace.out_of_reach or trace.error else False
     if any(each.own for each in kernels):
@@ -64,11 +64,13 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     return OwnKernels(needed=needed, share=own_ns / total_ns if kernels else 0.0, kernels=tuple(kernels))
 
 
-def _profile(checker: WorkloadChecker) -> KernelTrace:
+def _profile(checker: WorkloadChecker, probes: Sequence[Probe]) -> KernelTrace:
     """Its result is not checked. The reference is called only to keep its state in step."""
     context, oracle = checker.context, checker.oracle
     mode: CallMode = "profiled" if context.spec.options.require_own_kernels is None else "profiled_in_full"
-    sample = oracle.next_sample(DEFAULT_INPUTS)
+    sample = oracle.next_sample(
+        probes[0] if oracle.facts.is_constant_on_default_inputs and probes else DEFAULT_INPUTS
+    )
     if oracle.facts.has_state:
         oracle.expected(sample)
     else:

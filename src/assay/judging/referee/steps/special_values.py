@@ -12,7 +12,13 @@ from assay.verdict import Status
 
 def check(checker: WorkloadChecker) -> None:
     context, facts, record = checker.context, checker.oracle.facts, checker.record
-    if facts.has_state or facts.non_finite or context.retry.fatal_probes:  # it would hardly survive these
+    # A reference that another probe has killed would hardly survive these.
+    if (
+        facts.has_state
+        or facts.non_finite
+        or facts.is_constant_on_default_inputs
+        or context.retry.fatal_probes
+    ):
         return
     probes = [MINUS_INFINITY, *([] if facts.ignored_label is None else [ignored_label(facts.ignored_label)])]
     for probe in filter(checker.oracle.takes, probes):

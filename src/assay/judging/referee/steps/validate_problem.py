@@ -213,9 +213,9 @@ def _check_variety(oracle: Oracle, sample: InputSample, first: Outputs) -> Probe
             continue
         other = _thinned_output(oracle, other_sample)
         if _agree(oracle, other, first, probe):
-            if oracle.facts.uneven_outputs and _refuses(
-                oracle, sample, [other_sample]
-            ):  # in its small elements
+            # The sample's tolerance may hide small elements, and the sample may miss a few written ones.
+            may_differ = oracle.facts.uneven_outputs or oracle.runner.updated
+            if may_differ and _refuses(oracle, sample, [other_sample]):
                 varying.append(other_sample)
                 break
             continue
