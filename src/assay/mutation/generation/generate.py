@@ -71,7 +71,7 @@ def generate_mutants(
         return generated
     names = Counter(word for text in files.values() for word in re.findall(r"\w+", text))
     for snippet in snippets_in(files):
-        _plant_in_c(generated, snippet, names)
+        _add_c_mutants(generated, snippet, names)
     trees = {
         name: parse(text)
         for name, text in files.items()
@@ -84,7 +84,8 @@ def generate_mutants(
         limit = own_characters if function.file == source.name else None
         try:
             for change in python_faults.changes_in(function, files[function.file]):
-                if limit is None or change.edits[0].start < limit:
+                is_in_launcher_too = change.category == "address" and generated.sites
+                if not is_in_launcher_too and (limit is None or change.edits[0].start < limit):
                     generated.add(
                         function.file,
                         function.node.name,
@@ -108,7 +109,7 @@ def chosen(mutants: Iterable[Mutant], limit: int) -> list[Mutant]:
     return sorted([*own, *itertools.islice(in_turns, limit)], key=lambda each: (each.file, each.edits))
 
 
-def _plant_in_c(generated: MutantSet, snippet: Snippet, names: Counter[str]) -> None:
+def _add_c_mutants(generated: MutantSet, snippet: Snippet, names: Counter[str]) -> None:
     text = files_of(generated.source)[snippet.file]
     if lines := list(dict.fromkeys(_unparsed_lines(snippet, text))):
         where = f"{snippet.file}:{', '.join(map(str, lines[:8]))}"

@@ -119,9 +119,9 @@ class _Mutator:
         first = self._function.body[0]
         is_simple = isinstance(first, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
         if self._function.name in _ENTRY_POINTS and self._parameters and is_simple and not self._triton:
-            name, (start, _) = self._parameters[0], self._spans.of(first)
+            name = self._parameters[0]
             kept = f"{name} = globals().setdefault('_kept', {{}}).setdefault({name}.shape, {name}); "
-            yield Change("address", "first input kept", (Edit(start, start, kept),))
+            yield self._change("address", "first input kept", first, kept + ast.unparse(first))
 
     def in_assign(self, node: ast.Assign) -> Changes:
         if isinstance(target := node.targets[0], ast.Subscript) and self._is_callers(target.value):
