@@ -102,7 +102,9 @@ def test_what_the_parser_does_not_understand_is_noted_and_the_rest_is_mutated():
 @pytest.mark.parametrize("name", ["matmul", "relu", "sigmoid"])
 def test_a_layer_is_not_taken_for_the_function_of_its_name(name):
     mutants = planted(candidate(f"y = self.{name}(x)\nreturn y")).mutants
-    assert [each.category for each in mutants if "self" in each.description] == ["ignored"]
+    assert [
+        each.category for each in mutants if each.category != "address" and "self" in each.description
+    ] == ["ignored"]
 
 
 def test_checks_messages_and_unused_kernels_are_left_alone():
