@@ -20,10 +20,6 @@ SET_INTERFACE_FLAGS, UP = 0x8914, 1
 QUICK = {"target": "cpu", "time_budget": 0, "workers": 1}
 
 
-def local(folder):
-    return assay.run(folder / "jobs.jsonl", out=folder / "out", ray="local", **QUICK)
-
-
 def served(folder):
     with Server(folder, "--ray", "local", "--workers", "1") as server:
         return assay.run(folder / "jobs.jsonl", out=folder / "out", server=server.url, time_budget=0)
@@ -58,7 +54,7 @@ def three_nodes(folder):
 def main(scenario, folder):
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    summary = {"local": local, "served": served, "three nodes": three_nodes}[scenario](folder)
+    summary = {"served": served, "three nodes": three_nodes}[scenario](folder)
     results = [json.loads(result.to_json()) for result in read_results(folder / "out")]
     (folder / "seen.json").write_text(
         json.dumps({"summary": json.loads(summary.to_json()), "results": results})

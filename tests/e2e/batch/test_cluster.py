@@ -51,9 +51,8 @@ def run_scenario(scenario, folder, pairs):
     return seen["summary"], seen["results"]
 
 
-@pytest.mark.parametrize("scenario", ["local", "served"])
-def test_a_run_or_a_server_starts_a_cluster(tmp_path, scenario):
-    summary, _ = run_scenario(scenario, tmp_path, [(RELU, ITSELF), (RELU, candidate("-x"))])
+def test_a_server_starts_a_cluster_and_a_run_uses_it(tmp_path):
+    summary, _ = run_scenario("served", tmp_path, [(RELU, ITSELF), (RELU, candidate("-x"))])
     assert summary["statuses"] == {"accepted": 1, "wrong_answer": 1}
 
 

@@ -40,7 +40,10 @@ def test_the_starter_passes_its_own_test_and_is_never_overwritten(tmp_path):
     folder = tmp_path / "my kernel"
     assert run_command("init", folder).returncode == 0
     tested = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=folder, capture_output=True, text=True
+        [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"],
+        cwd=folder,
+        capture_output=True,
+        text=True,
     )
     assert "1 passed" in tested.stdout
     (folder / "kernel.py").write_text("mine")

@@ -146,17 +146,10 @@ def test_gradients_are_checked_and_timed_when_asked(bench):
 
 @pytest.mark.slow
 def test_torch_compile_serves_as_candidate_and_as_baseline(cpu):
-    # Inductor spends most of its time on trial builds and a precompiled header. Both workers have the
-    # same sandbox, so only the candidate's keeps those defaults.
+    # Inductor spends most of its time on trial builds and a precompiled header.
     shortcuts = {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0"}
     fixed_size = problem("x.relu()", "torch.rand(48, 257)", top=f"import os; os.environ.update({shortcuts})")
-    top = f"""
-        import os
-        for name in {list(shortcuts)}:
-            os.environ.pop(name, None)
-        relu = torch.compile(lambda x: x.clamp_min(0))
-    """
-    compiled = candidate("relu(x)", top=top)
+    compiled = candidate("relu(x)", top="relu = torch.compile(lambda x: x.clamp_min(0))")
     verdict = expect(cpu.judge_cold(fixed_size, compiled, baseline="compile", timeout=300), "accepted")
     assert verdict.own_kernels.needed is False
 

@@ -7,7 +7,7 @@ from support.audit_files import SOFTMAX, SOFTMAX_CPP, inline
 from support.judging import RELU, Bench, candidate, command_line, descendants, problem, run_command
 from support.servers import COMMAND, wait_until
 
-MUTANTS, BEFORE_THE_SIGNAL = 12, 2
+MUTANTS, BEFORE_THE_SIGNAL = 9, 2
 
 
 def arguments(files, out, *flags):

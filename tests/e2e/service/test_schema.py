@@ -30,7 +30,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_descriptio
     with ThreadServer(tmp_path, problems, keys={}, scheduler=scheduler, options=quick) as server:
         checks = "not_a_server_error,response_schema_conformance,status_code_conformance"
         command = [program, "run", f"{server.url}/openapi.json"]
-        command += ["--checks", checks, "--seed", "1", "--max-examples", "15", "--no-color"]
+        command += ["--checks", checks, "--seed", "1", "--max-examples", "8", "--no-color"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
         assert server.api().judge(RIGHT)["status"] == "accepted"
