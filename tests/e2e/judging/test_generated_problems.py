@@ -7,7 +7,7 @@ from support.judging import expect, kernel, plain_problem
 
 # Each operator is written in two ways that round differently.
 OPERATORS = [
-    ("{0}.sigmoid()", "({0} / 2).tanh() / 2 + 0.5"),
+    ("{0}.sigmoid()", "1 / (1 + (-{0}).exp())"),
     ("{0}.softmax(1)", "{0}.log_softmax(1).exp()"),
     ("{0}.cumsum(1)", "{0}.double().cumsum(1).float()"),
     ("F.silu({0})", "{0} * {0}.sigmoid()"),

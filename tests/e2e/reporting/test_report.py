@@ -10,7 +10,7 @@ from support.judging import lacking, run_command
 
 import assay
 from assay.batch.results import PlannedProblem, Result, RunManifest
-from assay.verdict import Evidence, Speedup
+from assay.verdict import Evidence, OwnKernels, Speedup
 
 COMMAND = [sys.executable, "-m", "assay"]
 HOSTILE = (
@@ -142,3 +142,15 @@ def test_the_page_sorts_filters_and_shows_evidence_in_a_browser_without_a_networ
         assert [curve.bounding_box()["height"] > 50 for curve in page.locator(".curve").all()] == [True, True]
         assert page.title().startswith("Assay")
         assert (trouble, len(requests), page.locator("img").count()) == ([], 1, 0)
+
+
+def test_accepted_samples_without_a_kernel_are_listed_and_still_count(tmp_path):
+    results = [
+        result(name, 2.0, own_kernels=OwnKernels(needed=needed, share=0, kernels=()))
+        for name, needed in (("own", True), ("library", False), ("unknown", None))
+    ]
+    folder(tmp_path / "run", results)
+    (scores,) = assay.report(tmp_path / "run").runs
+    assert [each.problem for each in scores.without_own_kernels] == ["library"]
+    assert scores.fast_p["1"].value == 1
+    assert (tmp_path / "run/report.html").read_text().count("needs no kernel of its own") == 1

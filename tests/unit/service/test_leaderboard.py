@@ -3,6 +3,7 @@ from support.servers import RIGHT
 
 import assay
 from assay.service.leaderboard import ranks
+from assay.verdict import OwnKernels
 
 
 def speedup(low, high):
@@ -35,3 +36,15 @@ def test_a_leaderboard_has_each_entrants_best_under_the_problem_as_it_now_is(ser
 def test_overlapping_intervals_tie():
     intervals = [(3, 4), (1.9, 2.1), (2, 2.5), (1, 1.2), (1.2, 1.3)]
     assert ranks([speedup(*each) for each in intervals]) == [1, 2, 2, 4, 4]
+
+
+def test_a_leaderboard_says_whose_output_needs_no_kernel(server, root):
+    root.post("/v1/problems", json={"name": "kernels", "text": RELU})
+    entries = {"ada": True, "bob": False, "cy": None}
+    for client, needed in entries.items():
+        (submission,) = server.api(client).submit(RIGHT, problem="kernels")
+        own = OwnKernels(needed=needed, share=0, kernels=())
+        server.scheduler.next().finish("accepted", speedup=speedup(1, 2), own_kernels=own)
+        server.api(client).verdict(submission)
+    (board,) = root.get("/v1/problems/kernels/leaderboard").json()["boards"]
+    assert {each["entrant"]: each["needs_own_kernels"] for each in board["standings"]} == entries
