@@ -1,10 +1,8 @@
 import pytest
-from support.servers import ROLES, Server, write_listed_problems
+from support.servers import ROLES, Server
+from support.service_fixtures import ada, problems, root
 
-
-@pytest.fixture(scope="session")
-def problems(tmp_path_factory):
-    return write_listed_problems(tmp_path_factory.mktemp("problems"))
+__all__ = ["ada", "problems", "root"]
 
 
 @pytest.fixture(scope="session")
@@ -13,15 +11,3 @@ def server(tmp_path_factory, problems):
     environment = {"OPERATORS_TOKEN": "planted-token"}
     with Server(tmp_path_factory.mktemp("server"), *flags, keys=ROLES, environment=environment) as started:
         yield started
-
-
-@pytest.fixture
-def ada(server):
-    with server.api("ada") as api:
-        yield api
-
-
-@pytest.fixture
-def root(server):
-    with server.api("root") as api:
-        yield api
