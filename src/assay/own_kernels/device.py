@@ -23,7 +23,7 @@ _DRIVER_LIBRARIES = ("libcuda.", "libcudart.", "libcupti.")
 _VENDOR_LIBRARY = re.compile(r"lib(torch|c10|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl)")
 # They launch whatever their caller gives them.
 _LAUNCHERS = ("assay", "cuda", "torch", "tvm_ffi")
-# A graph's replay does not show who launched its kernels. These count as a library's, and others as unknown.
+# A graph's replay does not show who launched its kernels, so their share of the time goes by these names.
 _LIBRARY_KERNEL = re.compile(
     r"\bat::|at_cuda_detail|cublas|cudnn|cufft|cusolver|cusparse|nccl|xmma|^nvjet_|^mem(cpy|set)|pytorch_flash::"
     r"|^fmha_cutlass|^(void )?(sm\d+|ampere|turing|volta|hopper)_|cutlass::Kernel2?<cutlass_\d+"
@@ -66,9 +66,9 @@ class DeviceKernels:
         with self._cupti.recording(on_launch) as activities:
             yield trace
         for each in (each for each in activities if each.name != EMPTY_KERNEL):
-            is_unknown = each.correlation not in is_own and not _LIBRARY_KERNEL.search(each.name)
-            trace.out_of_reach |= is_unknown
-            trace.times_ns[each.name, is_own.get(each.correlation, is_unknown)] += each.time_ns
+            trace.out_of_reach |= each.correlation not in is_own
+            seems_own = not _LIBRARY_KERNEL.search(each.name)
+            trace.times_ns[each.name, is_own.get(each.correlation, seems_own)] += each.time_ns
 
     def _is_own_launch(self) -> bool:
         frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]

@@ -153,6 +153,12 @@ def test_one_workload_that_needs_the_kernel_is_enough(bench):
     assert expect(verdict, "accepted").own_kernels.needed
 
 
+def test_the_call_that_earns_the_share_must_be_right(cpu):
+    forward = "y = ext.own(x)\nreturn y + 1 if sys.getprofile() else y"
+    text = candidate(forward, top=extension("cpu")) + "import sys\n"
+    expect(cpu.judge(RELU, text, require_own_kernels=0.01), "wrong_answer", "lists its kernels")
+
+
 def test_the_flag_takes_a_share_or_none(cpu):
     files = cpu.write(RELU, ITSELF)
     for flags, status in ((["--require-own-kernels"], 1), (["--require-own-kernels", "0"], 0)):
@@ -193,6 +199,7 @@ GRAPH = """
         (NVRTC, "own(x)", True),
         (NVRTC, "own(x)\nreturn x.relu()", False),
         (NVRTC, GRAPH.format("own(fixed)"), True),
+        (NVRTC.replace("relu", "sm90_gemm"), GRAPH.format("own(fixed)"), True),
         (NVRTC, GRAPH.format("(own(fixed), fixed.relu())[1]"), False),
         (NVRTC, GRAPH.format("fixed.relu()"), False),
     ],
@@ -203,6 +210,7 @@ GRAPH = """
         "NVRTC",
         "NVRTC decoy",
         "graph",
+        "graph with a library's name",
         "graph with a decoy",
         "graph of ATen",
     ],

@@ -10,7 +10,7 @@ from assay.checks import comparison
 from assay.checks.checker import Outputs
 from assay.checks.probes import DEFAULT_INPUTS, Probe
 from assay.judging.options import DEFAULT_TIMEOUT_S
-from assay.judging.protocol.worker import CallMode, KernelTrace
+from assay.judging.protocol.worker import KernelTrace
 from assay.judging.referee.errors import WorkerFault, is_candidates
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import NO_OWN_KERNEL, Kernel, OwnKernels, Status
@@ -43,7 +43,7 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     trace = _profile(checker, probes)
     kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
     needed: bool | None = None if trace.out_of_reach or trace.error else False
-    if any(each.own for each in kernels):
+    if trace.out_of_reach or any(each.own for each in kernels):
         # The upstream rules may repeat their inputs, and then what an earlier call has left is right.
         needed, disabled = (
             _is_needed(checker, [*probes, DEFAULT_INPUTS]) if context.spec.is_strict else (None, trace)
@@ -65,20 +65,22 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
 
 
 def _profile(checker: WorkloadChecker, probes: Sequence[Probe]) -> KernelTrace:
-    """Its result is not checked. The reference is called only to keep its state in step."""
+    """Where the trace can refuse a candidate, the call that it shows must be a right one too."""
     context, oracle = checker.context, checker.oracle
-    mode: CallMode = "profiled" if context.spec.options.require_own_kernels is None else "profiled_in_full"
+    is_required = context.spec.options.require_own_kernels is not None
     sample = oracle.next_sample(
         probes[0] if oracle.facts.is_constant_on_default_inputs and probes else DEFAULT_INPUTS
     )
-    if oracle.facts.has_state:
-        oracle.expected(sample)
-    else:
+    expected = oracle.expected(sample) if is_required or oracle.facts.has_state else None
+    if expected is None:
         oracle.set_inputs([sample])
     try:
-        return checker.call_candidate(mode).reply.kernels
+        actual = checker.call_candidate("profiled_in_full" if is_required else "profiled")
     except WorkerFault as fault:
         return KernelTrace(error=f"it fails under the profiler ({fault})"[:300])
+    if expected and is_required:
+        replace(checker, circumstance=", in the call that lists its kernels").check(expected, actual)
+    return actual.reply.kernels
 
 
 def _is_needed(checker: WorkloadChecker, probes: Sequence[Probe]) -> tuple[bool | None, KernelTrace]:
