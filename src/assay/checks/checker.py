@@ -12,10 +12,10 @@ from assay.checks import comparison
 from assay.checks.chunks import LEAST_ROW
 from assay.checks.comparison import RowValues, TensorComparison, compare, row_errors, row_maximum
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
-from assay.checks.quantisation import check_codes
 from assay.checks.scales import SmallElements, small_elements
-from assay.checks.ties import CollidingWrites, SelectionRecorder
 from assay.checks.tolerance import Tolerance, Tolerances
+from assay.checks.valid_answers.quantisation import check_codes
+from assay.checks.valid_answers.selections import CollidingWrites, SelectionRecorder
 
 Outputs = Mapping[str, torch.Tensor]
 

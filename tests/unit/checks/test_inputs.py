@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from assay.checks.inputs import InputSample, InputSource
+from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.probes import DEFAULT_INPUTS, SIGNED, VALUE_PROBES
 from assay.errors import ProblemError
 

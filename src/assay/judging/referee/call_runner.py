@@ -9,7 +9,7 @@ import torch
 
 from assay import pytree
 from assay.checks.checker import Outputs
-from assay.checks.inputs import InputSample, InputSource
+from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import Attach, Call, CallMode, Done, Returned
 from assay.judging.referee.worker_handle import WorkerHandle

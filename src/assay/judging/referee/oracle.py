@@ -7,7 +7,7 @@ import torch
 
 from assay.checks import checker, comparison
 from assay.checks.checker import Decision, Mismatch, Outputs, Reruns
-from assay.checks.inputs import InputSample, InputSource
+from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, SIGNED, Probe
 from assay.checks.tolerance import Tolerances
 from assay.formats.program import Size

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from assay.checks.checker import Allowance, Outputs, Reruns
-from assay.checks.inputs import InputSample
+from assay.checks.drawing.inputs import InputSample
 from assay.judging.referee.call_runner import CallResult
 from assay.memory.layout import Layout
 from assay.verdict import Note

@@ -9,7 +9,7 @@ import torch
 from assay import pytree
 from assay.checks import randomness
 from assay.checks.checker import Outputs
-from assay.checks.inputs import InputSample
+from assay.checks.drawing.inputs import InputSample
 from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.call_runner import CallRunner, with_inputs
 from assay.judging.referee.context import EvalContext

@@ -8,7 +8,7 @@ import torch
 
 from assay import pytree
 from assay.checks import randomness
-from assay.checks.parameters import ConstantParameters, FoundConstant
+from assay.checks.model_state.parameters import ConstantParameters, FoundConstant
 from assay.formats.program import Program
 from assay.judging.protocol.worker import ModelInit
 

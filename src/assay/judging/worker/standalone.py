@@ -12,7 +12,7 @@ import torch
 from assay import pytree
 from assay.building import intercept
 from assay.building.request import BuildReport, BuildRequest
-from assay.checks.inputs import InputSample, InputSource
+from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.randomness import dropout_functions
 from assay.formats import load_program

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from assay.checks import comparison
 from assay.checks.checker import Mismatch, Outputs
-from assay.checks.inputs import InputSample
+from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext

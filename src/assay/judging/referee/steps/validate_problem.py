@@ -6,7 +6,7 @@ import torch
 
 from assay.checks import comparison
 from assay.checks.checker import Mismatch, Outputs
-from assay.checks.inputs import InputSample
+from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
 from assay.checks.scales import small_elements
 from assay.errors import ProblemError

@@ -10,8 +10,8 @@ from torch.overrides import TorchFunctionMode
 
 from assay import pytree
 from assay.checks.chunks import split
+from assay.checks.drawing.random_calls import RandomCallReplacer, RandomCallTracer
 from assay.checks.probes import Probe
-from assay.checks.random_calls import RandomCallReplacer, RandomCallTracer
 from assay.checks.randomness import dropout_functions, seed_everything
 from assay.errors import ProblemError
 from assay.memory.layout import NAN_BYTE, raw_bytes

@@ -1,0 +1,1 @@
+"""Outputs for which several answers are right."""
