@@ -20,6 +20,7 @@ CUDA_SUFFIXES = (".cu", ".cuh")
 Status = Literal["built", "compile_error", "timeout", "unavailable"]
 Route = Literal["light", "full", "plain"]
 """Against the shim headers, against torch's real headers, or without torch."""
+JitActivity = Literal["compiling", "tuning", "running"]
 
 
 def _stays_inside(path: str) -> str:
@@ -96,6 +97,12 @@ class BuildRequest(Record):
 
     def flags_for(self, unit: str) -> tuple[str, ...]:
         return self.cuda_cflags if self.is_cuda(unit) else self.cflags
+
+
+class JitNotice(Record):
+    """What a worker does from now on. It is not answered."""
+
+    activity: JitActivity
 
 
 class BuildReport(Record):

@@ -24,6 +24,12 @@ class Language:
     """Its entry point is in a C++ or CUDA file."""
     fails_without_gpu: bool = False
     """Without a GPU, an exception in a candidate that uses its package is not held against the candidate."""
+    compilers: Sequence[str] = ()
+    """Functions, as "module:name", that compile and run no kernel. What they raise is a compile error."""
+    autotuners: Sequence[str] = ()
+    """Functions that search for a configuration, and their steps. They run kernels."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Settings that it needs in a sandbox."""
     is_compile_error: Callable[[BaseException], bool] = lambda error: False
     slow_imports: Sequence[str] = ()
     """The fork server imports these ahead, to store their bytecode."""
@@ -43,6 +49,10 @@ def all_languages() -> dict[str, Language]:
 def named_by(format_name: str) -> dict[str, Language]:
     """The languages that a format has names for, by those names."""
     return {name: each for each in all_languages().values() for name in each.names.get(format_name, ())}
+
+
+def sandbox_environment() -> dict[str, str]:
+    return {name: value for each in all_languages().values() for name, value in each.environment.items()}
 
 
 def cache_environment(folder: Path) -> dict[str, str]:

@@ -2,4 +2,6 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language(package="cupy", fails_without_gpu=True)
+LANGUAGE = Language(
+    package="cupy", fails_without_gpu=True, compilers=["cupy.cuda.compiler:_compile_module_with_cache"]
+)

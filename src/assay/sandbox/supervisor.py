@@ -118,7 +118,7 @@ class Supervisor:
         processes = list(self._processes())
         if len(processes) > self._policy.processes:
             return "processes"
-        if sum(map(_resident_bytes, processes)) > self._policy.memory_bytes:
+        if _hold_more_than(processes, self._policy.memory_bytes):
             return "memory"
         if self._scratch_on_host and _tree_bytes(self._scratch_on_host) > self._policy.scratch_bytes:
             return "scratch"
@@ -151,13 +151,29 @@ def _children() -> list[int]:
         return []
 
 
+def _hold_more_than(processes: list[int], limit_bytes: int) -> bool:
+    """Mapped files are left out, since the kernel can evict them. A page that forks share counts once."""
+    resident = {pid: _resident_bytes(pid) for pid in processes}
+    if sum(resident.values()) <= limit_bytes:  # the shares take a walk through all page tables
+        return False
+    total = 0
+    for pid in processes:
+        share = _sum_bytes(f"/proc/{pid}/smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:")
+        # An old kernel has no shares, and a process can hide its own. One that has ended holds nothing.
+        total += share or _resident_bytes(pid)
+    return max(total, *resident.values()) > limit_bytes
+
+
 def _resident_bytes(pid: int) -> int:
-    """Resident memory without mapped files, which the kernel can evict."""
+    return _sum_bytes(f"/proc/{pid}/status", b"RssAnon:", b"RssShmem:")
+
+
+def _sum_bytes(path: str, *fields: bytes) -> int:
     try:
-        lines = Path(f"/proc/{pid}/status").read_bytes().splitlines()
+        lines = Path(path).read_bytes().splitlines()
     except OSError:
-        return 0  # it has just ended
-    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith((b"RssAnon:", b"RssShmem:")))
+        return 0
+    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(fields))
 
 
 def _tree_bytes(root: Path) -> int:

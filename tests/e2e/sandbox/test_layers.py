@@ -140,6 +140,12 @@ def test_memory_is_bounded_over_all_processes():
     assert in_sandbox(code, memory_bytes=256 << 20)["exceeded"] == "memory"
 
 
+def test_pages_that_forks_share_count_once():
+    code = "import os, time\nheld = b'x' * (100 << 20)\nos.fork(); os.fork()\ntime.sleep(1)"
+    ended = in_sandbox(code, memory_bytes=256 << 20)
+    assert (ended["exit_code"], ended["exceeded"]) == (0, None)
+
+
 def test_threads_are_bounded():
     code = """
         import threading, time

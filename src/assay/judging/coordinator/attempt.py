@@ -125,12 +125,14 @@ class RefereeConnection:
         """Serves the workers' builds meanwhile."""
         referee = self._referee
         workers = [self._executor.workers[role].channel for role in self._spec.roles]
+        builds.watch(self._executor.workers["candidate"])
         limit_s = self._spec.options.reference_limit_s
         deadline = time.monotonic() + limit_s + _SILENCE_MARGIN_S
         while time.monotonic() < deadline:
             self._context.check_cancelled()
             ready = wait_for_any([referee.channel, *workers], time.monotonic() + POLL_S)
             built_s = builds.seconds
+            builds.count_jit_time()
             for worker in (channel for channel in ready if channel is not referee.channel):
                 if not builds.serve(worker):
                     workers.remove(worker)

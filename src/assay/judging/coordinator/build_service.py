@@ -8,18 +8,21 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from assay.building.builder import Builder, Built, is_lasting
-from assay.building.request import MAX_REQUEST_BYTES, BuildReport, BuildRequest
+from assay.building.jit.clock import JitClock
+from assay.building.request import MAX_REQUEST_BYTES, BuildReport, BuildRequest, JitActivity, JitNotice
 from assay.context import RunContext
+from assay.judging.coordinator.executor import Launched
 from assay.judging.protocol import codec
-from assay.judging.protocol.worker import BUILD_REQUEST, BuildReply
+from assay.judging.protocol.worker import BUILD_MESSAGE, BuildReply
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
 from assay.sandbox.pausing import on_wait, paused
 from assay.sandbox.process_control import ProcessGroup
 from assay.targets.lease import Lease
 
 BUILD_TIMEOUT_S = 600.0
-"""For all of one candidate's builds together."""
+"""For all of one candidate's builds together, with the compilers and autotuners in its own process."""
 MAX_BUILDS = 64
+MAX_NOTICES = 100_000
 
 Prebuilt = dict[BuildRequest, Built]
 """Good on any machine with the same Python, torch and processor architecture."""
@@ -65,9 +68,20 @@ class BuildService:
         self.reports: list[BuildReport] = []
         self.fulfilled: dict[BuildRequest, None] = {}
         """The requests that were built, in order."""
-        self.seconds = 0.0
         self.is_open = True
         """Closed during timing, where a compiler would slow the baseline down."""
+        self._compilers_s = self._jit_s = 0.0
+        self._notices = 0
+        self._candidate: Channel | None = None
+        self._jit_clock = JitClock(lambda: True)
+
+    @property
+    def seconds(self) -> float:
+        return self._compilers_s + self._jit_s
+
+    @property
+    def remaining_s(self) -> float:
+        return BUILD_TIMEOUT_S - sum(report.seconds for report in self.reports) - self._jit_clock.seconds
 
     @property
     def built_cuda(self) -> bool:
@@ -82,23 +96,40 @@ class BuildService:
     def missing_tool(self) -> str:
         return next((report.log for report in self.reports if report.status == "unavailable"), "")
 
+    def watch(self, candidate: Launched) -> None:
+        """From now on, this worker's own compilers count. Each attempt's worker has to compile anew."""
+        if candidate.channel is not self._candidate:
+            self._candidate, self._notices = candidate.channel, 0
+            self._jit_clock = JitClock(
+                lambda: ProcessGroup(candidate.process.group).is_stopped(),
+                lambda: time.monotonic() - self._compilers_s,
+            )
+
+    def count_jit_time(self, activity: JitActivity | None = None) -> None:
+        self._jit_s += self._jit_clock.advance(self.remaining_s if self.is_open else 0.0, activity)
+
     def serve(self, worker: Channel) -> bool:
         """False once the worker has gone, or has broken the protocol and gets no more builds."""
         try:
             frame = worker.receive(limit=MAX_REQUEST_BYTES, deadline=time.monotonic())
             frame.close()
-            _reply(worker, self._build(codec.parse(frame, BUILD_REQUEST)))
+            message = codec.parse(frame, BUILD_MESSAGE)
+            if not isinstance(message, JitNotice):
+                _reply(worker, self._build(message))
+            elif worker is self._candidate:
+                self._notices += 1
+                self.count_jit_time(message.activity)
         except PeerLate:
             return True  # the rest of the request has yet to come
         except ChannelError:
             worker.hang_up()
             return False
-        return len(self.reports) <= MAX_BUILDS
+        return len(self.reports) <= MAX_BUILDS and self._notices <= MAX_NOTICES
 
     def _build(self, request: BuildRequest) -> Built:
         if self.is_open and (earlier := self.made.get(request)) and earlier.report in self.reports:
             return earlier  # it was counted in another attempt
-        remaining_s = BUILD_TIMEOUT_S - sum(report.seconds for report in self.reports)
+        remaining_s = self.remaining_s
         if not self.is_open or len(self.reports) >= MAX_BUILDS or remaining_s <= 0:
             limits = f"at most {MAX_BUILDS} builds and {BUILD_TIMEOUT_S:.0f} s, and none during timed calls"
             built = Built(BuildReport(name=request.name, status="compile_error", log=f"error: {limits}"), ())
@@ -117,7 +148,7 @@ class BuildService:
             if built.report.status == "compile_error" and not is_lasting(built.report):
                 remaining_s = max(timeout_s - built.report.seconds, 1.0)
                 built = self.builder.build(request, timeout_s=remaining_s, progress=progress)
-        self.seconds += time.monotonic() - start
+        self._compilers_s += time.monotonic() - start
         if is_lasting(built.report) or built.report.status == "timeout":
             self.made[request] = built
         return built

@@ -11,7 +11,7 @@ from assay.formats.reading import Unjudgeable
 from assay.judging.coordinator import aarch64
 from assay.judging.coordinator.attempt import Evaluation, RefereeConnection
 from assay.judging.coordinator.bisect_hint import bisect_command
-from assay.judging.coordinator.build_service import BuildService, Prebuilt, builder_for
+from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S, BuildService, Prebuilt, builder_for
 from assay.judging.coordinator.compute_sanitizer import with_sanitizer_findings
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.executor import Executor
@@ -144,6 +144,9 @@ class _Evaluator:
             return evaluation.warning("build-not-used", message).concluding(detail=_from_first_error(logs))
         if outcome.status in (Status.ACCEPTED, Status.UNJUDGEABLE):
             return evaluation
+        if outcome.status is Status.TIMEOUT and builds.remaining_s <= 0:
+            spent = f"Compiling and autotuning have used up their {BUILD_TIMEOUT_S:.0f} s."
+            return evaluation.concluding(reason=f"{outcome.reason} {spent}")
         lacks_gpu = self._executor.gpu is None and not gpus.visible_gpus()
         if builds.missing_tool:
             reason = builds.missing_tool

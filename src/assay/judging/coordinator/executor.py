@@ -8,6 +8,7 @@ from pathlib import Path
 from assay.context import RunContext
 from assay.judging.fork_server import bytecode_folder, fork_server
 from assay.judging.protocol.referee import AttemptSpec, RetryState, Reuse, Role
+from assay.languages import sandbox_environment
 from assay.problem import Problem
 from assay.sandbox.channel import Channel, wait_for_any
 from assay.sandbox.policy import Policy
@@ -130,8 +131,7 @@ def device_environment(gpu: Gpu | None) -> dict[str, str]:
 def launch_worker(cache_dir: Path, gpu: Gpu | None) -> Launched:
     """It waits, in its sandbox, to be told what to load."""
     (ours, to_coordinator), (referees, to_referee) = Channel.pair(), Channel.pair()
-    # Each of Inductor's compile workers would import torch again.
-    environment = {**device_environment(gpu), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    environment = {**device_environment(gpu), **sandbox_environment()}
     policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, environment=environment)
     with closing(to_coordinator), closing(to_referee):
         descriptors = [to_coordinator.fileno(), to_referee.fileno()]

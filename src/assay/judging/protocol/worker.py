@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from assay.building.request import BuildReport, BuildRequest
+from assay.building.request import BuildReport, BuildRequest, JitNotice
 from assay.memory.records import ArenaPlan, Mappings, OutputLocation
 from assay.problem import Problem, Record, Source
 from assay.timing.spec import TimerSpec
@@ -204,5 +204,5 @@ Request = Load | Share | Construct | Attach | Call | Calibrate | Reset
 Reply = Constructed | Returned | Done | ResetDone | Failed
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
-BUILD_REQUEST = TypeAdapter(BuildRequest)
+BUILD_MESSAGE: TypeAdapter[JitNotice | BuildRequest] = TypeAdapter(JitNotice | BuildRequest)
 BUILD_REPLY = TypeAdapter(BuildReply)

@@ -28,6 +28,7 @@ from assay.sandbox.process_control import ProcessControl
 from assay.verdict import Status
 
 _BUILDS_ASKED_EVERY_S = 2.0
+_SHORTEST_BUILD_S = 0.05
 _TRACEBACK_S = 0.05
 
 Expected = TypeVar("Expected", Constructed, Returned, Done, ResetDone)
@@ -119,7 +120,7 @@ class WorkerHandle:
         return self.interpret(self.exchange(request)[0], expected)
 
     def exchange(self, request: protocol.Request) -> tuple[Frame, int]:
-        """The reply as it came, and the nanoseconds for which the worker was allowed to run."""
+        """The reply as it came, and the nanoseconds for which the worker ran. Builds are left out."""
         self._send(request)
         with self._protocol():
             return self._await_reply()
@@ -165,7 +166,7 @@ class WorkerHandle:
     def _await_reply(self) -> tuple[Frame, int]:
         if self.role != "candidate":
             self.time.used_s = 0.0
-        before_s = self.time.used_s
+        self._turn_credit_s = 0.0
         since = self._sharing.clock()
         start_ns = time.perf_counter_ns()
         self._resume()
@@ -176,14 +177,18 @@ class WorkerHandle:
             elapsed_ns = time.perf_counter_ns() - start_ns
             self.is_running = False
             turn_s = self._sharing.clock() - since
+            may_have_built = turn_s > _SHORTEST_BUILD_S or self._model is None
+            if may_have_built and self.role == "candidate" and not self._sharing.is_exclusive:
+                self._credit_builds(since)
+            turn_s = max(turn_s - self._turn_credit_s, min(turn_s, _SHORTEST_BUILD_S))
             self.time.used_s += turn_s
-            self.time.longest_turn_s = max(self.time.longest_turn_s, self.time.used_s - before_s)
+            self.time.longest_turn_s = max(self.time.longest_turn_s, turn_s)
         return frame, elapsed_ns if self._sharing.is_exclusive else round(turn_s * 1e9)
 
     def _receive(self, since: float) -> Frame:
         sharing, limit, asked = self._sharing, self.time, since
         while True:
-            remaining_s = limit.limit_s - limit.used_s - (sharing.clock() - since)
+            remaining_s = limit.limit_s - limit.used_s + self._turn_credit_s - (sharing.clock() - since)
             wait_s = min(remaining_s, _BUILDS_ASKED_EVERY_S if sharing.is_exclusive else pausing.POLL_S)
             with suppress(PeerLate):
                 return self._channel.receive(
@@ -191,13 +196,20 @@ class WorkerHandle:
                 )
             sharing.yield_device()
             if wait_s == remaining_s or sharing.clock() - asked >= _BUILDS_ASKED_EVERY_S:
-                waited_s = sharing.waited_s
-                built_s = sharing.await_builds()
-                # Builds do not count against the limit. A wait during one must not be credited twice.
-                limit.used_s -= max(0.0, built_s - self._build_credit_s - (sharing.waited_s - waited_s))
-                self._build_credit_s, asked = built_s, sharing.clock()
-                if limit.used_s + asked - since >= limit.limit_s:
+                self._credit_builds(since)
+                asked = sharing.clock()
+                if limit.used_s + asked - since - self._turn_credit_s >= limit.limit_s:
                     raise PeerLate
+
+    def _credit_builds(self, since: float) -> None:
+        """Builds do not count against the limit. A turn gains no more than it has taken, or none if timed."""
+        sharing, waited_s = self._sharing, self._sharing.waited_s
+        built_s = sharing.await_builds()
+        # A wait for the device during a build must not be credited twice.
+        new_s = max(0.0, built_s - self._build_credit_s - (sharing.waited_s - waited_s))
+        self._build_credit_s = built_s
+        if not sharing.is_exclusive:
+            self._turn_credit_s = min(self._turn_credit_s + new_s, sharing.clock() - since)
 
     @contextmanager
     def _protocol(self) -> Iterator[None]:

@@ -20,6 +20,7 @@ import torch
 
 from assay import pytree
 from assay.building import intercept
+from assay.building.jit import watcher
 from assay.building.request import BuildReport, BuildRequest
 from assay.checks import randomness
 from assay.checks.red_zones import RedZones
@@ -147,6 +148,7 @@ class Worker:
         intercept.install(
             self._build, candidate_file=self._scratch / (request.candidate or request.problem.source).name
         )
+        watcher.install(functools.partial(codec.send, self._coordinator))
         self._own_kernels = OwnKernelCalls(self._target.device, self._scratch)
         self._torch_state = TorchStateSnapshot()
 

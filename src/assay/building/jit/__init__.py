@@ -1,0 +1,1 @@
+"""Compilers and autotuners that run in the candidate's own process."""
