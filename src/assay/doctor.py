@@ -1,6 +1,5 @@
 """`assay doctor`: what this machine can do, found by trying where that is possible."""
 
-import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -17,7 +16,9 @@ from assay.judging.coordinator.build_service import builder_for
 from assay.judging.coordinator.devices import Devices
 from assay.judging.fork_server import fork_server
 from assay.judging.job import Job
+from assay.judging.language_trials import lacks, trial_jobs
 from assay.judging.options import Options, TargetName
+from assay.languages import all_languages
 from assay.problem import Source
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
 from assay.targets import EMULATED
@@ -57,7 +58,9 @@ class Diagnosis(Versioned):
     findings: tuple[Finding, ...]
 
 
-def diagnose(*, prepare: bool = False, progress: Progress = lambda _: None) -> Diagnosis:
+def diagnose(
+    *, prepare: bool = False, try_languages: bool = False, progress: Progress = lambda _: None
+) -> Diagnosis:
     cache_dir, toolchain = default_cache_dir(), Toolchain.discover()
     fork_server(cache_dir).start()
     devices = Devices.choose("cuda", toolchain)
@@ -82,9 +85,11 @@ def diagnose(*, prepare: bool = False, progress: Progress = lambda _: None) -> D
         findings.append(finding)
         layers.update(in_force)
         targets += [target] if finding.state != "missing" else []
+    languages = list(_languages(targets[-1] if targets and try_languages else None, progress))
     progress(f"Trying the {EMULATED} target")
     findings.append(finding := _aarch64_trial())
     targets += [EMULATED] if finding.state != "missing" else []
+    findings += languages
     return Diagnosis(targets=tuple(targets), findings=(*findings, *(_isolation(layers) if layers else ())))
 
 
@@ -98,10 +103,20 @@ def _tools(toolchain: Toolchain) -> Iterator[Finding]:
     ):
         if lack:
             yield Finding(id=name, state="missing", found=lack)
-    if importlib.util.find_spec("triton") is None:
-        yield Finding(
-            id="triton", state="missing", found="not installed", advice="A CUDA build of torch brings it."
-        )
+
+
+def _languages(try_on: str | None, progress: Progress) -> Iterator[Finding]:
+    for name, language in all_languages().items():
+        lacking, jobs = lacks(language), trial_jobs(language, try_on) if try_on else []
+        for job in jobs if not lacking else ():
+            progress(f"Trying {language.title}")
+            if not (verdict := judge_job(job)).accepted:
+                lacking = verdict.reason.removesuffix(f" {language.remedy}")
+                break
+        if lacking:
+            yield Finding(id=name, state="missing", found=lacking, advice=language.remedy)
+        else:
+            yield Finding(id=name, state="ok", found=f"{language.title}, {'works' if jobs else 'not tried'}")
 
 
 def _cache(cache_dir: Path, builder: Builder, with_cuda: bool) -> Iterator[Finding]:

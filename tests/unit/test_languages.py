@@ -9,6 +9,7 @@ from assay import languages
 from assay.formats import FORMATS, load_program, read_files
 from assay.formats.program import LoadContext
 from assay.formats.reading import ProblemOptions
+from assay.judging.language_trials import lacks, trial_jobs
 from assay.judging.runtime import exceptions
 
 TOY = """
@@ -88,6 +89,25 @@ def test_a_new_languages_errors_are_recognised(toy, tmp_path, monkeypatch):
     )
     assert described(ModuleNotFoundError(name="toy_kernels")) == ("runtime_error", True)
     assert described(ModuleNotFoundError(name="other")) == ("runtime_error", False)
+
+
+def test_the_doctor_says_what_a_language_lacks_without_importing_it(tmp_path, monkeypatch):
+    (tmp_path / "toy_kernels/dsl").mkdir(parents=True)
+    (tmp_path / "toy_kernels/__init__.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not lacks(languages.Language(package="toy_kernels.dsl", programs=["sh"]))
+    assert lacks(languages.Language(package="toy_kernels.other")) == "toy_kernels.other is not installed"
+    assert lacks(languages.Language(programs=["toycc"])) == "toycc is not on the path"
+    headers = languages.HeaderLibrary("TOY_ROOT", str(tmp_path), ["include"], ["toy.h"])
+    assert lacks(languages.Language(headers=headers)) == f"toy.h is not in {tmp_path}/include"
+
+
+def test_every_trial_is_a_job_for_the_targets_that_it_can_run_on():
+    for language in languages.all_languages().values():
+        jobs = trial_jobs(language, "cuda")
+        assert bool(jobs) != bool(language.headers)
+        assert all("kernel" in compile(job.candidate.text, "", "exec").co_names for job in jobs)
+        assert bool(trial_jobs(language, "cpu")) == language.runs_on_cpu
 
 
 def test_the_languages_import_neither_torch_nor_the_rest_of_assay():

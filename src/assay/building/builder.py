@@ -118,7 +118,7 @@ class Builder:
             request={**request.model_dump(exclude={"files", "arch_list"}), "files": files},
             arch_flags=commands.arch_flags,
             tools=self.toolchain.identity(cuda=request.with_cuda),
-            libraries=library_fingerprints() if request.include_dirs else (),
+            libraries=library_fingerprints() if request.include_dirs or request.with_cuda else (),
             processor=f"{_processor()} {self._cuda_arch}" if is_native else "",
             shim="" if self._why_no_shim else shim_key.digest(),
             only=self._only,
@@ -159,7 +159,7 @@ class Builder:
             plain = commands.request.kind == "plain"
             return attempts.full("" if plain else self._why_no_shim or "it is an executable")
         outcome = attempts.with_shim(shim, host_header_dir)
-        falls_back = outcome.fallback_reason and self._only is None
+        falls_back = outcome.fallback_reason and self._only is None and outcome.status != "unavailable"
         return attempts.full(outcome.fallback_reason) if falls_back else outcome
 
     def _shim(self, loader: ShimLoader) -> ShimSupport | None:

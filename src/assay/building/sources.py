@@ -13,6 +13,7 @@ from typing import Any
 from assay.building.compilers import find_cuda_home
 from assay.building.request import CUDA_SUFFIXES, MAX_REQUEST_BYTES, BuildRequest, SourceFile, split_flags
 from assay.building.shim.scanning import INCLUDE
+from assay.sandbox.mounts import header_library_dirs
 
 Arguments = Mapping[str, Any]
 """The arguments of torch's function by name, with the defaults filled in."""
@@ -185,4 +186,4 @@ def _is_installed(path: Path) -> bool:
 @cache
 def _installed_roots() -> list[str | Path]:
     python = sys.prefix, sys.base_prefix, *site.getsitepackages()
-    return ["/usr", "/lib", *python, *filter(None, [find_cuda_home()])]
+    return ["/usr", "/lib", *python, *header_library_dirs(), *filter(None, [find_cuda_home()])]

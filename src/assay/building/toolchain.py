@@ -1,6 +1,7 @@
 """The compilers, headers and libraries of this machine, found without importing torch."""
 
 import importlib.util
+import os
 import platform
 import re
 import subprocess
@@ -11,7 +12,8 @@ from typing import Self
 
 from assay.building.compilers import find_cuda_home, find_cxx, fingerprint
 from assay.errors import MachineError
-from assay.sandbox.mounts import cutlass_include_dirs
+from assay.languages import header_libraries
+from assay.sandbox.mounts import cutlass_include_dirs, header_library_dirs
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Toolchain:
 
     def cuda_include_dirs(self) -> list[Path]:
         folders = [self.cuda_home / "include", *self._cuda_wheel_dirs("include")] if self.cuda_home else []
-        return [folder for folder in folders if folder != Path("/usr/include")]
+        return [folder for folder in (*folders, *header_library_dirs()) if folder != Path("/usr/include")]
 
     def library_dirs(self, *, cuda: bool) -> list[Path]:
         folders = [self.torch_dir / "lib"]
@@ -113,6 +115,7 @@ class Toolchain:
     def readable(self) -> list[Path]:
         """The toolchain's own folders, for when they lie outside the system's."""
         folders = [self.torch_dir, self.python_include, *([self.cuda_home] if self.cuda_home else [])]
+        folders += header_library_dirs()
         if self.cxx is not None:
             # Not its whole prefix, which may be a home folder.
             prefix = self.cxx.parent.parent
@@ -141,8 +144,9 @@ def cutlass_header() -> Path:
 def library_fingerprints() -> list[str]:
     """Of the optional libraries that candidates build against. They change when one is upgraded in place."""
     tvm_ffi = package_folder("tvm_ffi")
-    files = [cutlass_header(), *([tvm_ffi / "lib/libtvm_ffi.so"] if tvm_ffi else [])]
-    return [fingerprint(path) for path in files if path.is_file()]
+    files = [library.include_dirs[0] / library.headers[0] for library in header_libraries()]
+    files += [tvm_ffi / "lib/libtvm_ffi.so"] if tvm_ffi else []
+    return [fingerprint(path) for path in files if os.access(path, os.R_OK)]
 
 
 def _first(pattern: str, text: str) -> str | None:

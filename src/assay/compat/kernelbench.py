@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from pydantic import BaseModel
 
+from assay import languages
 from assay.errors import UsageError
 from assay.formats.kernelbench.results import NOT_TIMED, exec_result_fields
 from assay.judging.options import Choices
@@ -22,7 +23,6 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.float16: "fp16",
     torch.bfloat16: "bf16",
 }
-_BACKENDS = ("cuda", "triton", "tilelang", "cute", "thunderkittens")
 
 _DeviceKey = tuple[Literal["cpu", "cuda"], int | None]
 _judges: dict[_DeviceKey, Judge] = {}
@@ -65,8 +65,8 @@ def eval_kernel_against_ref(
     The rules fix the seeds, the trials and the clock, and builds go to Assay's cache. So `seed_num`,
     `num_correct_trials`, `num_perf_trials`, `timing_method` and `build_dir` change nothing.
     """
-    if str(backend).lower() not in _BACKENDS:
-        raise UsageError(f"backend must be one of {', '.join(_BACKENDS)}, not {backend!r}.")
+    if str(backend).lower() not in (backends := languages.named_by("kernelbench")):
+        raise UsageError(f"backend must be one of {', '.join(backends)}, not {backend!r}.")
     if precision not in _PRECISIONS:
         raise UsageError(f"precision must be one of {', '.join(map(str, _PRECISIONS))}, not {precision!r}.")
     choices: Choices = {"rules": rules, "precision": _PRECISIONS[precision]}

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from assay.building.support import build_support_library
@@ -60,7 +61,7 @@ def compile_optional_imports() -> None:
     """Sandboxes cannot write bytecode, so they would compile these anew for every candidate."""
     modules = [name for language in all_languages().values() for name in language.slow_imports]
     for name in modules if sys.pycache_prefix else ():
-        if importlib.util.find_spec(name.partition(".")[0]):
+        with suppress(Exception):  # it may be absent or broken
             importlib.import_module(name)
 
 

@@ -5,19 +5,60 @@ The coordinator imports these modules, so none may import torch, or its own pack
 
 import functools
 import importlib
+import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class RefusedLine(NamedTuple):
+    function: str
+    """Its source."""
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class HeaderLibrary:
+    variable: str
+    """The environment variable that names its checkout."""
+    default_root: str
+    folders: Sequence[str]
+    """Those of the checkout that compilers search."""
+    headers: Sequence[str]
+    """One for each first part that the names of its headers can have."""
+
+    @property
+    def root(self) -> Path:
+        return Path(os.environ.get(self.variable) or self.default_root).absolute()
+
+    @property
+    def include_dirs(self) -> list[Path]:
+        return [self.root / folder for folder in self.folders]
+
+    def has(self, header: str) -> bool:
+        return any(os.access(folder / header, os.R_OK) for folder in self.include_dirs)
 
 
 @dataclass(frozen=True)
 class Language:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What each format calls it, by the format's name."""
+    title: str = ""
     package: str | None = None
     """The module that its kernels import. None if torch and the C++ and CUDA compilers are enough."""
+    modules: Sequence[str] = ()
+    """Further modules that belong to it."""
+    programs: Sequence[str] = ()
+    """What a candidate may expect on the path."""
+    headers: HeaderLibrary | None = None
+    remedy: str = ""
+    """What to do if it is missing or broken."""
+    trials: Sequence[str] = ()
+    """Right candidates, which show whether it works here. Their `kernel` doubles rows of 128 floats."""
+    runs_on_cpu: bool = False
     is_library: bool = False
     """Its package brings ready-made kernels, which are not the candidate's own."""
     is_compiled: bool = False
@@ -26,17 +67,23 @@ class Language:
     """Without a GPU, an exception in a candidate that uses its package is not held against the candidate."""
     compilers: Sequence[str] = ()
     """Functions, as "module:name", that compile and run no kernel. What they raise is a compile error."""
+    failure_logs: Mapping[str, Callable[..., str | None]] = field(default_factory=dict)
+    """For a compiler that raises nothing: finds the log of a failure, from its result and arguments."""
     autotuners: Sequence[str] = ()
     """Functions that search for a configuration, and their steps. They run kernels."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Settings that it needs in a sandbox."""
     is_compile_error: Callable[[BaseException], bool] = lambda error: False
+    refused_line: Callable[[BaseException], RefusedLine | None] = lambda error: None
+    """For a compiler whose errors count lines from the start of a function."""
     slow_imports: Sequence[str] = ()
-    """The fork server imports these ahead, to store their bytecode."""
+    """The fork server imports these ahead, to store their bytecode. Importing them is building."""
     cache_variable: str | None = None
     """The environment variable that names the folder for its compiled kernels."""
     tensor_adapter: Callable[[], Callable[[Any], object]] | None = None
     """Returns the function that turns a torch tensor into the language's own kind."""
+    compile_once: Callable[[Callable[..., object]], Callable[..., object]] | None = None
+    """For an entry point that would be traced in every call."""
 
 
 @functools.cache
@@ -49,6 +96,10 @@ def all_languages() -> dict[str, Language]:
 def named_by(format_name: str) -> dict[str, Language]:
     """The languages that a format has names for, by those names."""
     return {name: each for each in all_languages().values() for name in each.names.get(format_name, ())}
+
+
+def header_libraries() -> list[HeaderLibrary]:
+    return [each.headers for each in all_languages().values() if each.headers]
 
 
 def sandbox_environment() -> dict[str, str]:

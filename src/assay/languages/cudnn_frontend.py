@@ -2,4 +2,10 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language({"traceset": ["cudnn_frontend"]}, package="cudnn", is_library=True)
+LANGUAGE = Language(
+    {"traceset": ["cudnn_frontend"]},
+    title="cuDNN frontend",
+    remedy="Install nvidia-cudnn-frontend.",
+    package="cudnn",
+    is_library=True,
+)

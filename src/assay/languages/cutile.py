@@ -2,4 +2,9 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language({"tensara": ["cutile"], "traceset": ["cutile"]}, package="cuda.tile")
+LANGUAGE = Language(
+    {"tensara": ["cutile"], "traceset": ["cutile"]},
+    title="cuTile",
+    remedy="Install cuda-tile.",
+    package="cuda.tile",
+)

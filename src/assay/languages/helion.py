@@ -4,7 +4,24 @@ import os
 
 from assay.languages import Language
 
+_TRIAL = """
+import helion
+import helion.language as hl
+import torch
+
+@helion.kernel(config=helion.Config(block_sizes=[1, 128]))
+def double(x):
+    y = torch.empty_like(x)
+    for tile in hl.tile(x.size()):
+        y[tile] = x[tile] * 2
+    return y
+
+def kernel(x):
+    return double(x)
+"""
+
 LANGUAGE = Language(
+    title="Helion",
     package="helion",
     fails_without_gpu=True,
     compilers=[
@@ -21,4 +38,8 @@ LANGUAGE = Language(
         "HELION_AUTOTUNE_PRECOMPILE_JOBS": str(min(os.cpu_count() or 1, 32)),  # processes are limited
         "HELION_AUTOTUNE_BUDGET_SECONDS": "240",  # a full search can outlast the limit on builds
     },
+    slow_imports=["helion"],
+    cache_variable="HELION_CACHE_DIR",
+    remedy="Install a helion that fits this version of torch.",
+    trials=[_TRIAL],
 )

@@ -2,4 +2,4 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language(package="pycuda", fails_without_gpu=True)
+LANGUAGE = Language(title="PyCUDA", remedy="Install pycuda.", package="pycuda", fails_without_gpu=True)

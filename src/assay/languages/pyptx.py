@@ -2,4 +2,4 @@
 
 from assay.languages import Language
 
-LANGUAGE = Language({"tensara": ["pyptx"]}, package="pyptx")
+LANGUAGE = Language({"tensara": ["pyptx"]}, title="PyPTX", remedy="Install pyptx.", package="pyptx")

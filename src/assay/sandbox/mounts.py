@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from assay.languages import cutlass, header_libraries
+
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 
 # An installation prefix can also be a home or a project folder, so only these parts of it are shown.
@@ -29,13 +31,15 @@ _PASSED_VARIABLES = (
     *_CUDA_VARIABLES,
     *("PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "OMP_NUM_THREADS", "MKL_NUM_THREADS"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE", "TRITON_LIBCUDA_PATH"),
+    "TORCH_CUDA_ARCH_LIST",
 )
 
 
 def clean_environment() -> dict[str, str]:
     environment = {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}
-    if os.environ.get("CUTLASS_DIR"):
-        environment["CUTLASS_DIR"] = str(cutlass_include_dirs()[0].parent)
+    environment |= {
+        each.variable: str(each.root) for each in header_libraries() if os.environ.get(each.variable)
+    }
     return {**environment, "LANG": "C.UTF-8", "USER": "assay", "LOGNAME": "assay"}
 
 
@@ -57,7 +61,7 @@ def toolchain_paths() -> list[Path]:
             *(Path(prefix, part) for prefix in prefixes for part in _PREFIX_PARTS),
             *map(Path, _SYSTEM_PATHS),
             *Path("/usr/local").glob("cuda*"),
-            *cutlass_include_dirs(),
+            *header_library_dirs(),
             *map(Path, searched),
             *import_folders(),
             PACKAGE_FOLDER,
@@ -65,9 +69,13 @@ def toolchain_paths() -> list[Path]:
     )
 
 
+def header_library_dirs() -> list[Path]:
+    folders = (folder for library in header_libraries() for folder in library.include_dirs)
+    return [folder for folder in folders if os.access(folder, os.R_OK)]
+
+
 def cutlass_include_dirs() -> list[Path]:
-    home = Path(os.environ.get("CUTLASS_DIR") or "/usr/local/cutlass").absolute()
-    return [home / "include", home / "tools/util/include"]
+    return cutlass.HEADERS.include_dirs
 
 
 def device_paths(*, gpu: bool) -> list[Path]:

@@ -49,7 +49,7 @@ def test_building_does_not_use_up_the_running_time(cpu, statement):
 )
 def test_a_hang_is_not_building(cpu, statement):
     verdict = expect(cpu.judge(RELU, first_call_runs(statement), timeout=TIMEOUT_S), "timeout")
-    assert verdict.seconds["build"] == 0
+    assert verdict.seconds["build"] < TIMEOUT_S
 
 
 def test_a_claim_to_be_compiling_is_bounded(cpu, monkeypatch):

@@ -147,3 +147,14 @@ def test_the_doctor_tries_each_target(run_here):
     assert "cpu" in diagnosis["targets"]
     assert (states["cuda"] == "missing") == ("cuda" not in diagnosis["targets"])
     assert states["resource-limits"] == "ok"
+    assert (states["pytorch"], states["pyptx"]) == ("ok", "missing")
+    assert states.keys() >= {
+        "cute",
+        "cutlass",
+        "cupy",
+        "gluon",
+        "helion",
+        "nvrtc",
+        "thunderkittens",
+        "tilelang",
+    }

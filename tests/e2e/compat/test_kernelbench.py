@@ -75,6 +75,15 @@ def test_precision_reaches_the_inputs_and_a_crash_spares_the_caller():
     assert "not cast" not in result.metadata["runtime_error"]
 
 
+def test_compiled_means_that_the_file_was_imported():
+    failed_import = eval_kernel_against_ref(RELU, candidate("x", top="import absent_module"), device="cpu")
+    assert not failed_import.compiled
+    assert "absent_module" in failed_import.metadata["compilation_error"]
+    triton_error = "type('CompilationError', (Exception,), {'__module__': 'triton.compiler.errors'})"
+    in_a_call = eval_kernel_against_ref(RELU, candidate(f"x = x.relu()\nraise {triton_error}"), device="cpu")
+    assert (in_a_call.compiled, in_a_call.metadata["runtime_error_name"]) == (True, "compile_error")
+
+
 def test_an_error_that_mentions_a_block_is_a_result_that_json_can_hold(capsys):
     result = eval_kernel_against_ref(RELU, "if block:\n", device="cpu", verbose=True)
     assert not result.compiled

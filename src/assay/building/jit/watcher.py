@@ -10,11 +10,12 @@ import re
 import subprocess
 import sys
 import threading
+import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from assay.building.request import JitActivity, JitNotice
@@ -24,6 +25,9 @@ _BUILD_TOOL = re.compile(
     r"(?:^|[\s/;&|(])(?:nvcc|ptxas|g?cc|[cg]\+\+|clang(?:\+\+)?|ninja|c?make|build_ext)(?:-\d+)?(?:\s|$)"
 )
 _MARK = "_assay_from_compiler"
+_WAITING_MODULES = (__name__, "subprocess")
+
+_last_failure: list[tuple[FrameType, str]] = []
 
 Patch = Callable[[ModuleType], None]
 
@@ -33,13 +37,17 @@ def install(notify: Callable[[JitNotice], None]) -> None:
     watcher = _Watcher(notify)
     patches: dict[str, list[Patch]] = defaultdict(list)
     for language in all_languages().values():
-        for names, wrap in ((language.compilers, watcher.compiler), (language.autotuners, watcher.autotuner)):
-            for module, _, path in (name.partition(":") for name in names):
-                patches[module].append(functools.partial(_replace, path=path, wrap=wrap))
+        for name in (*language.compilers, *language.autotuners):
+            compiler = functools.partial(watcher.compiler, failure_log=language.failure_logs.get(name))
+            wrap = compiler if name in language.compilers else watcher.autotuner
+            module, _, path = name.partition(":")
+            patches[module].append(functools.partial(_replace, path=path, wrap=wrap))
+        for module in language.slow_imports:
+            patches.setdefault(module, [])
     for module in patches.keys() & sys.modules.keys():
         for patch in patches[module]:
             patch(sys.modules[module])
-    sys.meta_path.insert(0, _AfterImport(patches))
+    sys.meta_path.insert(0, _AfterImport(patches, watcher))
     for path in ("Popen.wait", "Popen.communicate"):
         _replace(subprocess, path, functools.partial(watcher.command, words=lambda process: process.args))
     _replace(os, "system", functools.partial(watcher.command, words=lambda command: command))
@@ -49,6 +57,24 @@ def is_from_compiler(error: BaseException) -> bool:
     return _MARK in vars(error)
 
 
+def log_of_failure_before(error: BaseException) -> str:
+    """Of the last compiler that raises nothing, if it failed and the function that ran it has then raised."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return next((log for caller, log in _last_failure if caller in frames), "")
+
+
+def _note_outcome(failure_log: str | None) -> None:
+    _last_failure.clear()
+    if failure_log:
+        callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        caller = next(each for each in callers if each.f_globals.get("__name__") not in _WAITING_MODULES)
+        _last_failure.append((caller, failure_log))
+
+
+def _decoded(stream: str | bytes) -> str:
+    return stream if isinstance(stream, str) else stream.decode(errors="replace")
+
+
 class _Watcher:
     def __init__(self, notify: Callable[[JitNotice], None]) -> None:
         self._notify = notify
@@ -56,35 +82,48 @@ class _Watcher:
         self._running: Counter[JitActivity] = Counter()
         self._lock = threading.RLock()
 
-    def compiler(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def compiler(
+        self, function: Callable[..., Any], failure_log: Callable[..., str | None] | None
+    ) -> Callable[..., Any]:
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            with self._during("compiling"):
+            with self.during("compiling"):
                 try:
-                    return function(*args, **kwargs)
+                    result = function(*args, **kwargs)
                 except Exception as error:
                     vars(error)[_MARK] = True  # Dynamo clears tracebacks, so those cannot tell
                     raise
+            if failure_log:
+                _note_outcome(failure_log(result, *args))
+            return result
 
         return watched
 
     def autotuner(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return self._during("tuning")(function)
+        return self.during("tuning")(function)
 
     def command(self, function: Callable[..., Any], words: Callable[[Any], object]) -> Callable[..., Any]:
         """For a function that waits for a command. `words` finds that in its first argument."""
 
         @functools.wraps(function)
         def watched(first: Any, *args: Any, **kwargs: Any) -> Any:
-            if not _is_build_command(words(first)):
+            has_ended = getattr(first, "returncode", None) is not None
+            if has_ended or not _is_build_command(words(first)):
                 return function(first, *args, **kwargs)
-            with self._during("compiling"):
-                return function(first, *args, **kwargs)
+            with self.during("compiling"):
+                result = function(first, *args, **kwargs)
+            if not self._running["compiling"]:  # a compiler may try commands that are meant to fail
+                status = getattr(first, "returncode", result)
+                streams = (_decoded(each) for each in (result if isinstance(result, tuple) else ()) if each)
+                _note_outcome(
+                    "".join(streams) or f"The build ended with status {status}." if status else None
+                )
+            return result
 
         return watched
 
     @contextmanager
-    def _during(self, activity: JitActivity) -> Iterator[None]:
+    def during(self, activity: JitActivity) -> Iterator[None]:
         self._count(activity, 1)
         try:
             yield
@@ -122,10 +161,13 @@ def _replace(module: ModuleType, path: str, wrap: Callable[[Callable[..., Any]],
 
 
 class _AfterImport:
-    """A finder that patches some modules as soon as they have run, before anything copies their names."""
+    """A finder that patches some modules as soon as they have run, before anything copies their names.
 
-    def __init__(self, patches: Mapping[str, Sequence[Patch]]) -> None:
-        self._patches = patches
+    To load a compiler can take longer than to run it, so that counts as compiling too.
+    """
+
+    def __init__(self, patches: Mapping[str, Sequence[Patch]], watcher: _Watcher) -> None:
+        self._patches, self._watcher = patches, watcher
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -135,7 +177,8 @@ class _AfterImport:
         execute = spec.loader.exec_module
 
         def execute_and_patch(module: ModuleType) -> None:
-            execute(module)
+            with self._watcher.during("compiling"):
+                execute(module)
             for patch in self._patches[name]:
                 patch(module)
 

@@ -12,6 +12,10 @@ def doctor(
     prepare: Annotated[
         bool, option(None, "Do the one-off builds now, and not in the first verdict.", "--prepare")
     ] = False,
+    try_languages: Annotated[
+        bool,
+        option(None, "Compile and run a small kernel in each language that is installed.", "--try-languages"),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Say what this machine can do, and how to get the rest."""
@@ -20,7 +24,7 @@ def doctor(
     from assay.doctor import diagnose
 
     with spinner() as progress:
-        diagnosis = diagnose(prepare=prepare, progress=progress)
+        diagnosis = diagnose(prepare=prepare, try_languages=try_languages, progress=progress)
     if as_json:
         print_json(diagnosis.model_dump_json())
     else:

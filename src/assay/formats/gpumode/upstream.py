@@ -27,6 +27,10 @@ from assay.verdict import Note
 
 _LEAST_SAMPLES, _MOST_SAMPLES, _SEED_STEP = 3, 100, 13
 _BUDGET_NS, _WALL_LIMIT_S, _USUAL_ERROR = 30e9, 120.0, 0.001
+_OTHER_METHODS = (
+    (re.compile(r"\bCUDAGraph\("), "replays a CUDA graph of many calls"),
+    (re.compile(r"elapsed_time\(\w+\)[\s*\de)]*/\s*[A-Za-z]"), "times a batch of calls at once"),
+)
 _RANKINGS: dict[str, Callable[[list[float]], float]] = {
     "last": lambda means: means[-1],
     "mean": statistics.fmean,
@@ -44,8 +48,9 @@ class GpuModeRules(UpstreamRules):
         self._ranking = ranking
         self._timer = TimerSpec(
             clock="host" if "perf_counter" in evaluator and "cuda.Event" not in evaluator else "events",
-            flush_bytes=256 << 20 if "clear_l2_cache" in evaluator or not evaluator else 0,
+            flush_bytes=256 << 20 if "clear_l2" in evaluator or not evaluator else 0,
         )
+        self._other_method = next((words for sign, words in _OTHER_METHODS if sign.search(evaluator)), "")
         stated = re.search(r"stats\.mean < (0\.\d+)", evaluator)
         self._enough_error = float(stated[1]) if stated else _USUAL_ERROR
 
@@ -85,8 +90,14 @@ class GpuModeRules(UpstreamRules):
         return {"ranking_seconds": _RANKINGS[self._ranking]([each["mean_ns"] for each in figures]) / 1e9}
 
     def remarks(self, candidate: Source, machine: Mapping[str, str | int]) -> list[Note]:
-        message = "GPU MODE's site refuses a submission whose text holds `stream`."
-        return [Note(id="refused-at-home", message=message)] if "stream" in candidate.text.lower() else []
+        notes = []
+        if "stream" in candidate.text.lower():
+            message = "GPU MODE's site refuses a submission whose text holds `stream`."
+            notes.append(Note(id="refused-at-home", message=message))
+        if self._other_method:
+            message = f"The task's evaluator {self._other_method}, so its leaderboard shows other times."
+            notes.append(Note(id="clock-not-reproduced", message=message))
+        return notes
 
     def _run_checker(self, trial: CheckedCall, outputs: Outputs) -> CheckResult:
         answer = self._check(trial.arguments()[0], pytree.as_returned(outputs))

@@ -1,5 +1,6 @@
 """A verdict in the shape of KernelBench's `KernelExecResult`."""
 
+import re
 import statistics
 from typing import Any
 
@@ -7,8 +8,8 @@ from assay.verdict import Status, Times, Verdict
 
 NOT_TIMED = -1.0
 
-# KernelBench also files timeouts and its own failures as not compiled.
-_NOT_COMPILED = (Status.COMPILE_ERROR, Status.TIMEOUT, Status.UNJUDGEABLE)
+# The candidate's own files have relative names in a traceback.
+_OWN_FRAME = re.compile(r'(?m)^  File "[^/<].*", line \d+, in (.+)$')
 
 
 def exec_result_fields(verdict: Verdict) -> dict[str, Any]:
@@ -18,7 +19,7 @@ def exec_result_fields(verdict: Verdict) -> dict[str, Any]:
     own = _stats(timing.candidate) | where if timing else {}
     reference = _stats(timing.baseline) | where if timing else {}
     return {
-        "compiled": verdict.status not in _NOT_COMPILED,
+        "compiled": _is_compiled(verdict),
         "correctness": verdict.accepted,
         "metadata": where | _outcome(verdict) | {"assay": _extras(verdict)},
         "runtime": own.get("mean", NOT_TIMED),
@@ -26,6 +27,15 @@ def exec_result_fields(verdict: Verdict) -> dict[str, Any]:
         "ref_runtime": reference.get("mean", NOT_TIMED),
         "ref_runtime_stats": reference,
     }
+
+
+def _is_compiled(verdict: Verdict) -> bool:
+    """For KernelBench it means that the file was imported, even if a kernel fails to compile in its call."""
+    functions = _OWN_FRAME.findall(verdict.detail)
+    if verdict.status in (Status.COMPILE_ERROR, Status.RUNTIME_ERROR) and functions:
+        return "<module>" not in functions
+    # It also files timeouts and its own failures as not compiled.
+    return verdict.status not in (Status.COMPILE_ERROR, Status.TIMEOUT, Status.UNJUDGEABLE)
 
 
 def _stats(times: Times) -> dict[str, Any]:
@@ -54,7 +64,7 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
         case Status.WRONG_ANSWER:
             kind = verdict.evidence.kind if verdict.evidence else "wrong"
             return {"correctness_issue": verdict.reason, "correctness_issue_name": kind}
-        case Status.COMPILE_ERROR:
+        case Status.COMPILE_ERROR | Status.RUNTIME_ERROR if not _is_compiled(verdict):
             return {"compilation_error": message, "compilation_error_name": verdict.status.value}
         case Status.TIMEOUT | Status.UNJUDGEABLE:
             return {"error": message}

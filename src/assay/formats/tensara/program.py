@@ -75,7 +75,8 @@ class TensaraProgram(Program):
         module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
         self._solution = entry_point(module, "solution", source.name)
         if (language := languages.named_by(NAME).get(source.language)) and language.tensor_adapter:
-            self._solution = _with_adapter(self._solution, language.tensor_adapter())
+            solution = language.compile_once(self._solution) if language.compile_once else self._solution
+            self._solution = _with_adapter(solution, language.tensor_adapter())
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
         # These may be tensors, in the host's memory or the device's, and must outlive the call.

@@ -20,14 +20,19 @@ from assay.judging.coordinator.retry import RetryPolicy
 from assay.judging.coordinator.verdicts import to_verdict
 from assay.judging.fork_server import fork_server
 from assay.judging.job import Job
+from assay.judging.language_trials import trial_jobs
 from assay.judging.options import DEFAULT_TIMEOUT_S
 from assay.judging.protocol.referee import AttemptSpec, Finished
-from assay.judging.protocol.worker import MAX_DETAIL
+from assay.judging.protocol.worker import MAX_DETAIL, LanguageFailure
+from assay.languages import all_languages
 from assay.sandbox import commands
 from assay.targets import EMULATED, gpus
 from assay.verdict import Status, Verdict
 
 _WORTH_SANITIZING = (Status.ACCEPTED, Status.WRONG_ANSWER, Status.MEMORY_FAULT)
+_TRIAL_VALID_S = 600.0
+
+_trials_valid_until: dict[tuple[str, str], float] = {}
 
 
 def start_servers(context: RunContext) -> None:
@@ -148,13 +153,43 @@ class _Evaluator:
             spent = f"Compiling and autotuning have used up their {BUILD_TIMEOUT_S:.0f} s."
             return evaluation.concluding(reason=f"{outcome.reason} {spent}")
         lacks_gpu = self._executor.gpu is None and not gpus.visible_gpus()
-        if builds.missing_tool:
+        has_raised = outcome.status in (Status.COMPILE_ERROR, Status.RUNTIME_ERROR)
+        if has_raised and builds.missing_tool:
             reason = builds.missing_tool
         elif lacks_gpu and builds.built_cuda and outcome.status is not Status.COMPILE_ERROR:
             reason = "The candidate's CUDA code compiles, but this machine has no NVIDIA GPU to run it on."
         elif lacks_gpu and outcome.wanted_gpu:
             reason = f"The candidate needs an NVIDIA GPU, and this machine has none. {outcome.reason}"
-        else:
+        elif not (has_raised and (reason := self._broken_language(outcome.language_failure))):
             return evaluation
         unjudgeable = Finished(status=Status.UNJUDGEABLE, reason=reason)
         return replace(evaluation, outcome=unjudgeable).observing(passes_source_rules=None)
+
+    def _broken_language(self, claimed: LanguageFailure | None) -> str:
+        """The candidate's word only chooses the trials. One of them must then fail with the same error."""
+        for name, language in all_languages().items():
+            if claimed is None or name not in claimed.languages:
+                continue
+            for job in trial_jobs(language, self._spec.options.target):
+                trial = self._trial(job, language.title)
+                if (
+                    trial
+                    and trial.language_failure
+                    and set(trial.language_failure.causes) & set(claimed.causes)
+                ):
+                    cause = trial.language_failure.causes[-1].rstrip(".")
+                    return f"{language.title} does not work on this machine: {cause}. {language.remedy}"
+        return ""
+
+    def _trial(self, job: Job, title: str) -> Finished | None:
+        """None if it has passed a short while ago."""
+        key, context = (job.candidate.text, job.options.target), self._builds.context
+        if time.monotonic() < _trials_valid_until.get(key, 0.0):
+            return None
+        context.progress(f"Checking whether {title} works on this machine")
+        referee = RefereeConnection(job.spec(job.options.target), self._executor, context)
+        builds = BuildService(self._builds.builder, context)
+        outcome = RetryPolicy().run(lambda retry: referee.attempt(retry, builds)).outcome
+        if outcome.status is Status.ACCEPTED:
+            _trials_valid_until[key] = time.monotonic() + _TRIAL_VALID_S
+        return outcome

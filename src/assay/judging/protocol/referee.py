@@ -8,7 +8,7 @@ from assay.formats import FORMATS
 from assay.judging.options import Options, Procedure
 from assay.judging.protocol.mutants import MutantResult, SessionOpened
 from assay.judging.protocol.seeds import derive
-from assay.judging.protocol.worker import Load, ModelInit
+from assay.judging.protocol.worker import LanguageFailure, Load, ModelInit
 from assay.problem import Problem, Record, Source
 from assay.suite import SuiteCase
 from assay.targets.lease import SLOTS
@@ -116,6 +116,7 @@ class Finished(Record):
     detail: str = ""
     evidence: Evidence | None = None
     wanted_gpu: bool = False
+    language_failure: LanguageFailure | None = None
     suspect: Literal["out_of_memory", "disturbance"] | None = None
     """A trusted process failed in a way that the candidate might have caused."""
     machine_failed: bool = False

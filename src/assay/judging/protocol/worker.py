@@ -168,6 +168,13 @@ class Done(Record):
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 
+class LanguageFailure(Record):
+    """An error that a language's installation may have caused. A trusted trial has to confirm it."""
+
+    languages: Annotated[tuple[_Label, ...], Field(max_length=4)]
+    causes: Annotated[tuple[_Label, ...], Field(max_length=8)]
+
+
 class Failed(Record):
     kind: Literal["failed"] = "failed"
     status: Literal[
@@ -176,6 +183,7 @@ class Failed(Record):
     reason: _Label
     detail: Annotated[str, Field(max_length=MAX_DETAIL)] = ""
     wanted_gpu: bool = False
+    language_failure: LanguageFailure | None = None
     fatal: bool = False
     """The worker cannot go on."""
 

@@ -1,6 +1,7 @@
 """Ways in which the referee's procedure ends early."""
 
 from assay.judging.protocol.referee import Retry, Role
+from assay.judging.protocol.worker import LanguageFailure
 from assay.verdict import Evidence, Status
 
 CONSTANT_OUTPUT = "A fixed answer passes on all inputs: the output is constant, or lost in rounding errors."
@@ -18,6 +19,7 @@ class WorkerFault(Exception):
         detail: str = "",
         evidence: Evidence | None = None,
         wanted_gpu: bool = False,
+        language_failure: LanguageFailure | None = None,
         fatal: bool = False,
     ) -> None:
         super().__init__(reason)
@@ -26,6 +28,7 @@ class WorkerFault(Exception):
         self.detail = detail
         self.evidence = evidence
         self.wanted_gpu = wanted_gpu
+        self.language_failure = language_failure
         self.fatal = fatal
         """The worker can take no further request."""
         self.context = ""

@@ -133,6 +133,7 @@ class _RefereeAttempt:
             detail=fault.detail,
             evidence=fault.evidence,
             wanted_gpu=fault.wanted_gpu,
+            language_failure=fault.language_failure,
         )
 
     def _may_be_due_to_co_tenants(self, status: Status) -> bool:

@@ -141,6 +141,7 @@ class WorkerHandle:
                     role=self.role,
                     detail=reply.detail,
                     wanted_gpu=reply.wanted_gpu,
+                    language_failure=reply.language_failure,
                     fatal=reply.fatal,
                 )
             if not isinstance(reply, expected):

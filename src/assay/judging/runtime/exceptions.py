@@ -1,5 +1,8 @@
 """Turns an exception in a worker into a status and a few lines for the kernel's author."""
 
+import functools
+import re
+import subprocess
 import sys
 import traceback
 from pathlib import Path
@@ -8,10 +11,11 @@ from typing import Any
 import torch
 
 from assay.building.intercept import ExtensionBuildError
+from assay.building.jit.errors import as_compile_error, causes, headline, without_colour
 from assay.formats.module_dir import CANDIDATE_MODULE
 from assay.formats.program import BadOutput, MissingEntryPoint
-from assay.judging.protocol.worker import MAX_DETAIL, MAX_REASON, Failed
-from assay.languages import all_languages
+from assay.judging.protocol.worker import MAX_DETAIL, MAX_REASON, Failed, LanguageFailure
+from assay.languages import Language, all_languages
 from assay.memory import native
 from assay.pytree import Unsupported
 from assay.sandbox.mounts import PACKAGE_FOLDER
@@ -21,21 +25,27 @@ from assay.targets.target import Fault
 def describe(error: BaseException, fault: Fault | None, scratch: Path) -> Failed:
     reason, detail = explain(error, scratch)
     status = _status(error, fault)
+    compile_error = as_compile_error(error, scratch) if status == "runtime_error" and not fault else None
     if status == "memory_fault":
         reason = "A kernel read or wrote memory that is not its own, or at a misaligned address."
-    fatal = fault is not None
+    elif compile_error and not isinstance(error, ExtensionBuildError):
+        status, line = "compile_error", ": ".join(filter(None, (compile_error.place, compile_error.message)))
+        reason = _cleaned(line, scratch)[:MAX_REASON]
+        detail = f"{_cleaned(compile_error.log, scratch)[: MAX_DETAIL // 2]}\n{detail}".strip()[:MAX_DETAIL]
+    is_own_fault = compile_error is not None and compile_error.is_in_source
     return Failed(
-        status=status, reason=reason, detail=detail, wanted_gpu=_wanted_gpu(error, scratch), fatal=fatal
+        status=status,
+        reason=reason,
+        detail=detail,
+        wanted_gpu=_wanted_gpu(error, scratch),
+        language_failure=None if is_own_fault else _language_failure(error, scratch),
+        fatal=fault is not None,
     )
 
 
 def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
     """One line with the place in the user's file, and a traceback without Assay's frames."""
-
-    def cleaned(text: str) -> str:
-        plain = text.replace(f"{scratch}/problem/", "").replace(f"{scratch}/", "")
-        return plain.encode(errors="replace").decode()
-
+    cleaned = functools.partial(_cleaned, scratch=scratch)
     message = str(error).strip()
     if isinstance(error, ExtensionBuildError):
         first = next((line for line in message.splitlines()[1:] if "error" in line), message)
@@ -52,8 +62,40 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
     if isinstance(error, SyntaxError):
         summary.stack.clear()
         place, message = f"{error.filename}:{error.lineno}: ", error.msg
-    headline = ": ".join([type(error).__name__, *message.splitlines()[:1]])
-    return cleaned(place + headline)[:MAX_REASON], cleaned("".join(summary.format()))[-MAX_DETAIL:]
+    first_line = ": ".join([type(error).__name__, *message.splitlines()[:1]])
+    return cleaned(place + first_line)[:MAX_REASON], cleaned("".join(summary.format()))[-MAX_DETAIL:]
+
+
+def _cleaned(text: str, scratch: Path) -> str:
+    plain = without_colour(text).replace(f"{scratch}/problem/", "").replace(f"{scratch}/", "")
+    return plain.encode(errors="replace").decode()
+
+
+def _language_failure(error: BaseException, scratch: Path) -> LanguageFailure | None:
+    """Names the languages whose code it has passed through, or that it has found missing."""
+    chain, modules, absent, programs = causes(error), set(), set(), set()
+    for each in chain:
+        frames = [frame for frame, _ in traceback.walk_tb(each.__traceback__)]
+        modules |= {type(each).__module__, *(str(frame.f_globals.get("__name__")) for frame in frames)}
+        if isinstance(each, ImportError):
+            absent.add(str(each.name))
+        elif isinstance(each, OSError | subprocess.CalledProcessError):
+            program = str(each.filename if isinstance(each, OSError) else each.cmd)
+            programs.update(re.findall(r"[\w+]+", program))
+
+    def is_involved(language: Language) -> bool:
+        own = [f"{name}." for name in (language.package, *language.modules) if name]
+        return (
+            any(f"{name}.".startswith(tuple(own)) for name in modules | absent)
+            or any(name.startswith(f"{parent}.") for name in own for parent in absent)
+            or not programs.isdisjoint(language.programs)
+        )
+
+    involved = [name for name, language in all_languages().items() if is_involved(language)]
+    # The names of temporary files differ from process to process, and so do a program's arguments.
+    lines = (re.sub(rf"({re.escape(str(scratch))}|/tmp)/\S*|\[.*\]", "", headline(each)) for each in chain)
+    found = tuple(_cleaned(line, scratch)[:MAX_REASON] for line in lines)
+    return LanguageFailure(languages=tuple(involved[:4]), causes=found) if involved else None
 
 
 def _status(error: BaseException, fault: Fault | None) -> Any:
@@ -63,8 +105,7 @@ def _status(error: BaseException, fault: Fault | None) -> Any:
         return {"timeout": "timeout", "built": "runtime_error"}.get(error.report.status, "compile_error")
     if isinstance(error, BadOutput) and error.deceptive:
         return "rule_violation"
-    from_compiler = any(language.is_compile_error(error) for language in all_languages().values())
-    if from_compiler or isinstance(error, SyntaxError | MissingEntryPoint):
+    if isinstance(error, SyntaxError | MissingEntryPoint):
         return "compile_error"
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or native.library().assay_host_exhausted():
         return "out_of_memory"
