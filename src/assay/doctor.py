@@ -85,7 +85,7 @@ def diagnose(
         findings.append(finding)
         layers.update(in_force)
         targets += [target] if finding.state != "missing" else []
-    languages = list(_languages(targets[-1] if targets and try_languages else None, progress))
+    languages = list(_languages("cuda" if "cuda" in targets else "cpu", try_languages, progress))
     progress(f"Trying the {EMULATED} target")
     findings.append(finding := _aarch64_trial())
     targets += [EMULATED] if finding.state != "missing" else []
@@ -105,9 +105,9 @@ def _tools(toolchain: Toolchain) -> Iterator[Finding]:
             yield Finding(id=name, state="missing", found=lack)
 
 
-def _languages(try_on: str | None, progress: Progress) -> Iterator[Finding]:
+def _languages(target: str, with_trials: bool, progress: Progress) -> Iterator[Finding]:
     for name, language in all_languages().items():
-        lacking, jobs = lacks(language), trial_jobs(language, try_on) if try_on else []
+        lacking, jobs = lacks(language), trial_jobs(language, target) if with_trials else []
         for job in jobs if not lacking else ():
             progress(f"Trying {language.title}")
             if not (verdict := judge_job(job)).accepted:
@@ -115,6 +115,8 @@ def _languages(try_on: str | None, progress: Progress) -> Iterator[Finding]:
                 break
         if lacking:
             yield Finding(id=name, state="missing", found=lacking, advice=language.remedy)
+        elif target != "cuda" and not language.runs_on_cpu:
+            yield Finding(id=name, state="limited", found=f"{language.title}, with no GPU to run kernels on")
         else:
             yield Finding(id=name, state="ok", found=f"{language.title}, {'works' if jobs else 'not tried'}")
 

@@ -92,7 +92,8 @@ def test_a_new_languages_errors_are_recognised(toy, tmp_path, monkeypatch):
 
 
 def test_the_doctor_says_what_a_language_lacks_without_importing_it(tmp_path, monkeypatch):
-    (tmp_path / "toy_kernels/dsl").mkdir(parents=True)
+    (tmp_path / "toy_kernels/other").mkdir(parents=True)
+    (tmp_path / "toy_kernels/dsl.py").touch()
     (tmp_path / "toy_kernels/__init__.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
     assert not lacks(languages.Language(package="toy_kernels.dsl", programs=["sh"]))

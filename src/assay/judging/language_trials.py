@@ -46,4 +46,4 @@ def _is_installed(package: str) -> bool:
     for part in parts:
         folders = list((spec and spec.submodule_search_locations) or ())
         spec = importlib.machinery.PathFinder.find_spec(part, folders) if folders else None
-    return spec is not None
+    return bool(spec and spec.origin)  # a plain folder, such as a checkout of CUTLASS, has none
