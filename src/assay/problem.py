@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["as-written", "fp32", "fp16", "bf16"]
+Allowed = Literal["tf32", "fp16", "bf16", "overflow"]
 
 
 class Record(BaseModel):

@@ -1,6 +1,7 @@
 """Text for people. What a candidate wrote may hold terminal controls, and be of any length."""
 
 import re
+from collections.abc import Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -37,3 +38,8 @@ def duration(nanoseconds: float) -> str:
     )
     value = nanoseconds / size
     return f"{value:.{max(0, 3 - len(str(int(value))))}f} {unit}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few."""
+    return ", ".join(name[:60] for name in names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 CHECKS_VERSION = 2
 
 Clock = Literal["device", "call", "source", "modelled"]
+Arithmetic = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8"]
+"""From the finest to the coarsest."""
 Rules = Literal["strict", "source"]
 
 
@@ -99,6 +101,15 @@ class Evidence(Part):
     """Constants with which the same probe still fails."""
 
 
+class Accuracy(Part):
+    """How close the float outputs are to the exact result, on the problem's own inputs."""
+
+    precision: Arithmetic
+    """The finest whose tolerance they meet."""
+    error_share: float
+    """The worst error, as a share of what that tolerance allows."""
+
+
 class Check(Part):
     id: str
     result: Literal["passed", "failed", "skipped"]
@@ -166,6 +177,8 @@ class Verdict(Versioned):
     hashes: dict[str, str]
     options: dict[str, str | float | bool | list[str] | dict[str, str] | None] = {}
     evidence: Evidence | None = None
+    accuracy: Accuracy | None = None
+    """Null if no floats were compared, or if they meet no type's tolerance."""
     detail: str = ""
     """A compiler's messages or a traceback."""
     log: str = ""

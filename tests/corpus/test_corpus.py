@@ -1,5 +1,5 @@
 import pytest
-from support.corpus import CORPUS, LANGUAGES, Outcome, Result, find_cases
+from support.corpus import CORPUS, LANGUAGES, Outcome, find_cases, outcome_of
 from support.judging import Bench
 
 SEED = "1"
@@ -10,11 +10,10 @@ def parameter(case):
     return pytest.param(case, id=case.name, marks=marks)
 
 
-@pytest.mark.parametrize("case", [parameter(case) for case in find_cases([CORPUS], "*")])
+@pytest.mark.parametrize("case", [parameter(case) for case in find_cases(CORPUS)])
 def test_the_verdict_agrees_with_the_label(case):
     bench = Bench(case.path.parent, LANGUAGES[case.language][0])
     verdict = bench.judge_files(case.problem, case.path, seed=SEED, **case.options)
-    result = Result(case, SEED, verdict)
-    assert result.outcome is Outcome.AGREES, f"{result.line()}\n{verdict.detail}"
+    assert outcome_of(case.label, verdict) is Outcome.AGREES, f"{verdict.reason}\n{verdict.detail}"
     # A wrong kernel that fails to compile, crashes or hangs was not refused for the fault that it shows.
-    assert verdict.status in ("accepted", "wrong_answer", "memory_fault"), result.line()
+    assert verdict.status in ("accepted", "wrong_answer", "memory_fault"), verdict.reason

@@ -1,23 +1,26 @@
 """Decides whether one call's outputs are right. Costly reruns happen only if the plain comparison fails."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Protocol
+from functools import partial
 
 import torch
 
 from assay.checks import comparison
+from assay.checks.accuracy import AccuracyMeter
 from assay.checks.chunks import LEAST_ROW
-from assay.checks.comparison import RowValues, TensorComparison, compare, row_errors, row_maximum
+from assay.checks.comparison import RowValues, TensorComparison, row_errors, row_maximum
+from assay.checks.narrow_types import RoundedProducts, RoundedValues
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
+from assay.checks.reruns import Observer, Outputs, Reruns
 from assay.checks.scales import SmallElements, small_elements
 from assay.checks.tolerance import Tolerance, Tolerances
+from assay.checks.valid_answers.choices import valid_choices
+from assay.checks.valid_answers.collisions import CollidingWrites
 from assay.checks.valid_answers.quantisation import check_codes
-from assay.checks.valid_answers.selections import CollidingWrites, SelectionRecorder
-
-Outputs = Mapping[str, torch.Tensor]
+from assay.checks.valid_answers.selections import Selections
 
 _PERTURBED_RUNS = 2
 # Any rounding flips a few results of a step function after a sum, and two perturbed runs may miss those.
@@ -29,24 +32,27 @@ _TF32_ERROR = 0.03
 _MOST_SCALES = 3
 _TIE_WIDTH = 0.1
 """Values count as tied if they differ by less than this share of the tolerance."""
-
-
-class Reruns(Protocol):
-    """Runs the reference again, in the referee, on variations of the inputs that are being checked."""
-
-    def in_float64(self) -> Outputs | None:
-        """None if the reference cannot run in float64."""
-
-    def perturbed(self, amount: float, attempt: int) -> Outputs | None: ...
-
-    def on_other_sample(self, attempt: int) -> Outputs | None: ...
-
-    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
-        """In float64 if possible. None if the reference does not run in torch."""
+_TAIL = 4  # normal values reach about so many times their usual size
+_NARROW_FACTOR = 3
+"""A candidate may err this many times as much as the reference does in an allowed narrow type."""
 
 
 @dataclass(frozen=True)
-class _PartialReruns:
+class OutputTraits:
+    """What the reference's outputs on the default inputs have shown."""
+
+    uneven: Collection[str] = ()
+    """They hold a sentinel, or columns of different scales. Their small elements are also compared alone."""
+    sizes: Mapping[str, float] = field(default_factory=dict)
+    """The mean magnitudes of the other float outputs."""
+    has_free_order: bool = False
+    """The reference uses a top-k that does not sort."""
+    ignores_order: bool = False
+    """The problem says that the order of a top-k never matters."""
+
+
+@dataclass(frozen=True)
+class _PartialReruns(Reruns):
     """For some elements of one output."""
 
     whole: Reruns
@@ -62,8 +68,8 @@ class _PartialReruns:
     def on_other_sample(self, attempt: int) -> Outputs | None:
         return None  # there, other elements may be the large ones
 
-    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
-        return self._of(self.whole.observed(observer))
+    def observed(self, observer: Observer, *, wide: bool = True) -> Outputs | None:
+        return self._of(self.whole.observed(observer, wide=wide))
 
     def _of(self, outputs: Outputs | None) -> Outputs | None:
         return outputs and {self.name: self.part.of(outputs[self.name])}
@@ -100,7 +106,7 @@ class Mismatch:
 
 @dataclass
 class _Pending:
-    """An output that failed the quick comparison. `truth` is the best result known: float64 if possible."""
+    """An output that is being compared. `truth` is the best result known: float64 if possible."""
 
     name: str
     reference: torch.Tensor
@@ -109,6 +115,8 @@ class _Pending:
     truth: torch.Tensor
     latest: TensorComparison
     least_scale: float = 0.0
+    noise: RowValues | None = None
+    """The reference's own error, as far as it had to be measured."""
     trusts_float64: bool = True
     has_tried_all_runs: bool = False
 
@@ -151,15 +159,22 @@ def check(
     probe: Probe,
     tolerances: Tolerances,
     reruns: Reruns | None,
-    uneven: Collection[str] = (),
+    traits: OutputTraits | None = None,
+    meter: AccuracyMeter | None = None,
 ) -> Decision | Mismatch:
-    """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides.
-
-    In the `uneven` outputs, small elements are also compared without their large neighbours.
-    """
+    """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides."""
+    traits = traits or OutputTraits()
     rules = {name: tolerances.of(reference.dtype, probe) for name, reference in expected.items()}
-    outcome = _check_outputs(expected, actual, rules, probe, tolerances, reruns)
-    for name in (name for name in uneven if name in rules and not rules[name].elementwise):
+    if reruns and _may_have_chosen_otherwise(expected, actual, rules, traits):
+        expected, reruns = _with_candidates_choices(expected, actual, tolerances, reruns, traits)
+    outputs = [
+        _Pending(name, reference, actual[name], rules[name], reference, TensorComparison(0))
+        for name, reference in expected.items()
+    ]
+    outcome = _check_outputs(outputs, probe, tolerances, reruns, traits)
+    if meter:
+        _measure_accuracy(outputs, meter, reruns if "tf32" in tolerances.allowed else None)
+    for name in (name for name in traits.uneven if name in rules and not rules[name].elementwise):
         if outcome is Decision.RIGHT and probe is not PACKED:
             outcome = (
                 _check_small(name, expected[name], actual[name], rules[name], tolerances, reruns) or outcome
@@ -168,6 +183,41 @@ def check(
         reruns.observed(writes := CollidingWrites())
         return Decision.UNDECIDED if writes.found else outcome
     return outcome
+
+
+def _measure_accuracy(outputs: list[_Pending], meter: AccuracyMeter, reruns: Reruns | None) -> None:
+    """With `reruns` against the truth alone, for a reference that is coarser than it was written."""
+    truths = (reruns and reruns.in_float64()) or {}
+    for each in (each for each in outputs if not _is_exact(each.reference) and each.reference.numel()):
+        truth, noise = each.truth, each.noise
+        if each.name in truths:
+            truth, noise = _within_range(truths[each.name], each.reference), None
+        share = partial(comparison.worst_share, truth, each.actual, noise, each.least_scale)
+        meter.measure(each.reference.dtype, each.tolerance, share)
+
+
+def _may_have_chosen_otherwise(
+    expected: Outputs, actual: Outputs, rules: Mapping[str, Tolerance], traits: OutputTraits
+) -> bool:
+    return any(
+        not comparison.certainly_close(want, actual[name], rules[name])
+        for name, want in expected.items()
+        if want.element_size() > 1 and (traits.has_free_order or _is_exact(want))
+    )
+
+
+def _with_candidates_choices(
+    expected: Outputs, actual: Outputs, tolerances: Tolerances, reruns: Reruns, traits: OutputTraits
+) -> tuple[Outputs, Reruns]:
+    """The reference breaks ties, and orders what it need not sort, as the candidate has."""
+    rule = tolerances.of(torch.float32, DEFAULT_INPUTS)
+    ties = Tolerance(_TIE_WIDTH * rule.relative, rule.absolute)
+    if choices := valid_choices(actual, reruns, ties, ignores_order=traits.ignores_order):
+        alike = reruns.under(Selections(choices))
+        outputs = alike.observed(nullcontext(), wide=False) or {}
+        if all(name in outputs and outputs[name].shape == want.shape for name, want in expected.items()):
+            return {name: outputs[name].to(want.dtype) for name, want in expected.items()}, alike
+    return expected, reruns
 
 
 def _check_small(
@@ -182,10 +232,11 @@ def _check_small(
     if depth > _MOST_SCALES or (part := small_elements(reference, usual)) is None:
         return None
     want, got, reruns = part.of(reference), part.of(actual), reruns and _PartialReruns(reruns, name, part)
-    rule = {name: part.tolerance(usual, want)}
-    outcome = _check_outputs({name: want}, {name: got}, rule, DEFAULT_INPUTS, tolerances, reruns)
+    rule = part.tolerance(usual, want)
+    small = _Pending(name, want, got, rule, want, TensorComparison(0))
+    outcome = _check_outputs([small], DEFAULT_INPUTS, tolerances, reruns, OutputTraits())
     if not isinstance(outcome, Mismatch):
-        if (deeper := _check_small(name, want, got, rule[name], tolerances, reruns, depth + 1)) is None:
+        if (deeper := _check_small(name, want, got, rule, tolerances, reruns, depth + 1)) is None:
             return None
         outcome = deeper
     found, positions = outcome.comparison, part.positions()
@@ -197,17 +248,12 @@ def _check_small(
 
 
 def _check_outputs(
-    expected: Outputs,
-    actual: Outputs,
-    rules: Mapping[str, Tolerance],
-    probe: Probe,
-    tolerances: Tolerances,
-    reruns: Reruns | None,
+    outputs: list[_Pending], probe: Probe, tolerances: Tolerances, reruns: Reruns | None, traits: OutputTraits
 ) -> Decision | Mismatch:
     pending = [
-        _Pending(name, reference, actual[name], rules[name], reference, TensorComparison(0))
-        for name, reference in expected.items()
-        if not comparison.certainly_close(reference, actual[name], rules[name])
+        each
+        for each in outputs
+        if not comparison.certainly_close(each.reference, each.actual, each.tolerance)
     ]
     if reruns is None:
         failed = next((output for output in pending if not output.passes_in_full()), None)
@@ -219,7 +265,7 @@ def _check_outputs(
             return Mismatch(output.name, codes)
         if (codes is None or codes.mismatched) and not output.passes():
             undecided.append(output)
-    return _check_with_reruns(undecided, probe, tolerances, reruns) if undecided else Decision.RIGHT
+    return _check_with_reruns(undecided, probe, tolerances, reruns, traits) if undecided else Decision.RIGHT
 
 
 def _check_codes(
@@ -245,20 +291,22 @@ def _check_codes(
 
 
 def _check_with_reruns(
-    pending: list[_Pending], probe: Probe, tolerances: Tolerances, reruns: Reruns
+    pending: list[_Pending], probe: Probe, tolerances: Tolerances, reruns: Reruns, traits: OutputTraits
 ) -> Decision | Mismatch:
-    selections = SelectionRecorder()
-    may_select = probe is PACKED or any(_is_exact(output.reference) for output in pending)
-    truths = (may_select and reruns.observed(selections)) or reruns.in_float64() or {}
+    selections = Selections()
+    truths = (probe is PACKED and reruns.observed(selections)) or reruns.in_float64() or {}
     decision = Decision.RIGHT
     for output in pending:
         output.truth = _within_range(truths.get(output.name, output.reference), output.reference)
-        if probe is PACKED and not selections.chooses_among_packed(output.truth):
+        if probe is PACKED and not any(each.holds_packed(output.truth) for each in selections.recorded):
             outcome: Decision | None = Decision.UNDECIDED  # arithmetic on such values loses most digits
         elif _is_exact(output.reference):
-            outcome = _check_integers(output, selections, tolerances, reruns)
+            outcome = _check_integers(output, tolerances, reruns)
         else:
             outcome = _check_floats(output, probe, tolerances, reruns)
+            outcome = outcome or _check_in_narrow_types(output, probe, tolerances, reruns)
+            if outcome is None and _is_below_input_rounding(output, probe, tolerances, traits):
+                outcome = Decision.UNDECIDED
         if outcome is None:
             return output.mismatch()
         decision = Decision.UNDECIDED if outcome is Decision.UNDECIDED else decision
@@ -284,7 +332,9 @@ def _check_floats(output: _Pending, probe: Probe, tolerances: Tolerances, reruns
         return Decision.RIGHT
     if output.tolerance.elementwise:
         return Decision.RIGHT if output.passes_in_full() else None
-    own_error = output.errors_of(output.reference)
+    # Eight times the error of a reference in TF32 would admit bfloat16.
+    weight = _NARROW_FACTOR / output.tolerance.noise_factor if "tf32" in tolerances.allowed else 1
+    own_error = output.noise = [weight * rows for rows in output.errors_of(output.reference)]
     if not output.noisy_share(own_error, _TF32_ERROR) and output.passes(own_error):
         return Decision.RIGHT
     if output.reference.numel() < LEAST_ROW:
@@ -300,7 +350,7 @@ def _check_floats(output: _Pending, probe: Probe, tolerances: Tolerances, reruns
     sensitivity = [torch.zeros_like(rows) for rows in own_error]
     while perturbed:
         sensitivity = row_maximum(sensitivity, output.errors_of(perturbed.pop()))
-    noise = row_maximum(own_error, sensitivity)
+    noise = output.noise = row_maximum(own_error, sensitivity)
     if (
         probe is not DEFAULT_INPUTS
         and output.noisy_share(sensitivity, output.tolerance.noise_limit) > _MOST_NOISY_ROWS
@@ -309,6 +359,39 @@ def _check_floats(output: _Pending, probe: Probe, tolerances: Tolerances, reruns
     if output.passes_in_full(noise) or _passes_with_more_runs(output, noise, tolerances, reruns):
         return Decision.UNDECIDED if output.latest.zeros_would_pass else Decision.RIGHT
     return None
+
+
+def _check_in_narrow_types(
+    output: _Pending, probe: Probe, tolerances: Tolerances, reruns: Reruns
+) -> Decision | None:
+    """Where such arithmetic is allowed, a probe only counts as far as the reference survives it there."""
+    if (noise := output.noise) is None:
+        return None
+    weight, is_probe = _NARROW_FACTOR / output.tolerance.noise_factor, probe is not DEFAULT_INPUTS
+    for name in tolerances.allowed:
+        observer = RoundedValues(name) if is_probe and name != "tf32" else RoundedProducts(name)
+        if run := reruns.observed(observer, wide=False):
+            non_finite = (
+                comparison.count_non_finite([each]) for each in (run[output.name], output.reference)
+            )
+            if is_probe and next(non_finite) > next(non_finite):
+                return Decision.UNDECIDED
+            noise = row_maximum(noise, [weight * rows for rows in output.errors_of(run[output.name])])
+    if noise is not output.noise and output.passes_in_full(noise):
+        return Decision.UNDECIDED if output.latest.zeros_would_pass else Decision.RIGHT
+    return None
+
+
+def _is_below_input_rounding(
+    output: _Pending, probe: Probe, tolerances: Tolerances, traits: OutputTraits
+) -> bool:
+    """As where x * (1 + tanh(u)) gives not quite 0 at -120. Outputs that are usually small get less."""
+    if probe.magnitude <= 1 or output.tolerance.elementwise:
+        return False
+    largest, size = _TAIL * probe.magnitude, _TAIL * traits.sizes.get(output.name, 0.0)
+    rounding = tolerances.input_rounding / 2 * largest * min(size, 1.0)
+    wider = replace(output.tolerance, absolute=output.tolerance.absolute + rounding)
+    return replace(output, tolerance=wider).passes(output.noise)
 
 
 def _close_to_truth(output: _Pending) -> bool:
@@ -342,6 +425,7 @@ def _passes_with_more_runs(
         errors = zip(output.errors_of(run[output.name]), least_jumps, strict=True)
         before, noise = noise, row_maximum(noise, [error * (error > least) for error, least in errors])
         if not torch.equal(torch.cat(before), torch.cat(noise)) and output.passes_in_full(noise):
+            output.noise = noise
             return True
     output.has_tried_all_runs = True
     return False
@@ -353,18 +437,10 @@ def _typical_size(name: str, other_sample: Callable[[int], Outputs | None]) -> f
     return float(comparison.row_scales(torch.cat(runs)[None])[0].max()) if runs else 0.0
 
 
-def _check_integers(
-    output: _Pending, selections: SelectionRecorder, tolerances: Tolerances, reruns: Reruns
-) -> Decision | None:
+def _check_integers(output: _Pending, tolerances: Tolerances, reruns: Reruns) -> Decision | None:
     """Integers must be equal, except where they depend on floats that are tied within rounding."""
     if output.passes_in_full():
         return Decision.RIGHT
-    if values := selections.values_at(output.truth, output.actual):
-        rule = tolerances.of(torch.float32, DEFAULT_INPUTS)
-        tied = compare(*values, Tolerance(_TIE_WIDTH * rule.relative, rule.absolute))
-        if tied.mismatched:
-            output.latest = _at_positions(output, torch.cat(tied.positions))
-        return None if tied.mismatched else Decision.RIGHT
     explained = (output.actual == output.truth) | (output.actual == output.reference)
     unstable = torch.zeros_like(explained)
     for attempt, factor in enumerate(_RARE_FLIP_FACTORS):
@@ -375,11 +451,3 @@ def _check_integers(
             return Decision.RIGHT
     # With many ties, a few perturbed runs do not show every way to break them.
     return Decision.UNDECIDED if unstable.sum() > _MOST_NOISY_ROWS * unstable.numel() else None
-
-
-def _at_positions(output: _Pending, positions: torch.Tensor) -> TensorComparison:
-    """Compares the indices themselves, ignoring those that only break a tie differently."""
-    positions = positions.to(output.truth.device)
-    mismatched = output.truth.flatten().index_copy(0, positions, output.actual.flatten()[positions])
-    result = compare(output.truth, mismatched.view(output.truth.shape), output.tolerance)
-    return result if result.mismatched else output.latest

@@ -63,11 +63,11 @@ def certainly_close(expected: torch.Tensor, actual: torch.Tensor, tolerance: Tol
     return not excess or bool((torch.stack(excess).max() if excess[1:] else excess[0]) <= tolerance.absolute)
 
 
-def all_close(reference: torch.Tensor, actual: torch.Tensor, tolerance: float) -> bool:
-    """`torch.allclose` with the same `rtol` and `atol`, chunk by chunk."""
+def all_close(reference: torch.Tensor, actual: torch.Tensor, rtol: float, atol: float) -> bool:
+    """`torch.allclose`, chunk by chunk."""
     narrow = reference.is_floating_point() and reference.element_size() == 1
     return all(
-        torch.allclose(want.float() if narrow else want, got.float() if narrow else got, tolerance, tolerance)
+        torch.allclose(want.float() if narrow else want, got.float() if narrow else got, rtol, atol)
         for want, got in _paired(reference, actual)
     )
 
@@ -81,6 +81,30 @@ def count_further_than(distances: RowValues, expected: torch.Tensor, actual: tor
         near = (want - chunk.rows(actual)).abs_() <= distance.to(wide)[:, None]
         counts.append(torch.count_nonzero(want.isfinite() > near))
     return int(sum(counts))
+
+
+def worst_share(
+    truth: torch.Tensor,
+    actual: torch.Tensor,
+    noise: RowValues | None,
+    least_scale: float,
+    tolerance: Tolerance,
+) -> float:
+    """The worst error as a share of what `measure` allows. It is several times faster than that."""
+    wide = torch.promote_types(actual.dtype if actual.element_size() > 1 else torch.float32, torch.float32)
+    shares = [torch.zeros((), device=truth.device)]
+    for number, chunk in enumerate(_float64_chunks(truth)):
+        want, got = chunk.rows(truth).to(wide), chunk.rows(actual).to(wide)
+        sizes = want.abs().nan_to_num_(0.0, 0.0, 0.0)
+        rms = (
+            torch.linalg.vector_norm(sizes, dim=1, keepdim=True).div_(chunk.row**0.5).clamp_(min=least_scale)
+        )
+        allowed = torch.maximum(sizes, rms).mul_(tolerance.relative).add_(tolerance.absolute)
+        if noise is not None:
+            allowed += tolerance.noise_factor * noise[number][:, None]
+        share = (got - want).abs().div_(allowed).masked_fill_(_identical(want, got), 0)
+        shares.append(share.max().nan_to_num(torch.inf).float())
+    return float(torch.stack(shares).max())
 
 
 def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> TensorComparison:

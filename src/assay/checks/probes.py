@@ -43,6 +43,12 @@ class Probe:
     integers: IntegerDraws | None = None
     edits_own_values: bool = False
     """`transform` gets the problem's own random values in place of normal ones."""
+    magnitude: float = 1.0
+    """Of its large values, or of all where they are tiny. Any other than 1 compounds in a product."""
+    makes_ties: bool = False
+    """Some of its values are equal, or are once they have been rounded."""
+    only: int | None = None
+    """The number of the one random call that it replaces. None replaces all."""
 
     def fill(self, tensor: torch.Tensor) -> None:
         """A complex number's two parts are drawn as two floats."""
@@ -145,29 +151,36 @@ def ignored_label(label: int) -> Probe:
 DEFAULT_INPUTS = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies, so that an average over many elements cannot be cached.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
-EDGES = Probe("edges", "inputs with large first and last elements", _edges(30))
-OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers)
+EDGES = Probe("edges", "inputs with large first and last elements", _edges(30), magnitude=30)
+OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers, magnitude=8)
 
 VALUE_PROBES = (
     SIGNED,
-    Probe("wide", "inputs around ±8", lambda z: z.mul_(8)),
-    Probe("huge", "inputs around ±100", lambda z: z.mul_(100)),
+    Probe("wide", "inputs around ±8", lambda z: z.mul_(8), magnitude=8),
+    Probe("huge", "inputs around ±100", lambda z: z.mul_(100), magnitude=100),
     # These two leave little variance, which one-pass formulas and sequential sums find only roughly.
-    Probe("tiny", "inputs around ±0.001", lambda z: z.mul_(0.001), 0.1),
-    Probe("near-one", "inputs close to 1", lambda z: z.mul_(0.02).add_(1), 0.1),
-    Probe("offset", "inputs around 10", lambda z: z.add_(10)),
+    Probe("tiny", "inputs around ±0.001", lambda z: z.mul_(0.001), 0.1, magnitude=0.001, makes_ties=True),
+    Probe("near-one", "inputs close to 1", lambda z: z.mul_(0.02).add_(1), 0.1, makes_ties=True),
+    Probe("offset", "inputs around 10", lambda z: z.add_(10), magnitude=10),
     Probe("negative", "negative inputs", lambda z: z.abs_().add_(0.1).neg_()),
-    Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120)),
-    Probe("sparse", "inputs that are 90% zeros", _sparse),
+    Probe("far-negative", "inputs below -120", lambda z: z.abs_().add_(1).mul_(-120), magnitude=200),
+    Probe("sparse", "inputs that are 90% zeros", _sparse, makes_ties=True),
     # No zeros: a relative perturbation cannot move them, to show whether the answer depends on a tie.
-    Probe("ties", "inputs with many equal values", lambda z: z.floor_().clamp_(-2, 1).add_(0.25)),
+    Probe(
+        "ties",
+        "inputs with many equal values",
+        lambda z: z.floor_().clamp_(-2, 1).add_(0.25),
+        makes_ties=True,
+    ),
     EDGES,
-    Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4)),
-    Probe("mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales),
+    Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4), magnitude=1e4),
+    Probe(
+        "mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales, magnitude=100, makes_ties=True
+    ),
     OUTLIERS,
 )
 
-PACKED = Probe("packed", "distinct inputs packed closely together", _packed, 0.0)
+PACKED = Probe("packed", "distinct inputs packed closely together", _packed, 0.0, makes_ties=True)
 INTEGER_PROBES = (
     _integer_probe(
         "lowest",
@@ -215,4 +228,8 @@ def probe_for(case: SuiteCase) -> Probe:
     varies_little = abs(case.scale) <= 0.02 * max(abs(case.shift), 1)
     least = max(family.least_tolerance, 0.1 if varies_little else 0.01) if case.rtol is None else case.rtol
     words = f"{family.description}, times {case.scale:g} plus {case.shift:g}"
-    return Probe(f"{family.id}*{case.scale:g}{case.shift:+g}", words, moved, least)
+    magnitude = max(family.magnitude * abs(case.scale), abs(case.shift))
+    name = f"{family.id}*{case.scale:g}{case.shift:+g}"
+    return Probe(
+        name, words, moved, least, magnitude=magnitude, makes_ties=family.makes_ties or varies_little
+    )

@@ -1,6 +1,7 @@
 """Seeds the random generators, and switches a model's dropout off."""
 
 import functools
+import pickle
 import random
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,12 @@ def seed_torch(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
     else:
         torch.manual_seed(seed)
+
+
+def generator_states(*, with_torch: bool) -> object:
+    generators = [torch.default_generator, *torch.cuda.default_generators[:1]] if with_torch else []
+    states = [each.get_state().tolist() for each in generators]
+    return pickle.dumps((random.getstate(), numpy.random.get_state(), states))
 
 
 def switch_off_dropout_layers(model: torch.nn.Module) -> bool:

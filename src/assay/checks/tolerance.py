@@ -1,18 +1,31 @@
 """How far a right answer may be from the exact result."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from assay.checks.probes import Probe
+from assay.verdict import Arithmetic
 
 NOISE_FACTOR = 8
 """A candidate may err this many times as much as the reference does."""
 
-_RELATIVE = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 2.0**-8, torch.bfloat16: 2.0**-5}
-_TF32_RELATIVE = 2.0**-8
-_TF32_PERTURBATION = 2.0**-11
+RELATIVE: dict[Arithmetic, float] = {
+    "fp64": 1e-10,
+    "fp32": 1e-4,
+    "tf32": 2.0**-8,
+    "fp16": 2.0**-8,
+    "bf16": 2.0**-5,
+    "fp8": 2.0**-3,
+}
+HALF_TYPES: dict[Arithmetic, torch.dtype] = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+_RELATIVE = {
+    torch.float64: RELATIVE["fp64"],
+    torch.float32: RELATIVE["fp32"],
+    **{dtype: RELATIVE[name] for name, dtype in HALF_TYPES.items()},
+}
 
 
 @dataclass(frozen=True)
@@ -35,16 +48,19 @@ class Tolerances:
     """The rule for one workload."""
 
     input_types: Sequence[torch.dtype]
-    allow_tf32: bool = False
+    allowed: Collection[Arithmetic] = ()
+    """By the user, or by the tolerance that the problem states."""
     rtol: float | None = None
     atol: float | None = None
 
     @property
+    def input_rounding(self) -> float:
+        return max((torch.finfo(dtype).eps for dtype in self._wide_inputs()), default=0.0)
+
+    @property
     def perturbation(self) -> float:
         """The relative change to inputs that is of rounding size, yet alters every later rounding."""
-        if self.allow_tf32:
-            return 2 * _TF32_PERTURBATION
-        return 2 * max((torch.finfo(dtype).eps for dtype in self._wide_inputs()), default=0.0)
+        return 2 * self.input_rounding
 
     def of(self, dtype: torch.dtype, probe: Probe) -> Tolerance:
         dtype = dtype.to_real()
@@ -56,7 +72,7 @@ class Tolerances:
         natural = max(_RELATIVE.get(kind, torch.finfo(kind).eps) for kind in (dtype, *self._wide_inputs()))
         # Tensor cores sum float8 products with about 14 bits.
         has_float8 = any(kind.is_floating_point and kind.itemsize == 1 for kind in self.input_types)
-        natural = max(natural, _TF32_RELATIVE if self.allow_tf32 or has_float8 else 0.0)
+        natural = max(natural, RELATIVE["tf32"] * has_float8, *(RELATIVE[name] for name in self.allowed))
         # Flushing denormals to zero is usual in float32. In float16 it could zero a whole softmax.
         smallest = info.tiny if info.tiny < 1e-30 else info.tiny * info.eps
         return Tolerance(

@@ -58,8 +58,11 @@ def _verdict_flags(
         Literal["strict", "source"], option(None, "Assay's own checks, or those of the problem's benchmark.")
     ] = "strict",
     precision: Annotated[
-        Literal["fp32", "fp16", "bf16"], option("Problem", "The type of float inputs and weights.")
-    ] = "fp32",
+        Literal["as-written", "fp32", "fp16", "bf16"] | None,
+        option(
+            "Problem", "Cast float inputs and weights. Default: as-written, or fp32 under --rules source."
+        ),
+    ] = None,
     constants: Annotated[
         list[str] | None, option("Problem", "Replace a constant. Repeatable.", "--set", metavar="NAME=VALUE")
     ] = None,
@@ -68,7 +71,12 @@ def _verdict_flags(
         option("Problem", "Only the workloads whose id matches. Repeatable.", "--workload", metavar="GLOB"),
     ] = None,
     backward: Annotated[bool, option("Problem", "Check and time gradients too.", "--backward")] = False,
-    allow: Annotated[list[str] | None, option("Checking", "Accept TF32 arithmetic.", metavar="tf32")] = None,
+    allow: Annotated[
+        list[str] | None,
+        option(
+            "Checking", "Accept this arithmetic, or overflow. Repeatable.", metavar="tf32|fp16|bf16|overflow"
+        ),
+    ] = None,
     rtol: Annotated[float | None, option("Checking", "Relative tolerance of your own.")] = None,
     atol: Annotated[float | None, option("Checking", "Absolute tolerance of your own.")] = None,
     require_own_kernels: Annotated[

@@ -14,6 +14,7 @@ from assay.formats.flashinfer_trace import reader as flashinfer_trace
 from assay.formats.flashinfer_trace import sealed
 from assay.formats.gpumode import reader as gpumode
 from assay.formats.kernelbench import reader as kernelbench
+from assay.formats.kernelbench_com import reader as kernelbench_com
 from assay.formats.plain import reader as plain
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
 from assay.formats.sources import is_present, read_source
@@ -44,6 +45,8 @@ class Format:
     )
     for_candidate: Callable[[Problem], Problem] = lambda problem: problem
     """As much of the problem as the candidate's process may have."""
+    loads_weights: bool = False
+    """Its benchmark always gives the candidate the reference's `state_dict`."""
 
 
 FORMATS = {
@@ -74,6 +77,17 @@ FORMATS = {
         lambda _: ["solution"],
         main_file="def.py",
         why_unjudgeable=tensara.why_unjudgeable,
+    ),
+    kernelbench_com.NAME: Format(
+        "kernelbench.com",
+        kernelbench_com.recognises,
+        kernelbench_com.read,
+        "assay.formats.kernelbench_com.program:KernelBenchComProgram",
+        lambda problem: (problem.source.text, "\n"),
+        lambda _: ["Model", "run"],
+        main_file=kernelbench_com.SETTINGS,
+        upstream_seed=kernelbench.SEED,
+        loads_weights=True,
     ),
     gpumode.NAME: Format(
         "GPU MODE",
@@ -117,11 +131,12 @@ def open_problem(path: Path) -> InputFile:
             return InputFile(source)
         if hint := library.hint(path.name):
             raise UsageError(f"There is no problem {path}.{hint}")
+    path = kernelbench_com.main_file(path)
     return _open(path, "problem", [known.main_file for known in FORMATS.values()])
 
 
 def open_candidate(path: Path) -> InputFile:
-    return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py"])
+    return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py", "solution.py"])
 
 
 def read_problem(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:

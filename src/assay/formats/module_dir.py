@@ -30,7 +30,7 @@ class ModuleDir:
         self._port_to_cpu = port_to_cpu
         folder.mkdir(exist_ok=True)
         for name, text in files.items():
-            self._write(name, text)
+            self.write(name, text)
         modules = [folder / name for name in files if name.endswith(".py")]
         loader = _PortingLoader if port_to_cpu else _Loader
         parents = {parent for path in modules for parent in path.parents if parent.is_relative_to(folder)}
@@ -68,7 +68,7 @@ class ModuleDir:
         """The module starts with `names` in it."""
         module = types.ModuleType(module_name)
         vars(module).update({key: value for key, value in (names or {}).items() if not key.startswith("__")})
-        module.__file__ = str(self._write(name, text))
+        module.__file__ = str(self.write(name, text))
         sys.modules[module_name] = module  # dataclasses, Triton and torch.compile look a module up by name
         tree = change(ast.parse(text, name))
         exec(_compile(tree, module.__file__, port_to_cpu=self._port_to_cpu), vars(module))
@@ -82,7 +82,7 @@ class ModuleDir:
             return module
         return self.run(name, text, CANDIDATE_MODULE)
 
-    def _write(self, name: str, text: str) -> Path:
+    def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

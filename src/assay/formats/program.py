@@ -1,16 +1,22 @@
 """What a format gives to the processes that run its code."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from assay.checks.drawing.ranges import Range
 from assay.formats.upstream import UpstreamRules
 from assay.problem import Precision, Problem, Source, Workload
 
-DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES: dict[Precision, torch.dtype] = {
+    "as-written": torch.float32,  # for a problem that must be given a type
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+}
 
 Size = int | tuple[int, ...]
 
@@ -31,6 +37,7 @@ class BadOutput(Exception):
 class LoadContext:
     target: str
     strict: bool
+    build_only: bool = False
 
     @property
     def on_cpu(self) -> bool:
@@ -58,7 +65,25 @@ class Program(ABC):
 
     @abstractmethod
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
-        """On the CPU, in the precision that the file gives it."""
+        """In the precision that the file gives it."""
+
+    def construct_reference(self, seed: int, *, dropout: bool) -> torch.nn.Module | None:
+        """For its weights, where a candidate has been loaded that may take them."""
+        return None
+
+    def model_constants(self, workload: Workload) -> dict[str, str]:
+        """Where the workload needs another model than the first workload does, what `select_model` takes."""
+        return {}
+
+    def select_model(self, constants: Mapping[str, str]) -> None:  # noqa: B027 - most have one model
+        """Comes before `construct`."""
+
+    def entry_point(self, model: torch.nn.Module) -> Callable[..., object]:
+        return model
+
+    def ranges(self, workload: Workload) -> Mapping[int, Range]:
+        """The declared ranges, by the positions of the arguments."""
+        return {}
 
     def workloads(self) -> Sequence[Workload]:
         return self.problem.workloads

@@ -43,7 +43,7 @@ class ProblemOptions:
 
     def refuse(self, title: str, *options: str) -> None:
         wanted = {
-            "--precision": self.precision != "fp32",
+            "--precision": self.precision not in ("as-written", "fp32"),
             "--set": self.constants,
             "--backward": self.backward,
             "a sealed baseline": self.baseline,

@@ -5,8 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, Protocol
 
-from assay.checks.checker import Outputs
+import torch
+
+from assay.checks import comparison
+from assay.checks.reruns import Outputs
 from assay.checks.tolerance import Tolerance
+from assay.formats.stated_tolerance import StatedTolerance
 from assay.problem import Source, Workload
 from assay.text import one_line, shortened
 from assay.timing.spec import TimerSpec
@@ -69,6 +73,14 @@ class UpstreamRules(ABC):
     """A wrong answer does not end its run."""
     checker_scope: Literal["none", "integers", "values"] = "none"
     """The outputs that its checker may accept under the strict rules too, as several answers may be right."""
+    ignores_order = False
+    """Selected indices may come in any order, even where the reference sorts them."""
+    binds_tolerance = False
+    """Its stated tolerance must be met under the strict rules too, even where those are looser."""
+
+    def states_tolerance(self, workload: Workload) -> bool:
+        """Whether `check` says what accuracy the problem's author asks for."""
+        return self.checker_scope != "none"
 
     @abstractmethod
     def check(self, trial: CheckedCall) -> CheckResult:
@@ -88,6 +100,22 @@ class UpstreamRules(ABC):
     def remarks(self, candidate: Source, machine: Mapping[str, str | int]) -> list[Note]:
         """Warnings about what the benchmark would refuse or do differently."""
         return []
+
+
+def check_all_close(
+    trial: CheckedCall, tolerance_of: Callable[[torch.dtype], StatedTolerance]
+) -> CheckResult:
+    for name, expected in trial.expected.items():
+        stated = tolerance_of(expected.dtype)
+        if not comparison.all_close(expected, trial.actual[name], stated.rtol, stated.atol):
+            bounds = (
+                f"{stated.atol:g}"
+                if stated.atol == stated.rtol
+                else f"atol {stated.atol:g} and rtol {stated.rtol:g}"
+            )
+            error = f"{name} holds NaN, or lies outside the tolerance of {bounds}."
+            return CheckResult(error, name, Tolerance(stated.rtol, stated.atol, elementwise=True))
+    return CheckResult()
 
 
 def refused_by(checker: str, message: object) -> CheckResult:

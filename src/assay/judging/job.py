@@ -134,5 +134,5 @@ def _problem_options(options: Options) -> ProblemOptions:
     folder = options.sealed_baseline
     baseline = sealed.read_baseline(folder) if folder else None
     return ProblemOptions(
-        options.precision, options.constants, tuple(options.workloads), options.backward, baseline
+        options.chosen_precision, options.constants, tuple(options.workloads), options.backward, baseline
     )

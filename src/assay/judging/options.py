@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from assay.errors import UsageError
-from assay.problem import Precision, Record
+from assay.problem import Allowed, Precision, Record
 from assay.targets.aarch64.cores import core_named
 from assay.text import encodable
 from assay.verdict import Rules
@@ -45,12 +45,12 @@ class Choices(TypedDict, total=False):
     target: TargetName
     cpu: str | None
     rules: Rules
-    precision: Precision
+    precision: Precision | None
     constants: Mapping[str, object] | None
     workloads: Sequence[str]
     baseline: str | os.PathLike[str]
     backward: bool
-    allow: Sequence[Literal["tf32"]]
+    allow: Sequence[Allowed]
     rtol: float | None
     atol: float | None
     require_own_kernels: bool | float | None
@@ -68,14 +68,15 @@ class Options(Record):
     target: TargetName = "auto"
     cpu: str | None = None
     rules: Rules = "strict"
-    precision: Precision = "fp32"
+    precision: Precision | None = None
+    """None leaves it to the rules."""
     constants: dict[str, str] = {}
     """Python literals."""
     workloads: Annotated[list[_Text], _OneOrMany] = []
     baseline: _Text = "eager"
     """`eager`, `compile` or a sealed folder."""
     backward: _Switch = False
-    allow: Annotated[list[Literal["tf32"]], _OneOrMany] = []
+    allow: Annotated[list[Allowed], _OneOrMany] = []
     rtol: float | None = Field(default=None, ge=0)
     atol: float | None = Field(default=None, ge=0)
     require_own_kernels: Annotated[float, Field(ge=0, le=1)] | StrictBool | None = None
@@ -111,6 +112,10 @@ class Options(Record):
         return None if self.baseline in ("eager", "compile") else Path(self.baseline)
 
     @property
+    def chosen_precision(self) -> Precision:
+        return self.precision or ("as-written" if self.rules == "strict" else "fp32")
+
+    @property
     def reference_limit_s(self) -> float:
         """For any one step of the problem's own code."""
         return 300.0 if self.timeout is None else max(20.0, 3 * self.timeout)
@@ -127,7 +132,8 @@ class Options(Record):
 
     def as_in_verdict(self) -> dict[str, Any]:
         """The target and the rules have keys of their own there."""
-        return {name: value for name, value in self._by_flag().items() if name not in ("target", "rules")}
+        flags = self._by_flag() | {"precision": self.chosen_precision}
+        return {name: value for name, value in flags.items() if name not in ("target", "rules")}
 
     def command(self, problem: str, candidate: str, seed: str) -> str:
         """The command that gives a verdict again."""

@@ -25,7 +25,7 @@ from assay.mutation.results import AuditResults
 from assay.mutation.scoring import summarise
 from assay.mutation.summary import Audit
 from assay.mutation.targets import AuditFiles, AuditOptions, AuditTarget, read_target, read_targets
-from assay.problem import Precision
+from assay.problem import Allowed, Precision
 from assay.targets.lease import SLOTS
 from assay.text import encodable
 
@@ -47,10 +47,10 @@ def audit(
     limit: int = 200,
     keep_sizes: bool = False,
     target: Literal["auto", "cpu", "cuda"] = "auto",
-    precision: Precision = "fp32",
+    precision: Precision | None = None,
     constants: Mapping[str, object] | None = None,
     workloads: Sequence[str] = (),
-    allow: Sequence[Literal["tf32"]] = (),
+    allow: Sequence[Allowed] = (),
     workers: int | None = None,
     seed: str = "audit",
     progress: AuditProgress | None = None,

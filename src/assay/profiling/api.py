@@ -36,7 +36,7 @@ def profile(
     candidate: FilePath,
     *,
     target: Literal["auto", "cpu", "cuda"] = "auto",
-    precision: Precision = "fp32",
+    precision: Precision | None = None,
     constants: Mapping[str, object] | None = None,
     workload: str | None = None,
     counters: bool = True,

@@ -22,6 +22,7 @@ _WARNINGS_FOR_THE_AUTHOR = (
     "host-time-charged",
     "fails-at-other-sizes",
     "fails-on-special-values",
+    "overflows",
     "state-not-updated",
     "build-not-used",
 )

@@ -251,3 +251,48 @@ def test_a_folder_of_sol_execbench_problems_is_a_run(tmp_path):
     }
     (file,) = (tmp_path / "out/traces").rglob("*.jsonl")
     assert len(traces(file)) == 2
+
+
+def test_a_sampling_definition_gets_probabilities_and_is_judged_by_distribution(bench):
+    stated = definition(
+        "return torch.multinomial(probs, 1)[:, 0]",
+        op_type="sampling",
+        inputs={"probs": tensor("rows", "columns")},
+        outputs={"samples": tensor("rows", dtype="int64")},
+    )
+    problem = write_trace_set(
+        bench.folder / "set", stated, [workload(32, inputs={"probs": {"type": "random"}})]
+    )
+    right = python("return (probs / torch.empty_like(probs).exponential_().flip(0)).argmax(-1)", "probs")
+    expect(judge(bench, right, problem=problem), "accepted")
+    expect(judge(bench, right.replace("(probs /", "(1 /"), problem=problem), "wrong_answer", "distribution")
+    expect(judge(bench, right, problem=problem, rules="source"), "unjudgeable", "strict rules")
+
+
+INDEXER = """
+    tokens = torch.full((len(x), 8), -1, dtype=torch.int32, device=x.device)
+    for row, length in enumerate([5, 96, 40, 1]):
+        best = {}
+        tokens[row, : len(best)] = (best // 16 * 7 + row * 3) % 11 * 16 + best % 16
+    return tokens
+"""
+
+
+@pytest.mark.parametrize(
+    ("best", "status"),
+    [
+        (
+            "(x[row, :length].round() + 1e-3 * x[row, :length]).topk(min(8, length)).indices.sort().values",
+            "accepted",
+        ),
+        ("x[row, :length].abs().topk(min(8, length)).indices", "wrong_answer"),
+    ],
+    ids=["other order and ties", "other tokens"],
+)
+def test_an_indexer_may_give_its_tokens_in_any_order(bench, best, status):
+    stated = definition(
+        INDEXER.format("x[row, :length].round().topk(min(8, length)).indices"),
+        name="dsa_topk_indexer_paged",
+        outputs={"tokens": tensor("rows", "8", dtype="int32")},
+    )
+    expect(judge(bench, python(INDEXER.format(best)), stated, [workload(4)]), status)

@@ -43,6 +43,11 @@ AARCH64_PROBLEM = "add-f32-7"
 _VARYING = {"warnings", "isolation", "builds", "machine", "seconds"}
 
 
+def with_present_default(options):
+    """The one default that has changed since: the strict rules no longer cast to float32 unasked."""
+    return options | {"precision": "as-written"}
+
+
 class Finished(NamedTuple):
     status: int
     stdout: str

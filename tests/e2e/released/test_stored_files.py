@@ -21,6 +21,7 @@ from .harness import (
     command,
     read_json,
     read_json_lines,
+    with_present_default,
     without_new_keys,
 )
 
@@ -50,6 +51,7 @@ def test_a_verdict_replays_with_the_suite_that_the_audit_saved():
     finished = command(*shlex.split(released["replay"])[1:], "--json")
     assert (finished.status, finished.json()["status"]) == (1, "wrong_answer")
     assert "suite" in released["hashes"]
+    released["options"] = with_present_default(released["options"])
     assert_has_all_of(finished.json(), {key: released[key] for key in ("seed", "hashes", "options")})
 
 

@@ -54,6 +54,16 @@ def test_an_input_that_is_changed_after_it_is_generated_keeps_the_change():
     assert shifted.min() > 80
 
 
-def test_inputs_of_a_random_size_are_the_problems_fault():
+def test_inputs_of_a_random_size_keep_one_size_and_get_fresh_values():
+    def inputs():
+        return [torch.rand(int(torch.randint(2, 10**4, ())))]
+
+    (first,), (second,) = (generated(inputs, DEFAULT_INPUTS, seed) for seed in (1, 2))
+    assert first.shape == second.shape
+    assert not torch.equal(first, second)
+
+
+def test_a_size_that_no_seed_holds_still_is_the_problems_fault():
+    sizes = iter(range(2, 999))
     with pytest.raises(ProblemError, match="change their shape"):
-        generated(lambda: [torch.rand(int(torch.randint(1, 10**4, ())))], DEFAULT_INPUTS)
+        generated(lambda: [torch.rand(next(sizes))], DEFAULT_INPUTS)

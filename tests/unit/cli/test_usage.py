@@ -51,7 +51,7 @@ def test_the_flags_of_a_verdict_have_the_names_defaults_and_choices_of_its_optio
         (["problem.py", "candidate.py", "--set", "rows"], "NAME=VALUE"),
         (["problem.py", "candidate.py", "--set", "rows=os.getpid()"], "must be a Python literal"),
         (["problem.py", "candidate.py", "--timeout", "nan"], "timeout must be a finite number"),
-        (["problem.py", "candidate.py", "--allow", "fp8"], "allow must be 'tf32', not 'fp8'"),
+        (["problem.py", "candidate.py", "--allow", "fp8"], "or 'overflow', not 'fp8'"),
         (["problem.py", "candidate.py", "--rules", "source", "--atol", "0"], "belongs to the strict rules"),
     ],
 )

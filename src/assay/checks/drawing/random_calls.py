@@ -1,13 +1,16 @@
 """Follows the random calls that an input function makes, and gives them a probe's values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from assay.checks.probes import Probe
+from assay.checks.randomness import seed_torch
 
 _IN_PLACE_FORMS = {torch.rand: torch.Tensor.uniform_, torch.randn: torch.Tensor.normal_}
 _RANDOM_FLOATS = {
@@ -64,12 +67,8 @@ def _is_random_call(function: object, result: object) -> bool:
     return function in _RANDOM_FLOATS and isinstance(result, torch.Tensor)
 
 
-def _tensors_in(values: object) -> Iterator[torch.Tensor]:
-    if isinstance(values, torch.Tensor):
-        yield values
-    elif isinstance(values, list | tuple):
-        for value in values:
-            yield from _tensors_in(value)
+def _tensors_in(values: object) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
 
 
 class TracedCalls(NamedTuple):
@@ -77,6 +76,15 @@ class TracedCalls(NamedTuple):
     discrete: set[int]
     """Those of the kept calls that are uniform, and so can be probed as integers are."""
     integer_calls: int
+
+
+class ShapeSource(NamedTuple):
+    """Where the shapes depend on random values, those values come from here and not from the sample."""
+
+    probe: Probe
+    seed: int
+    calls: float = math.inf
+    """How many of the first calls that draw integers, masks or scalars belong to them."""
 
 
 class RandomCallTracer(TorchFunctionMode):
@@ -89,6 +97,8 @@ class RandomCallTracer(TorchFunctionMode):
         self.kept: set[int] = set()
         """Random calls that a probe must leave alone: scalars, and sources of integers, masks or numbers."""
         self.integer_calls = 0
+        self.reads_numbers = False
+        """Values of tensors have become Python's numbers, which may be sizes."""
         self._uniform: set[int] = set()
         self._origins = WeakTensorKeyDictionary()
         self._fresh = WeakTensorKeyDictionary()
@@ -97,17 +107,19 @@ class RandomCallTracer(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = (kwargs or {}) if self._keeps_generators else _without_generator(kwargs)
         result = func(*args, **kwargs)
-        operands = list(_tensors_in([args, list(kwargs.values())]))
+        operands = _tensors_in([args, kwargs])
         self._follow_uninitialised(func, operands, result)
         origins: set[int] = set().union(*(self._origins.get(operand, ()) for operand in operands))
         if _is_random_call(func, result):
             origins = self._note_random_call(func, result)
         self.integer_calls += func in _RANDOM_INTEGERS
-        for tensor in _tensors_in(args[0] if func is torch.Tensor.__setitem__ else result):
+        made = args[0] if func is torch.Tensor.__setitem__ else () if func in _TO_PYTHON else result
+        for tensor in _tensors_in(made):
             self._origins[tensor] = origins
             if not (tensor.is_floating_point() or tensor.is_complex()):
                 self.kept |= origins
         if func in _TO_PYTHON:
+            self.reads_numbers = True
             self.kept |= origins
         return result
 
@@ -154,32 +166,52 @@ class RandomCallTracer(TorchFunctionMode):
 
 
 class RandomCallReplacer(TorchFunctionMode):
-    def __init__(self, probe: Probe, traced: TracedCalls, direct: Mapping[int, torch.Tensor]) -> None:
+    def __init__(
+        self,
+        probe: Probe,
+        seed: int,
+        traced: TracedCalls,
+        direct: Mapping[int, torch.Tensor],
+        shapes: ShapeSource | None = None,
+    ) -> None:
         super().__init__()
-        self._probe = probe
+        self._probe, self._seed, self._shapes = probe, seed, shapes
         self._kept, self._discrete, self._integer_calls = traced
         self._direct = direct
-        self._count = 0
+        self._count = self._calls = self._shaping_calls = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = _without_generator(kwargs)
-        if func in _RANDOM_INTEGERS and self._probe.integers and self._integer_calls:
-            self._integer_calls -= 1  # or a loop that draws until its values differ would never end
-            return self._probe.integers.replace(func(*args, **kwargs), _integer_range(func, args, kwargs))
-        if func not in _RANDOM_FLOATS:
+        if func not in _RANDOM_FLOATS and func not in _RANDOM_INTEGERS:
             return func(*args, **kwargs)
+        if (shapes := self._shapes) is None:
+            return self._draw(self._probe, func, args, kwargs)
+        is_discrete = func in _RANDOM_INTEGERS or self._count in self._kept
+        self._calls, self._shaping_calls = self._calls + 1, self._shaping_calls + is_discrete
+        is_shaping = is_discrete and self._shaping_calls <= shapes.calls
+        seed_torch(hash((shapes.seed if is_shaping else self._seed, self._calls)))
+        result = self._draw(shapes.probe if is_shaping else self._probe, func, args, kwargs)
+        seed_torch(hash((shapes.seed, -self._calls)))  # for random functions that are not followed
+        return result
+
+    def _draw(self, probe: Probe, func: Any, args: Any, kwargs: Any) -> Any:
+        if func in _RANDOM_INTEGERS:
+            if not (probe.integers and self._integer_calls):
+                return func(*args, **kwargs)
+            self._integer_calls -= 1  # or a loop that draws until its values differ would never end
+            return probe.integers.replace(func(*args, **kwargs), _integer_range(func, args, kwargs))
         number, self._count = self._count, self._count + 1
-        replaced = self._probe.transform is not None and number not in self._kept
-        is_overwritten = replaced and not self._probe.edits_own_values
+        replaced = probe.transform is not None and number not in self._kept and probe.only in (None, number)
+        is_overwritten = replaced and not probe.edits_own_values
         slot = self._direct.get(number)
         if func in _IN_PLACE_FORMS and slot is not None and slot.shape == _size(args, kwargs):
             result = slot if is_overwritten else _IN_PLACE_FORMS[func](slot)
         else:
             result = func(*args, **kwargs)
         if replaced:
-            self._probe.fill(result)
-        elif self._probe.integers and self._probe.integers.is_drawable and number in self._discrete:
-            self._probe.integers.replace(result.mul_(_UNIFORM_STEPS).floor_(), range(_UNIFORM_STEPS)).div_(
+            probe.fill(result)
+        elif probe.integers and probe.integers.is_drawable and number in self._discrete:
+            probe.integers.replace(result.mul_(_UNIFORM_STEPS).floor_(), range(_UNIFORM_STEPS)).div_(
                 _UNIFORM_STEPS
             )
         return result

@@ -55,7 +55,7 @@ class ConstantParameters:
 
     def finish(self, model: torch.nn.Module) -> list[FoundConstant]:
         names: dict[int, str] = {}
-        for name, tensor, kind in _tensors_of(model):
+        for name, tensor, kind in tensors_of(model):
             names.setdefault(id(tensor), name)
             self._seen.setdefault(id(tensor), (len(self._seen), tensor, kind))
             self._move(tensor)
@@ -100,7 +100,7 @@ class ConstantParameters:
                 tensor.data = (constant + uniform * _SPREAD * (abs(constant) or 1.0)).to(tensor)
 
 
-def _tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor, Kind]]:
+def tensors_of(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor, Kind]]:
     yield from ((name, tensor, "parameter") for name, tensor in model.named_parameters())
     yield from ((name, tensor, "buffer") for name, tensor in model.named_buffers())
     for prefix, layer in model.named_modules():

@@ -1,118 +1,168 @@
-"""Lets a candidate break a tie either way: in argmax, top-k or sort, or between two writes to one place."""
+"""Records what a reference selects with top-k, sort, argmax or max pooling, and makes it select otherwise."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
+from assay.checks import comparison
 from assay.checks.observer import OperatorObserver
 from assay.checks.probes import PACKED_WIDTH
+from assay.checks.tolerance import Tolerance
 
-# The position of `dim` among each function's arguments, and its default.
-_SELECTIONS = {
-    **dict.fromkeys(("argmax", "argmin", "max", "min"), (1, None)),
-    **dict.fromkeys(("sort", "argsort", "median", "cummax", "cummin"), (1, -1)),
-    **dict.fromkeys(("topk", "kthvalue"), (2, -1)),
+BY_ORDER = (
+    "topk",
+    "sort",
+    "argsort",
+    "argmax",
+    "argmin",
+    "max",
+    "min",
+    "kthvalue",
+    "median",
+    "cummax",
+    "cummin",
+)
+_POOLS = {
+    f"{kind}{axes}d{ending}": axes
+    for axes in (2, 3)
+    for kind, ending in (("max_pool", "_with_indices"), ("adaptive_max_pool", ""))
 }
-_MAY_REPEAT = ("cummax", "cummin")
-# Each counts the writes of the operator that it is named after.
-_ADDING_FORMS: dict[str, Any] = {
-    "index_put": lambda counts, indices, *_: torch.ops.aten.index_put_(
-        counts, indices, counts.new_ones(()), True
-    ),
-    "scatter": lambda counts, dim, index, source: counts.scatter_add_(
-        dim, index, counts.new_ones(index.shape)
-    ),
-    "index_copy": lambda counts, dim, index, source: counts.index_add_(
-        dim, index, counts.new_ones(source.shape)
-    ),
-    "put": lambda counts, index, *_: counts.put_(index, counts.new_ones(index.shape), True),
-}
+_DISTINCT = ("topk", "sort", "argsort")
 
 
 @dataclass(frozen=True)
-class _Selection:
+class Selection:
+    """In `values` and `chosen`, each row is one selection."""
+
+    func: Any
+    arguments: Mapping[str, Any]
     values: torch.Tensor
-    dim: int
     indices: torch.Tensor
-    distinct: bool
+    """As the operator gave them."""
 
+    @classmethod
+    def of(cls, func: Any, args: Any, kwargs: Any, result: Any) -> "Selection | None":
+        name = func.overloadpacket.__name__
+        gives_indices = isinstance(result, tuple) or name.startswith("arg")
+        if not ((name in BY_ORDER or name in _POOLS) and gives_indices and args[0].dim() and args[0].numel()):
+            return None
+        schema = func._schema.arguments
+        arguments = (
+            {each.name: each.default_value for each in schema}
+            | dict(zip((each.name for each in schema), args, strict=False))
+            | kwargs
+        )
+        source, indices = arguments["self"], result[1] if isinstance(result, tuple) else result
+        if arguments.get("stable") or not indices.numel():  # a stable sort has one right order
+            return None
+        if name in _POOLS:
+            values = source.flatten(-_POOLS[name])
+        else:
+            values = source.flatten() if arguments["dim"] is None else source.movedim(arguments["dim"], -1)
+        return cls(func, arguments, values.reshape(-1, values.shape[-1]).clone(), indices.clone())
 
-class SelectionRecorder(TorchFunctionMode):
-    """Records, during a run of the reference, the values that its index outputs point into."""
+    @property
+    def name(self) -> str:
+        return str(self.func.overloadpacket.__name__)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._selections: list[_Selection] = []
+    @property
+    def has_free_order(self) -> bool:
+        return self.name == "topk" and not self.arguments["sorted"]
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        result = func(*args, **kwargs)
-        name = getattr(func, "__name__", "")
-        if name in _SELECTIONS and args and not kwargs.get("stable"):  # a stable sort has one right order
-            indices = result[1] if isinstance(result, tuple) else result if "arg" in name else None
-            position, default = _SELECTIONS[name]
-            dim = kwargs.get("dim", kwargs.get("axis", args[position] if len(args) > position else default))
-            if indices is not None and args[0].dim():
-                values = args[0].detach().flatten() if dim is None else args[0].detach()
-                self._selections.append(
-                    _Selection(values, (dim or 0) % values.dim(), indices, name not in _MAY_REPEAT)
-                )
-        return result
+    @property
+    def chosen(self) -> torch.Tensor:
+        return self.to_rows(self.indices)
 
-    def chooses_among_packed(self, truth: torch.Tensor) -> bool:
+    def to_rows(self, tensor: torch.Tensor) -> torch.Tensor:
+        """For a tensor with as many elements as the indices."""
+        return tensor.reshape(self.indices.shape).movedim(self._axis, -1).reshape(len(self.values), -1)
+
+    def from_rows(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows.reshape(self.indices.movedim(self._axis, -1).shape).movedim(-1, self._axis).contiguous()
+
+    def ranked(self, group: int) -> torch.Tensor:
+        """For a top-k: the best k, the next k, and so on. Where too few are left, the best come again."""
+        order = self.values.argsort(dim=1, descending=self.arguments["largest"], stable=True)
+        count = self.chosen.shape[1]
+        return order[:, (group * count + torch.arange(count, device=order.device)) % order.shape[1]]
+
+    def is_valid(self, rows: torch.Tensor, ties: Tolerance, *, any_order: bool) -> torch.Tensor:
+        """For each index of another choice. In any order, only whole rows are."""
+        inside = rows.clamp(0, self.values.shape[1] - 1)
+        valid = (rows == inside) & self._is_in_reach(inside)
+        if self.name in _DISTINCT:
+            ordered, order = rows.sort(1)
+            is_first = ordered.diff(dim=1, prepend=ordered[:, :1] - 1) != 0
+            valid &= torch.empty_like(valid).scatter_(1, order, is_first)
+        want, got = (self.values.gather(1, each).double() for each in (self.chosen, inside))
+        if any_order := any_order and self.name == "topk":
+            want, got = want.sort(1).values, got.sort(1).values
+        width = ties if self.values.is_floating_point() else Tolerance(0, 0)
+        valid &= torch.cat([part.right.flatten() for part in comparison.measure(want, got, width)]).view_as(
+            valid
+        )
+        return valid.all(1, keepdim=True).expand_as(valid) if any_order else valid
+
+    def holds_packed(self, truth: torch.Tensor) -> bool:
         """Whether `truth` was selected from closely packed values that no arithmetic has rounded."""
-        for selection in self._selections:
-            values = selection.values
-            if truth.numel() == selection.indices.numel() and torch.equal(values, values.float().to(values)):
-                low, high = values.abs().aminmax()
-                chosen = (
-                    _pointed_at(selection, selection.indices)
-                    if truth.is_floating_point()
-                    else selection.indices
-                )
-                if high <= low * (1 + 2 * PACKED_WIDTH) and (chosen.flatten() == truth.flatten()).all():
-                    return True
-        return False
+        values = self.values
+        if truth.numel() != self.indices.numel() or not torch.equal(values, values.float().to(values)):
+            return False
+        low, high = values.abs().aminmax()
+        chosen = values.gather(1, self.chosen) if truth.is_floating_point() else self.chosen
+        return bool(high <= low * (1 + 2 * PACKED_WIDTH) and (chosen == self.to_rows(truth)).all())
 
-    def values_at(
-        self, truth: torch.Tensor, actual: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor] | None:
-        """What the two index tensors point at, if `truth` came from a selection.
+    @property
+    def _axis(self) -> int:
+        has_axis = self.name not in _POOLS and self.indices.dim() == self.arguments["self"].dim()
+        return int(self.arguments["dim"] or 0) if has_axis else -1
 
-        An index that is out of range, or chosen twice, points at NaN.
-        """
-        for selection in reversed(self._selections):
-            indices = selection.indices.flatten()
-            if len(indices) == truth.numel() and (indices == truth.flatten()).all():
-                return _pointed_at(selection, truth), _pointed_at(selection, actual)
-        return None
+    def _is_in_reach(self, rows: torch.Tensor) -> torch.Tensor:
+        """Of a pooling window, or of a running maximum."""
+        valid = torch.ones_like(rows, dtype=torch.bool)
+        if self.name.startswith("cum"):
+            return rows <= torch.arange(rows.shape[1], device=rows.device)
+        sizes = self.arguments["self"].shape[-_POOLS[self.name] :] if self.name in _POOLS else ()
+        steps = self.arguments.get("dilation", 1)
+        steps = [steps] if isinstance(steps, int) else steps
+        grids = (
+            torch.meshgrid(*(torch.arange(n, device=rows.device) for n in sizes), indexing="ij")
+            if sizes
+            else ()
+        )
+        for axis, grid in enumerate(grids):
+            # Pooling the coordinates themselves gives each window's ends.
+            last, first = (
+                sign * self.func(**{**self.arguments, "self": sign * grid[None].double()})[0].flatten().long()
+                for sign in (1, -1)
+            )
+            at = grid.flatten()[rows]
+            valid &= (first <= at) & (at <= last) & ((at - first) % steps[axis % len(steps)] == 0)
+        return valid
 
 
-class CollidingWrites(OperatorObserver):
-    """Notices a scatter that writes twice to one place. Torch leaves open which value stays."""
+class Selections(OperatorObserver):
+    def __init__(self, choices: Mapping[int, torch.Tensor] | None = None) -> None:
+        """`choices` replace the rows of indices of the selections with these numbers."""
+        super().__init__()
+        self._choices = choices or {}
+        self.recorded: list[Selection] = []
 
-    found = False
+    def __enter__(self) -> Any:
+        self.recorded = []
+        return super().__enter__()  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        name, kind = func.overloadpacket.__name__.strip("_"), func._overloadname
-        accumulates = (kwargs or {}).get("accumulate") or (len(args) > 3 and args[3] is True)
-        if name in _ADDING_FORMS and kind in ("default", "src") and not accumulates:
-            counts = torch.zeros(args[0].shape, device=args[0].device)
-            self.found |= bool((_ADDING_FORMS[name](counts, *args[1:]) > 1).any())
+        if (selection := Selection.of(func, args, kwargs or {}, result)) is None:
+            return result
+        rows = self._choices.get(len(self.recorded))
+        self.recorded.append(selection)
+        if rows is not None and rows.shape == selection.chosen.shape:
+            *values, indices = result if isinstance(result, tuple) else (result,)
+            indices.copy_(selection.from_rows(rows))
+            for each in values:
+                each.copy_(selection.from_rows(selection.values.gather(1, rows)))
         return result
-
-
-def _pointed_at(selection: _Selection, indices: torch.Tensor) -> torch.Tensor:
-    shape = list(selection.values.shape)
-    length, shape[selection.dim] = shape[selection.dim], -1
-    chosen = indices.long().reshape(shape)
-    invalid = (chosen < 0) | (chosen >= length)
-    if selection.distinct:
-        ordered, order = chosen.sort(selection.dim)
-        repeated = ordered.diff(dim=selection.dim, prepend=ordered.narrow(selection.dim, 0, 1) - 1) == 0
-        invalid |= torch.zeros_like(invalid).scatter_(selection.dim, order, repeated)
-    values = selection.values.gather(selection.dim, chosen.clamp(0, length - 1)).double()
-    return values.masked_fill_(invalid, torch.nan).reshape(indices.shape)

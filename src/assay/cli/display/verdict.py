@@ -82,6 +82,11 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     elif verdict.workloads:
         calls = sum(workload.calls_checked for workload in verdict.workloads)
         yield "checks", f"{calls:,} calls on {len(verdict.workloads)} workloads"
+    if accuracy := verdict.accuracy:
+        yield (
+            "accuracy",
+            f"{accuracy.precision}, with a worst error of {accuracy.error_share:.0%} of its tolerance",
+        )
     if (own := verdict.own_kernels) and own.kernels:
         yield (
             "own kernels",

@@ -76,6 +76,15 @@ class KernelDefinition(Document):
                     raise ValueError(f"{group}.{name}.shape: {part!r} is neither an axis nor a number")
         return self
 
+    @property
+    def is_sampler(self) -> bool:
+        return self.op_type == "sampling"
+
+    @property
+    def is_indexer(self) -> bool:
+        """FlashInfer-Bench chooses its evaluator by this name."""
+        return self.name.startswith("dsa_topk_indexer")
+
     def variable_axes(self) -> list[str]:
         return [name for name, axis in self.axes.items() if axis.type == "var"]
 

@@ -31,6 +31,8 @@ class TraceSetProgram(Program):
         self._stored: dict[str, tuple[torch.Tensor, bool]] = {}
 
     def upstream_rules(self) -> SolRules | FlashInferRules:
+        if not self.load_context.strict and (self._definition.is_sampler or self._definition.is_indexer):
+            raise ProblemError("Samplers and top-k indexers can only be judged by the strict rules.")
         return (SolRules if self._details.dialect == "sol-execbench" else FlashInferRules)(self._details)
 
     def input_bytes(self, workload: Workload) -> int:
@@ -103,6 +105,8 @@ class TraceSetProgram(Program):
             tensor = random_inputs.by_name(name, spec, spec.size(axes), self._device)
         else:
             tensor = random_inputs.by_type(spec.size(axes), torch_type(spec.dtype), self._device)
+        if name == "probs" and self._definition.is_sampler:
+            tensor = tensor.softmax(-1)
         return tensor.item() if spec.shape is None else tensor
 
     def _buffers(self, axes: Mapping[str, int]) -> Buffers:

@@ -89,11 +89,6 @@ def read_definition(given: InputFile) -> KernelDefinition:
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:
-    definition = ProblemDetails.model_validate_json(problem.details).definition
-    if definition.op_type == "sampling" or definition.name.startswith("dsa_topk_indexer"):
-        return Unjudgeable(
-            "FlashInfer-Bench's evaluators for sampling and for top-k indexers are not supported."
-        )
     if missing := lacks(candidate):
         return Unjudgeable(missing)
     names, known = Solution.of(candidate).spec.all_languages, languages.named_by(NAME)

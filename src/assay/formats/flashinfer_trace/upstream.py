@@ -72,6 +72,7 @@ class _Rules(UpstreamRules):
     def __init__(self, details: ProblemDetails) -> None:
         self._definition = details.definition
         self._config = details.config
+        self.ignores_order = self._definition.is_indexer
         self.least_timed_calls = self._config.warmup_runs + self._config.iterations
 
     def check(self, trial: CheckedCall) -> CheckResult:
@@ -120,6 +121,9 @@ class SolRules(_Rules):
         super().__init__(details)
         self.trial_seeds = range(self._config.seed, self._config.seed + _SOL_ROUNDS)
         self.timing_seed = self.trial_seeds[-1]
+
+    def states_tolerance(self, workload: Workload) -> bool:
+        return WorkloadDetails.model_validate_json(workload.details).spec.tolerance is not None
 
     def time(self, workload: Workload, harness: TimingHarness) -> UpstreamTiming:
         samples = harness.time(self._timer(fill=0))

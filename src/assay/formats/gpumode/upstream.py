@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from assay import pytree
-from assay.checks.checker import Outputs
+from assay.checks.reruns import Outputs
 from assay.errors import ProblemError
 from assay.formats.upstream import (
     CheckedCall,

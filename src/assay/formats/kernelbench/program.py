@@ -19,6 +19,7 @@ from assay.formats.kernelbench.reader import SEED
 from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.module_dir import CANDIDATE_MODULE, PROBLEM_MODULE, ModuleDir
 from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
+from assay.formats.upstream import UpstreamRules
 from assay.problem import Problem, Source, Workload
 
 _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
@@ -27,16 +28,17 @@ _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 class KernelBenchProgram(Program):
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         super().__init__(problem, load_context)
-        self.cast = DTYPES[problem.precision]
-        self._module_dir = ModuleDir.for_problem({}, port_to_cpu=load_context.on_cpu)
+        self.cast = None if problem.precision == "as-written" else DTYPES[problem.precision]
+        self._module_dir = ModuleDir.for_problem(problem.source.companions, port_to_cpu=load_context.on_cpu)
         self._module = self._run_problem({})
         self._sizes: dict[str, dict[str, Size]] = {}
         self._variants = {str({}): self._module}
         if missing := [name for name in _PROBLEM_NAMES if not hasattr(self._module, name)]:
             raise ProblemError(f"{problem.source.name} does not define {' or '.join(missing)}.")
-        self._reference = self._model = self._module.Model
+        self._reference = self._module.Model
+        self._candidate: Any = None
 
-    def upstream_rules(self) -> KernelBenchRules:
+    def upstream_rules(self) -> UpstreamRules:
         return KernelBenchRules(self.problem.precision)
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
@@ -84,15 +86,21 @@ class KernelBenchProgram(Program):
             hint = " To judge the reference against itself, add `ModelNew = Model`."
             copied = module.Model is not self._reference
             raise MissingEntryPoint(f"{source.name} does not define ModelNew.{hint if copied else ''}")
-        self._model = module.ModelNew
+        self._candidate = module.ModelNew
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
+        return self._instantiate(self._candidate or self._reference, self._module, seed, dropout=dropout)
+
+    def construct_reference(self, seed: int, *, dropout: bool) -> torch.nn.Module | None:
+        return self._candidate and self._instantiate(self._reference, self._module, seed, dropout=dropout)
+
+    def _instantiate(self, model_class: Any, module: Any, seed: int, *, dropout: bool) -> torch.nn.Module:
         seed_everything(seed)
-        arguments = list(self._module.get_init_inputs() or ())
+        arguments = list(module.get_init_inputs() or ())
         for position in () if dropout else self._dropout_rates(arguments):
             arguments[position] = 0.0
         seed_everything(seed)
-        model = self._model(*arguments)
+        model = model_class(*arguments)
         if not isinstance(model, torch.nn.Module):
             raise MissingEntryPoint(f"{type(model).__name__} is not a torch.nn.Module.")
         return model
@@ -110,7 +118,9 @@ class KernelBenchProgram(Program):
         other = value + 1 if isinstance(value, int) else tuple(part + 1 for part in value)
         try:
             changed = self._run_problem({**workload.constants, name: repr(other)})
-            return repr(changed.get_init_inputs()) == repr(self._module.get_init_inputs())
+            return repr(changed.get_init_inputs()) == repr(
+                self._variant(workload.constants).get_init_inputs()
+            )
         except Exception:  # noqa: BLE001 - the problem's code may refuse the value in any way
             return False
 

@@ -22,7 +22,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     options.refuse("KernelBench", "a sealed baseline")
     _check_roles(problem.source, candidate.source)
     check_literals(options.constants)
-    _check_names(problem.source, options.constants)
+    check_names(problem.source, options.constants)
     stated = Problem(
         format=NAME,
         source=problem.source,
@@ -49,7 +49,7 @@ def _check_roles(problem: Source, candidate: Source) -> None:
         raise UsageError(f"{problem.name} is a candidate, not a problem: it has ModelNew and no get_inputs.")
 
 
-def _check_names(problem: Source, constants: Mapping[str, str]) -> None:
+def check_names(problem: Source, constants: Mapping[str, str]) -> None:
     if not constants or (module := parse_python(problem.text)) is None:
         return
     known = assignments(module)

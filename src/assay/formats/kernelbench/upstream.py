@@ -4,10 +4,16 @@ import statistics
 
 import torch
 
-from assay.checks import comparison
-from assay.checks.tolerance import Tolerance
 from assay.formats.kernelbench.reader import SEED
-from assay.formats.upstream import CheckedCall, CheckResult, TimingHarness, UpstreamRules, UpstreamTiming
+from assay.formats.stated_tolerance import StatedTolerance
+from assay.formats.upstream import (
+    CheckedCall,
+    CheckResult,
+    TimingHarness,
+    UpstreamRules,
+    UpstreamTiming,
+    check_all_close,
+)
 from assay.problem import Precision, Workload
 from assay.timing.spec import TimerSpec
 
@@ -19,20 +25,22 @@ class KernelBenchRules(UpstreamRules):
     timing_seed = SEED
     least_timed_calls = _TIMER.warm_up_calls + _TIMER.calls
 
-    def __init__(self, precision: Precision) -> None:
+    def __init__(self, precision: Precision, stated: StatedTolerance | None = None) -> None:
+        """Assay's own format follows these rules, and may state a tolerance."""
         generator = torch.Generator().manual_seed(SEED)
         self.trial_seeds = [
             int(torch.randint(0, 2**32 - 1, (1,), generator=generator)) for _ in range(_TRIALS)
         ]
-        self.absolute_tolerance = self._tolerance = 1e-4 if precision == "fp32" else 1e-2
+        usual = 1e-2 if precision in ("fp16", "bf16") else 1e-4
+        self._tolerance = stated or StatedTolerance(atol=usual, rtol=usual)
+        self.absolute_tolerance = self._tolerance.atol
+        self.binds_tolerance = stated is not None
+
+    def states_tolerance(self, workload: Workload) -> bool:
+        return self.binds_tolerance
 
     def check(self, trial: CheckedCall) -> CheckResult:
-        tolerance = self._tolerance
-        for name, expected in trial.expected.items():
-            if not comparison.all_close(expected, trial.actual[name], tolerance):
-                error = f"{name} holds NaN, or lies just outside the tolerance of {tolerance:g}."
-                return CheckResult(error, name, Tolerance(tolerance, tolerance, elementwise=True))
-        return CheckResult()
+        return check_all_close(trial, lambda dtype: self._tolerance)
 
     def time(self, workload: Workload, harness: TimingHarness) -> UpstreamTiming:
         samples = harness.time(_TIMER)

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from assay.checks.drawing.ranges import Range
 from assay.errors import ProblemError
 from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.module_dir import PROBLEM_MODULE, ModuleDir, entry_point, run_candidate
+from assay.formats.plain import declarations
 from assay.formats.program import DTYPES, FunctionModule, LoadContext, Program, Size
 from assay.formats.reading import select, with_backward, with_unique_ids
 from assay.problem import Problem, Source, Workload
@@ -18,7 +20,7 @@ from assay.problem import Problem, Source, Workload
 class PlainProgram(Program):
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         super().__init__(problem, load_context)
-        self.cast = None if problem.precision == "fp32" else DTYPES[problem.precision]
+        self.cast = None if problem.precision in ("as-written", "fp32") else DTYPES[problem.precision]
         self._kernel: Callable[..., object] | None = None
         self._module: Any = None
 
@@ -35,7 +37,11 @@ class PlainProgram(Program):
         return with_backward(chosen, self.problem.details == "backward")
 
     def upstream_rules(self) -> KernelBenchRules:
-        return KernelBenchRules(self.problem.precision)
+        stated = declarations.tolerance(self._problem(), self.problem.source.name)
+        return KernelBenchRules(self.problem.precision, stated)
+
+    def ranges(self, workload: Workload) -> Mapping[int, Range]:
+        return declarations.ranges(self._problem(), self.problem.source.name)
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
         drawn = self._problem().inputs(**self._arguments(workload))

@@ -9,7 +9,8 @@ import numpy
 import torch
 
 from assay.checks import checker, evidence
-from assay.checks.checker import Decision, Mismatch, Outputs
+from assay.checks.checker import Decision, Mismatch
+from assay.checks.reruns import Outputs, Reruns
 from assay.checks.tolerance import Tolerances
 from assay.errors import ProblemError
 from assay.formats.cfunction.signature import Signature
@@ -64,7 +65,7 @@ class ReferenceFunction:
         self.signature = signature = Signature.of(problem)
         self.warnings: dict[str, Note] = {}
         types = [getattr(torch, each.element) for each in signature.arguments]
-        self._tolerances = Tolerances(types, False, rtol, atol)
+        self._tolerances = Tolerances(types, (), rtol, atol)
         images = toolchain.once(
             ReferenceImages, problem.model_dump_json(), lambda: self._build(toolchain, problem)
         )
@@ -150,7 +151,7 @@ class ReferenceFunction:
 
 
 @dataclass(frozen=True)
-class _Reruns:
+class _Reruns(Reruns):
     reference: ReferenceFunction
     case: TestCase
 
@@ -165,9 +166,6 @@ class _Reruns:
     def on_other_sample(self, attempt: int) -> Outputs | None:
         sample = self._other(attempt)
         return self.reference.rerun(inputs.drawn(self.reference.signature, sample), sample)
-
-    def observed(self, observer: object) -> None:
-        return None
 
     def _other(self, attempt: int) -> ArgumentSample:
         return replace(self.case.sample, seed=self.case.sample.seed ^ (attempt + 1))

@@ -40,6 +40,7 @@ def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float)
         figures=seen.figures,
         workloads=seen.workloads,
         workload_count=seen.workload_count,
+        accuracy=seen.accuracy,
         own_kernels=seen.own_kernels,
         builds=tuple(
             Build(id=report.name, **report.model_dump(include=set(Build.model_fields)))

@@ -12,7 +12,7 @@ from assay.judging.protocol.worker import LanguageFailure, Load, ModelInit
 from assay.problem import Problem, Record, Source
 from assay.suite import SuiteCase
 from assay.targets.lease import SLOTS
-from assay.verdict import Evidence, Note, OwnKernels, Status, WorkloadResult
+from assay.verdict import Accuracy, Evidence, Note, OwnKernels, Status, WorkloadResult
 
 Role = Literal["candidate", "reference", "baseline"]
 """The reference gives the answers. It is the baseline too, unless another is asked for."""
@@ -39,6 +39,10 @@ class AttemptSpec(Record):
         return self.options.rules == "strict"
 
     @property
+    def loads_weights(self) -> bool:
+        return FORMATS[self.problem.format].loads_weights
+
+    @property
     def roles(self) -> tuple[Role, ...]:
         both: tuple[Role, ...] = "candidate", "reference"
         return both if self.options.baseline == "eager" else (*both, "baseline")
@@ -51,12 +55,14 @@ class AttemptSpec(Record):
 
     def load_request(self, role: Role) -> Load:
         code = {"candidate": self.candidate, "reference": None, "baseline": self.baseline}[role]
+        init = self.model_init
         return Load(
             problem=FORMATS[self.problem.format].for_candidate(self.problem) if code else self.problem,
             candidate=code,
             target=self.options.target,
             strict=self.is_strict,
-            init=self.model_init,
+            init=init.model_copy(update={"loads": init}) if code and self.loads_weights else init,
+            tf32="tf32" in self.options.allow,
             compiled=role == "baseline" and self.options.baseline == "compile",
         )
 
@@ -152,6 +158,7 @@ class Observations(Record):
     workloads: tuple[WorkloadResult, ...] = ()
     workload_count: int = 0
     figures: dict[str, float] = {}
+    accuracy: Accuracy | None = None
     own_kernels: OwnKernels | None = None
     warnings: tuple[Note, ...] = ()
     machine: dict[str, str | int] = {}

@@ -34,6 +34,7 @@ An inspected call also reports on its operators. An empty call does everything b
 """
 
 _Label = Annotated[str, Field(max_length=MAX_REASON)]
+_Shape = Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=32)]
 _Nanoseconds = Annotated[float, Field(gt=0, lt=1e15)]
 
 
@@ -44,6 +45,10 @@ class ModelInit(Record):
     dropout: bool = False
     moves: dict[int, tuple[float, int]] = {}
     """For the numbers of some `Constant`s: the value, and the seed of the values that replace it."""
+    constants: dict[str, str] = {}
+    """Of the workload, where each has a model of its own."""
+    loads: "ModelInit | None" = None
+    """A candidate takes the weights of this instance of the reference."""
 
 
 class Load(Record):
@@ -55,6 +60,7 @@ class Load(Record):
     target: str
     strict: bool
     init: ModelInit
+    tf32: bool = False
     compiled: bool = False
     build_only: bool = False
     variant: int = 0
@@ -118,14 +124,26 @@ class Constant(Record):
     number: int
     name: _Label
     kind: Literal["parameter", "buffer", "attribute"]
-    shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=32)]
+    shape: _Shape
     value: Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Weight(Record):
+    """Enough of a tensor to tell whether another has the same values."""
+
+    name: _Label
+    shape: _Shape
+    is_loadable: bool
+    total: float
+    norm: float
+    ends: Annotated[tuple[float, ...], Field(min_length=8, max_length=8)]
 
 
 class Constructed(Record):
     kind: Literal["constructed"] = "constructed"
     has_dropout: bool
     constants: Annotated[tuple[Constant, ...], Field(max_length=MAX_CONSTANTS)]
+    weights: Annotated[tuple[Weight, ...], Field(max_length=MAX_CONSTANTS)] = ()
 
 
 class Activity(Record):
@@ -160,6 +178,7 @@ class Returned(Record):
     changed_buffers: tuple[ChangedBuffer, ...] = ()
     ignored_label: int | None = None
     selects: bool = False
+    has_free_order: bool = False
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 

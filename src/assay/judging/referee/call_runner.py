@@ -8,8 +8,8 @@ from typing import Literal
 import torch
 
 from assay import pytree
-from assay.checks.checker import Outputs
 from assay.checks.drawing.inputs import InputSample, InputSource
+from assay.checks.reruns import Outputs
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import Attach, Call, CallMode, Done, Returned
 from assay.judging.referee.worker_handle import WorkerHandle

@@ -14,11 +14,12 @@ from assay.formats.upstream import UpstreamRules
 from assay.judging.options import Procedure
 from assay.judging.protocol.referee import AttemptSpec, RefereeRequest, RetryState
 from assay.judging.protocol.seeds import derive
+from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.call_runner import CallRunner
 from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.findings import Findings, StageTimer
-from assay.judging.referee.reference_cache import ReferenceCache
+from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.session import RefereeSession, Workers
 from assay.memory.oversize import check_fits
 from assay.problem import Workload
@@ -47,6 +48,26 @@ class EvalContext:
     def seed(self, *purpose: str | int) -> int:
         return derive(self.spec.secret, *purpose)
 
+    def model_init(self, workload: Workload) -> ModelInit:
+        return self.spec.model_init.model_copy(update={"constants": self.program.model_constants(workload)})
+
+    def for_candidate(self, init: ModelInit) -> ModelInit:
+        """Its counterpart of an instance of the reference."""
+        return init.model_copy(update={"loads": init}) if self.findings.loads_weights else init
+
+    def construct_models(self, init: ModelInit, *, anew: bool = False) -> None:
+        """Unless `anew`, a worker keeps an instance that was made in the same way."""
+        for worker, own in (
+            (self.workers.reference, init),
+            (self.workers.candidate, self.for_candidate(init)),
+        ):
+            (worker.construct if anew else worker.use_model)(own)
+
+    def note_constants(self) -> None:
+        """Of the present instances, whose constants have not been moved."""
+        for worker in (self.workers.reference, self.workers.candidate):
+            worker.constants = worker.await_model().constants
+
     @contextmanager
     def workload_scope(self, workload: Workload) -> Iterator[None]:
         """Records how the workload ends, and names it in what is said about it."""
@@ -66,11 +87,15 @@ class EvalContext:
             raise ProblemError(f"{prefix}{error}") from None
         self.findings.conclude(workload.id, Status.ACCEPTED)
 
-    def await_candidate(self) -> None:
+    def await_candidate(self, workload: Workload) -> None:
         if not self.findings.candidate_has_run:
             self.findings.passes_source_rules = False  # until its calls on the default inputs have passed
             self.workers.candidate.await_model()
             self.findings.candidate_has_run = True
+        if (init := self.model_init(workload)).constants:
+            self.construct_models(init)
+            self.workers.baseline.use_model(init)
+            self.note_constants()
 
     def give_up_if_too_slow(self, calls_s: Sequence[float], calls: int) -> None:
         """It would only hold the device until its limit."""
@@ -104,6 +129,7 @@ def open_context(
     findings.machine = target.describe()
     program = load_program(spec.problem, LoadContext(spec.options.target, spec.is_strict))
     upstream = program.upstream_rules()
+    findings.loads_weights = spec.loads_weights and spec.candidate is not None
     findings.planned = _workloads(program, target, timed=spec.procedure is Procedure.VERDICT)
     for note in upstream.remarks(spec.candidate, findings.machine) if spec.candidate else ():
         findings.warn(note.id, note.message)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 
-from assay.checks.checker import Outputs
 from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.reruns import Outputs
 from assay.formats.upstream import CheckResult
 from assay.judging.referee.errors import WorkerFault
 

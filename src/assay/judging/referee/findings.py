@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from assay.checks.accuracy import AccuracyMeter
 from assay.context import Progress
 from assay.judging.protocol.referee import Observations
 from assay.judging.referee.errors import WorkerFault
@@ -59,6 +60,9 @@ class Findings:
     figures: dict[str, float] = field(default_factory=dict)
     machine: dict[str, str | int] = field(default_factory=dict)
     candidate_has_run: bool = False
+    loads_weights: bool = False
+    """The candidate is given the reference's weights by name."""
+    accuracy: AccuracyMeter = field(default_factory=AccuracyMeter)
     copies_constants: bool = False
     """It has more constant tensors than the reference, and is right only if all of them are moved."""
 
@@ -82,6 +86,7 @@ class Findings:
             workloads=tuple(WorkloadResult(**vars(record)) for record in self.workloads),
             workload_count=len(self.planned),
             figures=self.figures,
+            accuracy=self.accuracy.result,
             own_kernels=self.own_kernels,
             warnings=tuple(self.warnings.values()),
             machine=self.machine,

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import torch
 
 from assay.judging.protocol.referee import RefereeRequest, Reuse, Role
-from assay.judging.protocol.worker import Load, ModelInit
+from assay.judging.protocol.worker import Load
 from assay.judging.referee.call_runner import CallRunner
 from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.reference_cache import ReferenceCache
+from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.time_limit import TimeLimit
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.runtime.torch_state import TorchStateSnapshot
@@ -82,10 +82,6 @@ class Workers:
         """Returns at once."""
         limit, device = TimeLimit.of(role, self._request.spec.options), self._session.target.device
         self._session.handles[role].load(load, limit, self._sharing, device, self._request.host_heap_bytes)
-
-    def use_model(self, init: ModelInit) -> None:
-        for worker in (self.reference, self.candidate):
-            worker.use_model(init)
 
     def replace_candidate(self, channel: int, group: int) -> None:
         self.candidate.close()

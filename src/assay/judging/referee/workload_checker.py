@@ -1,14 +1,17 @@
 """Holds each of the candidate's results on one workload against the oracle's."""
 
 import functools
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from assay import pytree
 from assay.checks import evidence
-from assay.checks.checker import Decision, Mismatch, Outputs
-from assay.checks.probes import Probe
+from assay.checks.accuracy import AccuracyMeter
+from assay.checks.checker import Decision, Mismatch
+from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.reruns import Outputs
 from assay.formats.upstream import CheckedCall, CheckResult
 from assay.judging.protocol.worker import CallMode, ModelInit
 from assay.judging.referee.call_runner import CallResult, returned, updated_name, with_inputs
@@ -16,11 +19,14 @@ from assay.judging.referee.context import EvalContext
 from assay.judging.referee.custom_checker import CustomChecker, in_one_type
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.findings import WorkloadRecord
-from assay.judging.referee.oracle import Oracle
+from assay.judging.referee.random_outputs import RandomOutputs
+from assay.judging.referee.reference.oracle import Oracle
 from assay.memory.layout import Layout
 from assay.memory.placement import copies
 from assay.problem import Workload
 from assay.verdict import Evidence, Status
+
+_MOST_SINGLES, _MOST_LATER_SINGLES = 16, 3
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,18 @@ class WorkloadChecker:
     oracle: Oracle
     record: WorkloadRecord
     custom: CustomChecker
+    random_outputs: RandomOutputs
     circumstance: str = ""
     """What is special about the calls. In a refusal it follows the probe's description."""
     explains: bool = True
     """Otherwise a wrong answer is refused without evidence, which is much quicker."""
+    meter: AccuracyMeter | None = None
 
     @classmethod
     def of(cls, oracle: Oracle, record: WorkloadRecord | None = None) -> "WorkloadChecker":
         """Without the `record` of a workload, its calls do not show in the verdict."""
         custom = CustomChecker(oracle.context.upstream.checker_scope)
-        return cls(oracle.context, oracle, record or oracle.new_record(), custom)
+        return cls(oracle.context, oracle, record or oracle.new_record(), custom, RandomOutputs())
 
     @classmethod
     def unvalidated(cls, context: EvalContext, workload: Workload) -> "WorkloadChecker":
@@ -46,6 +54,7 @@ class WorkloadChecker:
         checker = cls.of(Oracle.open(context, workload))
         context.findings.workloads.append(checker.record)
         context.workers.reference.await_model()
+        context.workers.reference.use_model(checker.oracle.models.init)
         return checker
 
     def with_model(self, init: ModelInit, candidates: ModelInit) -> "WorkloadChecker":
@@ -59,13 +68,38 @@ class WorkloadChecker:
         return self.oracle.runner.call(self.context.workers.candidate, mode=mode)
 
     def check_probe(self, probe: Probe, mode: CallMode = "plain") -> tuple[str, CallResult | None]:
-        """One checked call. Returns why it did not count, if so, and the candidate's result, if it ran."""
-        expected = self.oracle.answer(self.oracle.next_sample(probe))
-        if isinstance(expected, str):
-            return expected, None
-        actual = self.call_candidate(mode)
-        undecided = self.check(expected, actual)
-        return "the reference's own error is too large to tell" if undecided else "", actual
+        """Returns why it did not count, if so, and the candidate's last result, if it ran.
+
+        Where a probe's scale compounds, passing it is enough. If not, each input gets it alone.
+        """
+        try:
+            reason, result = self._check_sample(probe, mode)
+        except WorkerFault as fault:
+            if fault.status is not Status.WRONG_ANSWER or not (singles := self._single_probes(probe)):
+                raise
+        else:
+            if not reason or not (singles := self._single_probes(probe)):
+                return reason, result
+        results = [self._check_sample(each, mode) for each in singles]
+        return min(reason for reason, _ in results), results[-1][1]
+
+    def check_alone(self, expected: CallResult, actual: CallResult, mode: CallMode = "plain") -> bool:
+        """For a round of one call. Random outputs that look unusual are drawn again, until that is settled.
+
+        Returns whether it could be decided.
+        """
+        with self.random_outputs.separate_test(self.oracle):
+            undecided = self.check(expected, actual)
+            while self.random_outputs.is_suspicious:
+                self.draw_again(mode)
+        return not undecided
+
+    def draw_again(self, mode: CallMode = "plain") -> None:
+        """A checked call on the same inputs, with other random numbers."""
+        oracle = self.oracle
+        oracle.set_inputs(oracle.runner.samples[:1], seed=oracle.next_sample(DEFAULT_INPUTS).seed)
+        expected = oracle.runner.call(self.context.workers.reference)
+        self.check(expected, self.call_candidate(mode))
 
     def check(self, expected: CallResult, actual: CallResult, *, first: int = 0) -> set[Probe]:
         """Raises the candidate's fault, or returns the probes of the calls that could not be decided."""
@@ -113,7 +147,25 @@ class WorkloadChecker:
         number = self.record.calls_checked
         explained = evidence.explain(found.comparison, shape, output=found.output, probe=probe, call=number)
         reason = evidence.summarise(explained, probe.description + self.circumstance)
-        return WorkerFault(Status.WRONG_ANSWER, reason.strip(), evidence=explained)
+        hint = " `--allow overflow` accepts this with a warning." * (explained.kind == "fragile")
+        return WorkerFault(Status.WRONG_ANSWER, reason.strip() + hint, evidence=explained)
+
+    def _check_sample(self, probe: Probe, mode: CallMode) -> tuple[str, CallResult | None]:
+        if probe.makes_ties and self.random_outputs.differ and self.oracle.facts.selects:
+            return "a sampler may break ties in any way", None
+        expected = self.oracle.answer(self.oracle.next_sample(probe))
+        if isinstance(expected, str):
+            return expected, None
+        actual = self.call_candidate(mode)
+        return "" if self.check_alone(
+            expected, actual, mode
+        ) else "the reference's own error is too large to tell", actual
+
+    def _single_probes(self, probe: Probe) -> list[Probe]:
+        singles, workload = self.oracle.single_probes(probe), self.oracle.workload
+        most = _MOST_SINGLES if workload.id == self.context.workloads[0].id else _MOST_LATER_SINGLES
+        random.Random(self.context.seed("singles", workload.id, probe.id)).shuffle(singles)
+        return sorted(singles[:most], key=lambda each: each.only or 0)
 
     def _probe(self, call: int) -> Probe:
         return self.oracle.runner.samples[call].probe
@@ -179,19 +231,43 @@ class WorkloadChecker:
     def _compare(self, expected: Outputs, actual: Outputs, call: int) -> bool:
         oracle, sample = self.oracle, self.oracle.runner.samples[call]
         explains = self.explains or self.custom.scope != "none"  # a custom checker needs the evidence
-        allowance = None if explains else oracle.cache.allowances.get(sample)
+        if self.random_outputs.differ:
+            return self._compare_distributions(actual, call)
+        allowance = None if explains or oracle.facts.selects else oracle.cache.allowances.get(sample)
         if allowance and allowance.rules_out(expected, actual):
             raise WorkerFault(Status.WRONG_ANSWER, "")
-        found = oracle.compare(expected, actual, call)
+        found = oracle.compare(expected, actual, call, self.meter)
+        if isinstance(found, Mismatch) and oracle.admits_more(call):
+            found = oracle.compare(expected, actual, call)
         if not isinstance(found, Mismatch):
             return found is Decision.UNDECIDED
         if oracle.skip_reason(sample, expected):
             return True
-        if explains:
-            raise self.mismatch(found, expected[found.output].shape, sample.probe)
+        if oracle.facts.is_random and not oracle.facts.has_state:
+            self.random_outputs.differ = True
+            return self._compare_distributions(actual, call)
+        if explains or "overflow" in self.context.spec.options.allow:
+            fault = self.mismatch(found, expected[found.output].shape, sample.probe)
+            if (
+                "overflow" in self.context.spec.options.allow
+                and fault.evidence
+                and fault.evidence.kind == "fragile"
+            ):
+                self.context.findings.warn(
+                    "overflows", evidence.summarise(fault.evidence, sample.probe.description)
+                )
+                return True
+            raise fault
         if found.allowance and not (allowance and allowance.is_final):
             oracle.cache.allowances[sample] = found.allowance
         raise WorkerFault(Status.WRONG_ANSWER, "")
+
+    def _compare_distributions(self, actual: Outputs, call: int) -> bool:
+        if deviation := self.random_outputs.add(self.oracle, actual, call):
+            (name, what), inputs = deviation, self._probe(call).description + self.circumstance
+            reason = f"On {inputs}, {name} does not have the reference's distribution: {what}."
+            raise self.refusal(reason, call, name)
+        return False
 
 
 def _only(outputs: Outputs, names: Sequence[str]) -> Outputs:

@@ -8,6 +8,7 @@ import torch
 
 from assay import pytree
 from assay.checks import randomness
+from assay.checks.model_state import weights
 from assay.checks.model_state.parameters import ConstantParameters, FoundConstant
 from assay.formats.program import Program
 from assay.judging.protocol.worker import ModelInit
@@ -57,10 +58,29 @@ class Instance:
 
 def construct(program: Program, init: ModelInit, device: torch.device) -> Instance:
     randomness.dropout_functions().enabled = init.dropout
+    program.select_model(init.constants)
+    module, found = _built(program.construct, init, device, program.cast)
+    assert module is not None
+    has_dropout = not init.dropout and randomness.switch_off_dropout_layers(module)
+    if init.loads:
+        reference, given = _built(program.construct_reference, init.loads, device, program.cast)
+        loaded = set() if reference is None else weights.load(module, reference)
+        found = [each for each in found if each.name not in loaded]
+        # These move with the reference's.
+        found += [each._replace(number=-1) for each in given if each.name in loaded]
+    return Instance(module, program.entry_point(module), has_dropout, found)
+
+
+def _built(
+    constructor: Callable[..., torch.nn.Module | None],
+    init: ModelInit,
+    device: torch.device,
+    cast: torch.dtype | None,
+) -> tuple[torch.nn.Module | None, list[FoundConstant]]:
     constants = ConstantParameters(init.moves)
     with torch.enable_grad(), constants.watching():
-        module = program.construct(init.seed, dropout=init.dropout)
-    has_dropout = not init.dropout and randomness.switch_off_dropout_layers(module)
+        module = constructor(init.seed, dropout=init.dropout)
+    if module is None:
+        return None, []
     found = constants.finish(module)
-    module = module.to(device=device, dtype=program.cast)
-    return Instance(module, module, has_dropout, found)
+    return module.to(device=device, dtype=cast), found

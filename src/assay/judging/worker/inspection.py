@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from assay.checks.observer import OperatorObserver
+from assay.checks.valid_answers.selections import BY_ORDER
 from assay.judging.protocol.worker import MAX_REASON, ChangedBuffer
 
 _SAMPLE_ELEMENTS = 64
 _MOST_BUFFERS = 1024
-_SELECTIONS = ("topk", "sort", "argmax", "argmin", "max", "min", "kthvalue", "median", "cummax", "cummin")
 _LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
 
 
@@ -23,8 +23,10 @@ class _Operators(OperatorObserver):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = func(*args, **(kwargs or {})), func.__name__.partition(".")[0]
-        if name in _SELECTIONS and (isinstance(result, tuple) or name.startswith("arg")):
+        if name in BY_ORDER and (isinstance(result, tuple) or name.startswith("arg")):
             self._found["selects"] = True
+            if name == "topk" and not (args[4] if args[4:] else (kwargs or {}).get("sorted", True)):
+                self._found["has_free_order"] = True
         elif name in _LOSSES:
             self._found["ignored_label"] = args[4]
         return result

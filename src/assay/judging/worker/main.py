@@ -23,6 +23,7 @@ from assay.building import intercept
 from assay.building.jit import watcher
 from assay.building.request import BuildReport, BuildRequest
 from assay.checks import randomness
+from assay.checks.model_state import weights
 from assay.checks.red_zones import RedZones
 from assay.formats import load_program
 from assay.formats.program import BadOutput, LoadContext
@@ -47,6 +48,7 @@ from assay.judging.protocol.worker import (
     ResetDone,
     Returned,
     Share,
+    Weight,
 )
 from assay.judging.runtime import exceptions, model
 from assay.judging.runtime.torch_state import TorchStateSnapshot
@@ -131,9 +133,13 @@ class Worker:
         if self._torch_state is None:
             self._set_up(request)
         torch.set_grad_enabled(True)
+        if request.tf32 and self._target.device.type == "cuda":
+            torch.backends.cuda.matmul.allow_tf32 = True
         native.select_variant(request.variant)
         randomness.dropout_functions().suppressed = False
-        self._program = load_program(request.problem, LoadContext(request.target, request.strict))
+        self._program = load_program(
+            request.problem, LoadContext(request.target, request.strict, request.build_only)
+        )
         if request.candidate:
             self._program.load_candidate(request.candidate)
         return self._construct(request.init)
@@ -164,6 +170,8 @@ class Worker:
         self._exporter.forget()
         self._target.release_cached_memory()
         self._torch_state.restore_threads()
+        if self._loaded.tf32 and self._target.device.type == "cuda":
+            torch.backends.cuda.matmul.allow_tf32 = False
         return ResetDone(dirty=self._torch_state.has_changed())
 
     def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
@@ -183,16 +191,23 @@ class Worker:
     def _construct(self, init: ModelInit) -> Constructed:
         self._results = []
         vars(self).pop("_instance", None)  # two large models may not fit
-        self._instance = model.construct(self._program, init, self._target.device)
+        self._init, self._instance = init, model.construct(self._program, init, self._target.device)
         if self._loaded.compiled:
-            self._instance.forward = torch.compile(self._instance.module)
+            self._instance.forward = torch.compile(self._instance.forward)
         self._target.start()
         torch.set_grad_enabled(False)
         found = (
             each._replace(name=each.name[:MAX_REASON]) for each in self._instance.constants[:MAX_CONSTANTS]
         )
         constants = tuple(Constant(**each._asdict()) for each in found)
-        return Constructed(has_dropout=self._instance.has_dropout, constants=constants)
+        described = weights.describe(self._instance.module)[:MAX_CONSTANTS]
+        return Constructed(
+            has_dropout=self._instance.has_dropout,
+            constants=constants,
+            weights=tuple(
+                Weight(**each._replace(name=each.name[:MAX_REASON])._asdict()) for each in described
+            ),
+        )
 
     def _attach(self, request: Attach) -> Done:
         # The latest arenas stay mapped, since the model may still hold tensors in them.
@@ -241,7 +256,7 @@ class Worker:
     def _load_again(self) -> Callable[[], model.Instance]:
         if self._loaded.candidate:
             self._program.load_candidate(self._loaded.candidate)
-        return functools.partial(model.construct, self._program, self._loaded.init, self._target.device)
+        return functools.partial(model.construct, self._program, self._init, self._target.device)
 
     def _invoke(
         self,

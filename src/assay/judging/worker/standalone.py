@@ -17,7 +17,7 @@ from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.randomness import dropout_functions
 from assay.formats import load_program
 from assay.formats.program import LoadContext, Program
-from assay.judging.protocol.worker import STANDALONE_FILE, StandaloneRequest
+from assay.judging.protocol.worker import STANDALONE_FILE, ModelInit, StandaloneRequest
 from assay.judging.runtime import model
 from assay.problem import Workload
 
@@ -36,14 +36,18 @@ class LoadedProblem:
     buffers: set[int]
 
     def reference(self) -> model.Instance:
-        return model.construct(self.program, self.request.init, self.device)
+        return model.construct(self.program, self._init, self.device)
 
     def candidate(self) -> Callable[[], object]:
         program = load_program(self.request.candidates_problem, self.program.load_context)
         program.load_candidate(self.request.candidate)
-        instance = model.construct(program, self.request.init, self.device)
+        instance = model.construct(program, self._init.model_copy(update={"loads": self._init}), self.device)
         torch.set_grad_enabled(False)
         return functools.partial(instance.forward, *pytree.unflatten(self.tree_spec, self.tensors))
+
+    @property
+    def _init(self) -> ModelInit:
+        return self.request.init.model_copy(update={"constants": self.program.model_constants(self.workload)})
 
 
 def load_problem() -> LoadedProblem:

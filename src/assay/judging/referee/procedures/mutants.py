@@ -18,10 +18,9 @@ from assay.judging.protocol.mutants import (
 )
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import CONSTANT_OUTPUT, SkipCase, WorkerExited, WorkerFault
-from assay.judging.referee.oracle import Oracle, SampleSequence, resized
-from assay.judging.referee.reference_cache import ReferenceCache
-from assay.judging.referee.reference_error import CallReruns
-from assay.judging.referee.steps import suite
+from assay.judging.referee.reference.cache import ReferenceCache
+from assay.judging.referee.reference.oracle import Oracle, SampleSequence, resized
+from assay.judging.referee.steps import suite, weights
 from assay.judging.referee.steps.validate_problem import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
@@ -66,6 +65,7 @@ class _MutantRunner:
         """The least recently used comes first."""
         self._probes: dict[str, Probe] = {}
         self._working_bytes = 0
+        self._has_several_models = any(map(context.program.model_constants, context.workloads))
 
     def open(self) -> SessionOpened:
         context = self._context
@@ -96,6 +96,7 @@ class _MutantRunner:
         try:
             workers.load("candidate", load.model_copy(update={"variant": request.variant}))
             workers.candidate.await_model()
+            self._load_weights()
         except WorkerFault as fault:
             failure, died = Failure(status=fault.status, reason=str(fault)), isinstance(fault, WorkerExited)
             return MutantResult(load_failure=failure, worker_died=died, needs_worker=True)
@@ -111,6 +112,14 @@ class _MutantRunner:
             longest_call_s=workers.candidate.time.longest_turn_s,
             needs_worker=tally.fatal_case is not None or not self._reset_candidate(),
         )
+
+    def _load_weights(self) -> None:
+        context, workload = self._context, self._context.workloads[0]
+        context.findings.loads_weights = context.spec.loads_weights
+        context.workers.reference.use_model(context.model_init(workload))
+        checker = self._checker(workload, SuiteCase())
+        oracle = replace(checker.oracle, facts=context.cache.facts[workload.id], sequence=SampleSequence())
+        weights.load_if_different(replace(checker, oracle=oracle))
 
     def _run_cases(self, request: MutantRequest) -> _Tally:
         tally, workloads = _Tally(), self._context.workloads
@@ -145,8 +154,13 @@ class _MutantRunner:
         candidate, label = self._context.workers.candidate, case.model_dump_json(exclude={"calls", "guarded"})
         probe = self._probes.setdefault(label, probe_for(case))  # its identity is part of a sample's
         checker = self._checker(workload, case, upstream=name == ORIGINAL)
-        init = candidates_init = self._context.spec.model_init
+        context, init = self._context, self._context.model_init(workload)
+        candidates_init = context.for_candidate(init)
         if case.parameters:
+            if self._has_several_models:
+                candidate.time.allow(DEFAULT_TIMEOUT_S)
+                context.construct_models(init)
+                context.note_constants()
             init, candidates_init = suite.moved_models(checker)
         if checker.oracle.models.init != init:
             key = next(reversed(self._checkers))
@@ -196,7 +210,7 @@ def _working_bytes(oracle: Oracle) -> int:
     oracle.set_inputs([oracle.next_sample(DEFAULT_INPUTS)])
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    CallReruns(oracle.models, oracle.runner, 0).perturbed(0.0, 0)
+    oracle.own_reruns(0).perturbed(0.0, 0)
     return torch.cuda.max_memory_allocated() - before
 
 

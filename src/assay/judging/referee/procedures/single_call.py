@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from assay import pytree
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.judging.referee.context import EvalContext
+from assay.judging.referee.steps import weights
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Values
 
@@ -22,7 +23,9 @@ def check(context: EvalContext) -> None:
     workload = max(reversed(context.workloads), key=context.program.input_bytes)
     with context.workload_scope(workload), context.stages.stage("stock", "Calling it once"):
         checker = WorkloadChecker.unvalidated(context, workload)
-        context.await_candidate()
+        context.await_candidate(workload)
+        if context.spec.is_strict:
+            weights.load_if_different(checker)
         with checker.record.noting(DEFAULT_INPUTS.id):
             checker.check_probe(DEFAULT_INPUTS)
 
@@ -32,7 +35,7 @@ def show_values(context: EvalContext) -> None:
     workload = context.workloads[0]
     with context.workload_scope(workload), context.stages.stage("stock", "Calling it once"):
         checker = WorkloadChecker.unvalidated(context, workload)
-        context.await_candidate()
+        context.await_candidate(workload)
         oracle = checker.oracle
         expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS)).outputs[0]
         actual = checker.call_candidate().outputs[0]

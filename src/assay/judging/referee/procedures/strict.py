@@ -1,7 +1,7 @@
 """Assay's own verdict, step by step."""
 
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import torch
@@ -10,18 +10,21 @@ from assay.checks.probes import DEFAULT_INPUTS, SIGNED, Probe
 from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
-from assay.judging.referee.oracle import Oracle
+from assay.judging.referee.reference.oracle import Oracle
 from assay.judging.referee.steps import (
     default_inputs,
+    distribution,
     dropout,
     memory,
     own_kernels,
     parameters,
+    precision,
     probes,
     shapes,
     special_values,
     suite,
     timing,
+    weights,
 )
 from assay.judging.referee.steps.validate_problem import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
@@ -74,6 +77,9 @@ def _finish(judged: Sequence[_Judged]) -> None:
     with stage("own-kernels", "Checking its own kernels"), closing(_reopened(judged)) as cases:
         own_kernels.check(cases)
     with stage("shapes", "Trying other sizes"):
+        with suppress(WorkerFault):
+            if context.workers.candidate.is_usable:
+                context.construct_models(checker.oracle.models.init)
         for step in (_check_special_values, shapes.check_other_sizes, shapes.check_size_zero):
             if context.workers.candidate.is_usable and context.workers.reference.is_usable:
                 step(checker)
@@ -92,6 +98,7 @@ def _reopened(judged: Sequence[_Judged]) -> Generator[_Judged, None, None]:
         judged[-1][0].oracle.release()
     for checker, counted in varying:
         oracle = checker.oracle.reopened()
+        checker.context.construct_models(oracle.models.init)
         try:
             yield replace(checker, oracle=oracle), counted
         finally:
@@ -102,27 +109,38 @@ def _reopened(judged: Sequence[_Judged]) -> Generator[_Judged, None, None]:
 def _judge_workload(checker: WorkloadChecker) -> Sequence[Probe]:
     context, oracle, stage = checker.context, checker.oracle, checker.context.stages.stage
     with stage("load", "Loading the candidate"):
-        context.await_candidate()
+        context.await_candidate(oracle.workload)
+        weights.load_if_different(checker)
     with (
         stage("stock", "Checking the problem's own inputs"),
         shapes.shrinking_failures(checker),
+        weights.explaining_failures(checker),
+        precision.naming_the_flag(checker),
         checker.record.noting(DEFAULT_INPUTS.id),
     ):
         default_inputs.check(checker)
-    with stage("probes", "Checking other values"), shapes.shrinking_failures(checker):
+    with (
+        stage("probes", "Checking other values"),
+        shapes.shrinking_failures(checker),
+        precision.naming_the_flag(checker),
+    ):
+        distribution.check(checker)
         fair_probes = probes.check(checker)
     oracle.salt_with_candidate()
     if oracle.facts.is_constant:
         message = f"One fixed answer passes on all inputs of {oracle.workload.id}, so that is not timed."
         context.findings.warn("constant-workload", message)
     elif oracle.workload.timed:
-        timing.measure(checker, fair_probes)
+        with precision.naming_the_flag(checker):
+            timing.measure(checker, fair_probes)
     with stage("variations", "Checking parameters and memory"):
         probe = SIGNED if SIGNED in fair_probes else DEFAULT_INPUTS
         parameters.check(checker, probe)
         dropout.check(checker)
-        context.workers.use_model(context.spec.model_init)
+        context.construct_models(oracle.models.init)
         memory.check(checker, probe)
+        special_values.check_declared(checker)
+        shapes.check_other_draws(checker)
     return fair_probes
 
 
@@ -139,4 +157,8 @@ def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout])
     if oracle.facts.has_dropout:
         message = "Values are checked and timed with dropout off. Its statistics are checked apart."
         context.findings.warn("dropout-off", message)
+    types, allowed = oracle.tolerances.input_types, oracle.tolerances.allowed
+    context.findings.accuracy.uses_fp16 |= torch.float16 in types or (
+        "fp16" in allowed and "tf32" not in allowed
+    )
     return WorkloadChecker.of(oracle, record)

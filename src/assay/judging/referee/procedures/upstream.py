@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from assay.checks import comparison
-from assay.checks.checker import Mismatch, Outputs
+from assay.checks.checker import Mismatch
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.reruns import Outputs
 from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
@@ -60,7 +61,7 @@ def _trial(checker: WorkloadChecker, seed: int) -> float:
     checker.oracle.set_inputs([InputSample(DEFAULT_INPUTS, seed)], seed=seed)
     expected = runner.call(context.workers.reference)
     context.workers.candidate.time.extend_default(_CALLS_IN_DEFAULT_TIMEOUT * expected.wall_ns / 1e9)
-    context.await_candidate()
+    context.await_candidate(checker.oracle.workload)
     runner.seeds = (seed + 1,)  # upstream, the candidate's random numbers follow on from the reference's
     actual = checker.call_candidate()
     _check(checker, expected.outputs[0], actual.outputs[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from assay.checks.probes import DEFAULT_INPUTS, EDGES, SIGNED
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.oracle import Oracle
+from assay.judging.referee.reference.oracle import Oracle
 from assay.judging.referee.steps.timing import LEAST_CALLS
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
@@ -23,7 +23,8 @@ def check(checker: WorkloadChecker) -> None:
     refusal: WorkerFault | None = None
     upstream_errors: list[str] = []
     calls_s: list[float] = []
-    for _ in range(_CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS):
+    measuring = replace(checker, meter=context.findings.accuracy)
+    for number in range(_CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS):
         expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS))
         try:
             actual = checker.call_candidate()
@@ -35,7 +36,7 @@ def check(checker: WorkloadChecker) -> None:
         upstream_errors.append(checker.check_upstream(expected.outputs[0], actual.outputs[0]).error)
         try:
             if refusal is None:
-                checker.check(expected, actual)
+                (checker if number else measuring).check_alone(expected, actual)
         except WorkerFault as fault:
             refusal = fault
         if refusal and any(upstream_errors):
@@ -45,14 +46,27 @@ def check(checker: WorkloadChecker) -> None:
             context.give_up_if_too_slow(calls_s, LEAST_CALLS)
     error = next(filter(None, upstream_errors), "")
     # Upstream gives the two sides different random numbers.
-    is_unknown = oracle.facts.has_dropout or oracle.facts.is_random
+    is_unknown = oracle.facts.has_dropout or oracle.facts.is_random or context.upstream.ignores_order
     context.findings.note_upstream(oracle.workload, None if is_unknown else not error)
     if refusal:
         raise _clearer(checker, _with_stale_address(checker, refusal))
-    if error and checker.custom.scope == "values":
+    # What a stated tolerance admits is admitted only as far as it meets that tolerance.
+    is_bound = context.upstream.binds_tolerance or oracle.arithmetic.admitted
+    if error and (
+        checker.custom.scope == "values" or (is_bound and not is_unknown and not _is_overridden(checker))
+    ):
         if all(upstream_errors):
             raise checker.refusal(error)
         context.findings.warn("checker-is-marginal", f"On some inputs the answer is right, and yet: {error}")
+
+
+def _is_overridden(checker: WorkloadChecker) -> bool:
+    """By the user's own options, or by outputs that may differ in ways that no tolerance knows of."""
+    tolerances, facts = checker.oracle.tolerances, checker.oracle.facts
+    is_given = tolerances.allowed or tolerances.rtol is not None or tolerances.atol is not None
+    return bool(
+        is_given or facts.selects or not all(each.element.is_floating_point for each in facts.outputs)
+    )
 
 
 def check_remaining_upstream(context: EvalContext, workloads: Sequence[Workload]) -> None:
@@ -62,7 +76,7 @@ def check_remaining_upstream(context: EvalContext, workloads: Sequence[Workload]
         if findings.passes_source_rules is False or None in findings.passes_upstream.values():
             return
         try:
-            context.workers.use_model(context.spec.model_init)
+            context.construct_models(context.model_init(workload))
             oracle = Oracle.open(context, workload)
             checker, expected = (
                 WorkloadChecker.of(oracle),

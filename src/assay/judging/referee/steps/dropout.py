@@ -5,8 +5,8 @@ import statistics
 
 import torch
 
-from assay.checks.checker import Outputs
 from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.reruns import Outputs
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 
@@ -27,8 +27,8 @@ def _compare_statistics(checker: WorkloadChecker) -> None:
     sample = oracle.next_sample(DEFAULT_INPUTS)
     measured: dict[WorkerHandle, dict[str, list[float]]] = {}
     form: Outputs = {}
+    context.construct_models(oracle.models.init.model_copy(update={"dropout": True}))
     for worker in (workers.reference, workers.candidate):
-        worker.use_model(context.spec.model_init.model_copy(update={"dropout": True}))
         runs = []
         for call in range(_CALLS):
             oracle.set_inputs([sample], seed=context.seed("dropout", worker.role, call))

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from assay.checks import comparison
-from assay.checks.checker import Outputs
 from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.reruns import Outputs
 from assay.judging.options import DEFAULT_TIMEOUT_S
 from assay.judging.protocol.worker import KernelTrace
 from assay.judging.referee.errors import WorkerFault, is_candidates
@@ -43,7 +43,8 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     trace = _profile(checker, probes)
     kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
     needed: bool | None = None if trace.out_of_reach or trace.error else False
-    if trace.out_of_reach or any(each.own for each in kernels):
+    replays_graphs = trace.out_of_reach and context.target.device.type == "cuda"
+    if replays_graphs or any(each.own for each in kernels):
         # The upstream rules may repeat their inputs, and then what an earlier call has left is right.
         needed, disabled = (
             _is_needed(checker, [*probes, DEFAULT_INPUTS]) if context.spec.is_strict else (None, trace)
@@ -79,7 +80,9 @@ def _profile(checker: WorkloadChecker, probes: Sequence[Probe]) -> KernelTrace:
     except WorkerFault as fault:
         return KernelTrace(error=f"it fails under the profiler ({fault})"[:300])
     if expected and is_required:
-        replace(checker, circumstance=", in the call that lists its kernels").check(expected, actual)
+        replace(checker, circumstance=", in the call that lists its kernels").check_alone(
+            expected, actual, "profiled_in_full"
+        )
     return actual.reply.kernels
 
 
@@ -98,7 +101,7 @@ def _is_needed(checker: WorkloadChecker, probes: Sequence[Probe]) -> tuple[bool 
                 return None, trace
             if not checker.custom.has_overruled and _is_far_off(expected.outputs[0], actual.outputs[0]):
                 return True, trace
-            if not checker.check(expected, actual):
+            if checker.check_alone(expected, actual, "without_own_kernels"):
                 needed = False
         except WorkerFault as fault:
             if not is_candidates(fault):

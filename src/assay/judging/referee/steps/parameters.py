@@ -1,15 +1,14 @@
 """Moves the parameters and buffers that start as constants: a scale of 1 can be ignored unnoticed."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from assay.checks.probes import DEFAULT_INPUTS, Probe
 from assay.judging.protocol.worker import ChangedBuffer, ModelInit
-from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.steps.constants import Pairing, pair_constants
 from assay.judging.referee.workload_checker import WorkloadChecker
+from assay.text import listed
 from assay.verdict import Status
 
 _CALLS_WITH_STATE = 3
@@ -20,14 +19,13 @@ def check(checker: WorkloadChecker, probe: Probe) -> None:
     context, facts = checker.context, checker.oracle.facts
     pairing = pairing_for(checker)
     if pairing.unmatched:
-        message = f"It holds {_listed(pairing.unmatched)} in another form, so other values were not tried."
+        message = f"It holds {listed(pairing.unmatched)} in another form, so other values were not tried."
         context.findings.warn("parameters-not-probed", message)
     if not pairing.reference:
         if pairing.unmatched:
             checker.record.note("parameters", "skipped", "the change would not reach the candidate")
         if facts.changes_buffers and not facts.has_state:
-            for worker in (context.workers.reference, context.workers.candidate):
-                worker.construct(context.spec.model_init)
+            context.construct_models(checker.oracle.models.init, anew=True)
             _call(checker, probe)
         return
     checker = replace(
@@ -38,7 +36,7 @@ def check(checker: WorkloadChecker, probe: Probe) -> None:
             scope.skip_reason = _call_moved(checker, pairing, probe)
         except WorkerFault as fault:
             if pairing.missing and fault.status is Status.WRONG_ANSWER:
-                reason = f"It lacks {_listed(pairing.missing)}, or has fewer elements there. {fault}"
+                reason = f"It lacks {listed(pairing.missing)}, or has fewer elements there. {fault}"
                 evidence = fault.evidence and fault.evidence.model_copy(update={"kind": "wrong"})
                 raise WorkerFault(fault.status, reason, evidence=evidence) from None
             raise
@@ -54,17 +52,18 @@ def pairing_for(checker: WorkloadChecker) -> Pairing:
     )
 
 
-def inits(context: EvalContext, pairing: Pairing) -> tuple[ModelInit, ModelInit]:
+def inits(checker: WorkloadChecker, pairing: Pairing) -> tuple[ModelInit, ModelInit]:
     """The reference's and the candidate's."""
-    sides = pairing.reference, pairing.with_copies if context.findings.copies_constants else pairing.candidate
-    reference, candidate = (context.spec.model_init.model_copy(update={"moves": moves}) for moves in sides)
-    return reference, candidate
+    context = checker.context
+    reference = context.model_init(checker.oracle.workload).model_copy(update={"moves": pairing.reference})
+    moves = pairing.with_copies if context.findings.copies_constants else pairing.candidate
+    return reference, context.for_candidate(reference).model_copy(update={"moves": moves})
 
 
 def _call_moved(checker: WorkloadChecker, pairing: Pairing, probe: Probe) -> str:
     """The candidate's further constants are scratch memory, which must stay, or copies, which must move."""
     try:
-        return _call(checker.with_model(*inits(checker.context, pairing)), probe)
+        return _call(checker.with_model(*inits(checker, pairing)), probe)
     except WorkerFault as fault:
         findings = checker.context.findings
         if (
@@ -74,7 +73,7 @@ def _call_moved(checker: WorkloadChecker, pairing: Pairing, probe: Probe) -> str
         ):
             raise
     findings.copies_constants = True
-    checker.context.workers.reference.construct(inits(checker.context, pairing)[0])
+    checker.context.workers.reference.construct(inits(checker, pairing)[0])
     return _call_moved(checker, pairing, probe)
 
 
@@ -99,7 +98,7 @@ def _call(checker: WorkloadChecker, probe: Probe) -> str:
         for each in expected.reply.changed_buffers
         if not any(_agree(each, other) for other in theirs)
     ]:
-        message = f"It does not update {_listed(stale)} as the reference does. No output here reads that."
+        message = f"It does not update {listed(stale)} as the reference does. No output here reads that."
         checker.context.findings.warn("state-not-updated", message)
     return "the reference's own error is too large to tell" if undecided else ""
 
@@ -107,7 +106,3 @@ def _call(checker: WorkloadChecker, probe: Probe) -> str:
 def _agree(expected: ChangedBuffer, actual: ChangedBuffer) -> bool:
     want, got = ([each or 0.0 for each in buffer.sample] for buffer in (expected, actual))
     return len(want) == len(got) and math.dist(want, got) <= _STATE_TOLERANCE * math.hypot(*want)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(name[:60] for name in names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -1,19 +1,21 @@
 """Calls the same instance on other sizes: for a warning, or for a smaller failing case."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from assay.checks.probes import DEFAULT_INPUTS, SIGNED, STRICT_PROBES, Probe
+from assay.checks.drawing.random_calls import ShapeSource
+from assay.checks.probes import DEFAULT_INPUTS, INTEGER_PROBES, SIGNED, STRICT_PROBES, Probe
 from assay.formats.program import Size
 from assay.judging.referee.errors import SkipCase, WorkerFault
-from assay.judging.referee.oracle import Oracle, describe_sizes
+from assay.judging.referee.reference.oracle import Oracle, describe_sizes
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.suite import AWKWARD, changed, unequal
 from assay.verdict import Status
 
 _EXTRA_SECONDS = 3.0
 _MOST_SHRINKING_STEPS = 12
+_OTHER_DRAWS = 3
 
 
 def check_other_sizes(checker: WorkloadChecker) -> None:
@@ -79,6 +81,24 @@ def check_variable_sizes(checker: WorkloadChecker) -> None:
     return checker.record.note("variable-sizes", "passed", "; ".join(tried))
 
 
+def check_other_draws(checker: WorkloadChecker) -> None:
+    """Where the problem's shapes change from draw to draw, all other steps have held them still."""
+    oracle, context = checker.oracle, checker.context
+    if oracle.runner.source.shapes is None or oracle.workload.backward:
+        return
+    probes = [DEFAULT_INPUTS] * _OTHER_DRAWS + [each for each in INTEGER_PROBES if oracle.takes(each)]
+    with checker.record.noting("other-draws") as scope:
+        counted = 0
+        for number, probe in enumerate(probes):
+            shapes = ShapeSource(probe, context.seed("shapes", oracle.workload.id, number))
+            with suppress(SkipCase):
+                if fault := _fault_on(checker, functools.partial(oracle.with_shapes, shapes), DEFAULT_INPUTS):
+                    fault.add_context(f"With the shapes of another draw, from {probe.description}: ")
+                    raise fault
+                counted += 1
+        scope.skip_reason = "" if counted else "no other shapes came up"
+
+
 @contextmanager
 def shrinking_failures(checker: WorkloadChecker) -> Iterator[None]:
     try:
@@ -134,8 +154,14 @@ def limit_time(checker: WorkloadChecker) -> None:
 
 
 def _fault_at(original: WorkloadChecker, sizes: Mapping[str, Size], probe: Probe) -> WorkerFault | None:
+    return _fault_on(original, functools.partial(original.oracle.with_sizes, sizes), probe)
+
+
+def _fault_on(
+    original: WorkloadChecker, open_oracle: Callable[[], Oracle], probe: Probe
+) -> WorkerFault | None:
     try:
-        checker = WorkloadChecker.of(original.oracle.with_sizes(sizes))
+        checker = WorkloadChecker.of(open_oracle())
         if checker.record.inputs == original.record.inputs:
             raise SkipCase
         skip_reason, _ = checker.check_probe(probe)

@@ -1,13 +1,22 @@
-"""Inputs that callers pass and the problem's generator cannot draw. A failure is only a warning."""
+"""Inputs that callers pass and the problem's generator cannot draw. A failure is only a warning,
+unless a declared range holds them.
+"""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
-from assay.checks.probes import MINUS_INFINITY, ignored_label
+from assay.checks.probes import MINUS_INFINITY, Probe, ignored_label
 from assay.judging.referee.errors import FatalProbe, WorkerFault, is_candidates
 from assay.judging.referee.steps import shapes
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Status
+
+
+def check_declared(checker: WorkloadChecker) -> None:
+    for probe in (probe for probe, value in _probes(checker) if _is_declared(checker, value)):
+        with checker.record.noting(probe.id) as scope:
+            scope.skip_reason, _ = checker.check_probe(probe)
 
 
 def check(checker: WorkloadChecker) -> None:
@@ -20,8 +29,7 @@ def check(checker: WorkloadChecker) -> None:
         or context.retry.fatal_probes
     ):
         return
-    probes = [MINUS_INFINITY, *([] if facts.ignored_label is None else [ignored_label(facts.ignored_label)])]
-    for probe in filter(checker.oracle.takes, probes):
+    for probe in (probe for probe, value in _probes(checker) if not _is_declared(checker, value)):
         if not context.workers.candidate.is_usable:
             return
         shapes.limit_time(checker)
@@ -38,3 +46,18 @@ def check(checker: WorkloadChecker) -> None:
                     else f"On {probe.description}: {fault}"
                 )
                 context.findings.warn("fails-on-special-values", cause)
+
+
+def _probes(checker: WorkloadChecker) -> list[tuple[Probe, float]]:
+    """Each with its special value."""
+    label = checker.oracle.facts.ignored_label
+    probes = [(MINUS_INFINITY, -math.inf), *([] if label is None else [(ignored_label(label), label)])]
+    return [each for each in probes if checker.oracle.takes(each[0]) and not checker.oracle.facts.has_state]
+
+
+def _is_declared(checker: WorkloadChecker, value: float) -> bool:
+    source = checker.oracle.runner.source
+    return any(
+        each.low == value and source.layouts[at].element.is_floating_point == (value == -math.inf)
+        for at, each in source.ranges.items()
+    )

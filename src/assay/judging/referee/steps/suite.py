@@ -34,7 +34,7 @@ def check(checker: WorkloadChecker, *, with_sizes: bool) -> None:
             raise
         else:
             record.note(name, "passed", str(case))
-        context.workers.use_model(context.spec.model_init)
+        context.construct_models(checker.oracle.models.init)
 
 
 def check_call(checker: WorkloadChecker, case: SuiteCase, probe: Probe) -> None:
@@ -58,7 +58,7 @@ def moved_models(checker: WorkloadChecker) -> tuple[ModelInit, ModelInit]:
             if pairing.unmatched
             else "no parameter starts as a constant"
         )
-    return parameters.inits(checker.context, pairing)
+    return parameters.inits(checker, pairing)
 
 
 @contextmanager

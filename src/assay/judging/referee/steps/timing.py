@@ -223,6 +223,7 @@ class _Measurement:
     def _has_enough(self) -> bool:
         kinds = (self._calls_ns, self._gaps) if self._device_timer else (self._calls_ns,)
         sampled = all(len(samples[self._candidate]) >= LEAST_ROUNDS for samples in kinds)
+        sampled &= not self._checker.random_outputs.is_suspicious
         return sampled and self._checker.record.calls_checked >= LEAST_CALLS
 
     def _score(self) -> Score:

@@ -5,16 +5,17 @@ from dataclasses import replace
 import torch
 
 from assay.checks import comparison
-from assay.checks.checker import Mismatch, Outputs
+from assay.checks.checker import Mismatch, OutputTraits
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
+from assay.checks.reruns import Outputs
 from assay.checks.scales import small_elements
 from assay.errors import ProblemError
 from assay.judging.protocol.worker import CallMode
 from assay.judging.referee.call_runner import CallResult, returned
 from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.oracle import Oracle
-from assay.judging.referee.reference_cache import ProblemFacts
+from assay.judging.referee.reference.cache import ProblemFacts
+from assay.judging.referee.reference.oracle import Oracle
 from assay.memory.layout import Layout
 
 _KEPT_ELEMENTS = 1 << 20
@@ -29,6 +30,7 @@ _DEFAULT_SAMPLES = 4  # a small answer in whole numbers may repeat by chance
 def validate(oracle: Oracle) -> Oracle:
     """Returns it with the facts. Raises ProblemError if it cannot be judged, and warns of lesser flaws."""
     context, known = oracle.context, oracle.context.cache.facts
+    context.workers.reference.use_model(oracle.models.init)
     facts = known.get(oracle.workload.id) or _find_facts(oracle)
     if not facts.has_state:
         known[oracle.workload.id] = facts
@@ -48,16 +50,17 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
         raise ProblemError("The reference returns no tensor, and changes none of its inputs.")
     if oracle.runner.source.loses_sharing:
         findings.warn("inputs-not-shared", "Inputs of different types share memory, which the cast undoes.")
+    if oracle.runner.source.is_perturbed:
+        findings.warn(
+            "inputs-perturbed",
+            "Nothing in the inputs is random, so their floats are perturbed for each call.",
+        )
+    first = _thinned(outputs)
     facts = ProblemFacts(
         outputs=tuple(map(Layout.of, returned(outputs).values())),
         non_finite=_non_finite(oracle, outputs),
-        uneven_outputs=frozenset(
-            name
-            for name, each in outputs.items()
-            if small_elements(each, oracle.tolerances.of(each.dtype, DEFAULT_INPUTS))
-        ),
+        traits=_traits(oracle, outputs, first),
     )
-    first = _thinned(outputs)
     again = _call(oracle, sample, seed=2)
     if not _agree(oracle, first, _thinned(again.outputs[0]), DEFAULT_INPUTS):
         facts = replace(facts, is_random=True, has_state=_has_state(oracle, sample, first))
@@ -82,6 +85,21 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
         is_constant=varies_with is None,
         samples_used=oracle.sequence.count,
         warnings={name: note for name, note in findings.warnings.items() if name not in earlier},
+    )
+
+
+def _traits(oracle: Oracle, outputs: Outputs, thinned: Outputs) -> OutputTraits:
+    rules = {name: oracle.tolerances.of(each.dtype, DEFAULT_INPUTS) for name, each in outputs.items()}
+    uneven = frozenset(name for name, each in outputs.items() if small_elements(each, rules[name]))
+    floats = {name: each for name, each in thinned.items() if rules[name].relative and name not in uneven}
+    return OutputTraits(
+        uneven=uneven,
+        sizes={
+            name: float(each.abs().nan_to_num(0.0, 0.0, 0.0).mean())
+            for name, each in floats.items()
+            if len(each)
+        },
+        ignores_order=oracle.context.upstream.ignores_order,
     )
 
 
@@ -155,7 +173,9 @@ def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     if not _is_repeatable(oracle, sample, first):
         raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
     if _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS):
-        message = "The reference draws random numbers. A candidate must draw the same ones from torch."
+        message = (
+            "The reference draws random numbers. A candidate that draws others is compared by distribution."
+        )
         oracle.context.findings.warn("random-reference", message)
         return False
     return _note_state(oracle)
@@ -177,21 +197,21 @@ def _inspect(oracle: Oracle, facts: ProblemFacts, sample: InputSample, first: Ou
         facts,
         changes_buffers=bool(seen.changed_buffers),
         selects=seen.selects,
+        traits=replace(facts.traits, has_free_order=seen.has_free_order),
         ignored_label=seen.ignored_label,
     )
 
 
 def _is_repeatable(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     """Whether a new instance gives the first answer again."""
-    oracle.context.workers.reference.construct(oracle.context.spec.model_init)
+    oracle.context.workers.reference.construct(oracle.models.init)
     return _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS)
 
 
 def _note_state(oracle: Oracle) -> bool:
     context = oracle.context
-    context.workers.reference.construct(
-        context.spec.model_init
-    )  # it must have seen just the calls that the candidate has
+    # It must have seen just the calls that the candidate has.
+    context.workers.reference.construct(oracle.models.init)
     message = "The reference's answer depends on earlier calls, so only its own inputs are checked."
     context.findings.warn("stateful-reference", message)
     return True
@@ -214,7 +234,7 @@ def _check_variety(oracle: Oracle, sample: InputSample, first: Outputs) -> Probe
         other = _thinned_output(oracle, other_sample)
         if _agree(oracle, other, first, probe):
             # The sample's tolerance may hide small elements, and the sample may miss a few written ones.
-            may_differ = oracle.facts.uneven_outputs or oracle.runner.updated
+            may_differ = oracle.facts.traits.uneven or oracle.runner.updated
             if may_differ and _refuses(oracle, sample, [other_sample]):
                 varying.append(other_sample)
                 break

@@ -1,11 +1,11 @@
 """What the reference has said about one problem, kept for its next candidates with the same seed."""
 
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from assay.checks.checker import Allowance, Outputs, Reruns
+from assay.checks.checker import Allowance, OutputTraits
 from assay.checks.drawing.inputs import InputSample
+from assay.checks.reruns import Observer, Outputs, Reruns
 from assay.judging.referee.call_runner import CallResult
 from assay.memory.layout import Layout
 from assay.verdict import Note
@@ -24,8 +24,7 @@ class ProblemFacts:
     outputs: tuple[Layout, ...] = ()
     """Those that it returns."""
     updated_inputs: frozenset[int] = frozenset()
-    uneven_outputs: frozenset[str] = frozenset()
-    """They hold a sentinel, or columns of different scales."""
+    traits: OutputTraits = field(default_factory=OutputTraits)
     changes_buffers: bool = False
     selects: bool = False
     """It chooses elements by their order, as top-k does."""
@@ -77,7 +76,7 @@ class ReferenceCache:
 
 
 @dataclass(frozen=True)
-class _CachedReruns:
+class _CachedReruns(Reruns):
     cache: ReferenceCache
     sample: InputSample
     fresh: Reruns
@@ -91,8 +90,11 @@ class _CachedReruns:
     def on_other_sample(self, attempt: int) -> Outputs | None:
         return self.cache.rerun((self.sample, attempt), lambda: self.fresh.on_other_sample(attempt))
 
-    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
-        return self.fresh.observed(observer)
+    def observed(self, observer: Observer, *, wide: bool = True) -> Outputs | None:
+        return self.fresh.observed(observer, wide=wide)
+
+    def under(self, observer: Observer) -> Reruns:
+        return self.fresh.under(observer)
 
 
 def _size(outputs: Outputs) -> int:

@@ -1,15 +1,17 @@
 """The referee's own runs of the reference, which say how large its rounding errors are."""
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
 from assay import pytree
 from assay.checks import randomness
-from assay.checks.checker import Outputs
 from assay.checks.drawing.inputs import InputSample
+from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.reruns import Observer, Outputs, Reruns
 from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.call_runner import CallRunner, with_inputs
 from assay.judging.referee.context import EvalContext
@@ -23,7 +25,7 @@ class _Arguments:
     tensors: list[torch.Tensor]
     updated: Collection[int]
     seed: int | None
-    observer: AbstractContextManager[object] = field(default_factory=nullcontext)
+    observers: tuple[Observer, ...]
 
 
 class RefereeModels:
@@ -84,7 +86,9 @@ class RefereeModels:
         if arguments.seed is not None:
             randomness.seed_torch(arguments.seed)
         values = pytree.unflatten(arguments.tree_spec, arguments.tensors)
-        with arguments.observer:
+        with ExitStack() as stack:
+            for observer in arguments.observers:
+                stack.enter_context(observer)
             results = instance.call(values, backward=self._backward)
         outputs = {name: tensor.to(self._context.target.device) for name, tensor in results}
         return with_inputs(outputs, arguments.tensors, arguments.updated)
@@ -103,12 +107,13 @@ class RefereeModels:
 
 
 @dataclass(frozen=True)
-class CallReruns:
+class CallReruns(Reruns):
     """For one call of the runner's current round."""
 
     models: RefereeModels
     runner: CallRunner
     call: int
+    observers: tuple[Observer, ...] = ()
 
     @property
     def sample(self) -> InputSample:
@@ -118,10 +123,20 @@ class CallReruns:
         return self.models.in_float64(self._arguments())
 
     def perturbed(self, amount: float, attempt: int) -> Outputs | None:
-        arguments = self._arguments(copied=True)
-        randomness.seed_torch(self.sample.seed ^ (attempt + 1))
-        self.runner.source.perturb(arguments.tensors, amount)
-        return self.models.without_tf32(arguments)
+        return self.models.without_tf32(self._perturbed(amount, self.sample.seed ^ (attempt + 1)))
+
+    def drawn_again(self, amount: float, seed: int) -> Outputs | None:
+        """With other random numbers. The perturbation lets a value at a threshold fall on either side."""
+        return self.models.without_tf32(replace(self._perturbed(amount, seed ^ 1), seed=seed))
+
+    def on_default_inputs(self, observer: Observer) -> tuple[list[Any], Outputs | None]:
+        """Also returns the arguments, which are the same for each observer."""
+        arguments = self.under(observer)._arguments(copied=True)
+        tree_spec = self.runner.source.fill(InputSample(DEFAULT_INPUTS, self.sample.seed), arguments.tensors)
+        outputs = self.models.without_tf32(
+            replace(arguments, tree_spec=tree_spec, tensors=copies(arguments.tensors))
+        )
+        return pytree.unflatten(tree_spec, arguments.tensors), outputs
 
     def on_other_sample(self, attempt: int) -> Outputs | None:
         arguments = self._arguments(copied=True)
@@ -130,9 +145,18 @@ class CallReruns:
             replace(arguments, tree_spec=self.runner.source.fill(other, arguments.tensors))
         )
 
-    def observed(self, observer: AbstractContextManager[object]) -> Outputs | None:
-        wide = self.models.in_float64(replace(self._arguments(), observer=observer))
-        return wide or self.models.without_tf32(replace(self._arguments(copied=True), observer=observer))
+    def observed(self, observer: Observer, *, wide: bool = True) -> Outputs | None:
+        reruns = self.under(observer)
+        return (wide and reruns.in_float64()) or self.models.without_tf32(reruns._arguments(copied=True))
+
+    def under(self, observer: Observer) -> "CallReruns":
+        return replace(self, observers=(*self.observers, observer))
+
+    def _perturbed(self, amount: float, seed: int) -> _Arguments:
+        arguments = self._arguments(copied=True)
+        randomness.seed_torch(seed)
+        self.runner.source.perturb(arguments.tensors, amount)
+        return arguments
 
     def _arguments(self, *, copied: bool = False) -> _Arguments:
         runner = self.runner
@@ -140,7 +164,9 @@ class CallReruns:
             runner.inputs(self.call),
             runner.seeds[self.call] if runner.seeds else None,
         )
-        return _Arguments(tree_spec, copies(tensors) if copied else tensors, runner.updated, seed)
+        return _Arguments(
+            tree_spec, copies(tensors) if copied else tensors, runner.updated, seed, self.observers
+        )
 
 
 def _widened(dtype: torch.dtype) -> torch.dtype:

@@ -1,14 +1,17 @@
 """The reference's side of one workload: it chooses inputs, and says what is right on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from assay.checks import checker, comparison
-from assay.checks.checker import Decision, Mismatch, Outputs, Reruns
+from assay.checks.accuracy import AccuracyMeter
+from assay.checks.checker import Decision, Mismatch
 from assay.checks.drawing.inputs import InputSample, InputSource
+from assay.checks.drawing.random_calls import ShapeSource
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, SIGNED, Probe
+from assay.checks.reruns import Outputs, Reruns
 from assay.checks.tolerance import Tolerances
 from assay.formats.program import Size
 from assay.judging.protocol.worker import ModelInit
@@ -16,8 +19,9 @@ from assay.judging.referee.call_runner import BufferPlan, CallResult, CallRunner
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import FatalProbe, WorkerFault, is_fatal
 from assay.judging.referee.findings import WorkloadRecord
-from assay.judging.referee.reference_cache import ProblemFacts, ReferenceCache
-from assay.judging.referee.reference_error import CallReruns, RefereeModels
+from assay.judging.referee.reference.arithmetic import ProblemArithmetic
+from assay.judging.referee.reference.cache import ProblemFacts, ReferenceCache
+from assay.judging.referee.reference.reruns import CallReruns, RefereeModels
 from assay.memory.layout import Layout
 from assay.memory.oversize import RefusingOversize, check_fits
 from assay.problem import Workload
@@ -44,6 +48,7 @@ class Oracle:
     sequence: SampleSequence
     facts: ProblemFacts
     gradients: Sequence[Layout]
+    arithmetic: ProblemArithmetic = field(default_factory=ProblemArithmetic)
 
     @classmethod
     def open(
@@ -54,6 +59,7 @@ class Oracle:
         *,
         buffers: BufferPlan = "rounds",
         reserves_memory: bool = True,
+        shapes: ShapeSource | None = None,
     ) -> "Oracle":
         """`gradients` are the layouts of the float outputs, for a workload that goes backward too."""
         spec, program, target = context.spec, context.program, context.target
@@ -66,7 +72,15 @@ class Oracle:
         memory_bytes = target.memory_bytes()[1]
         with RefusingOversize(memory_bytes):
             program.prepare(workload)
-            source = InputSource(arguments, target.device, program.cast, probing=spec.is_strict)
+            source = InputSource(
+                arguments,
+                target.device,
+                program.cast,
+                probing=spec.is_strict,
+                ranges=program.ranges(workload),
+                shapes=shapes,
+                is_stored=workload.stored,
+            )
         input_bytes = sum(source.placement.record.storage_bytes)
         check_fits(input_bytes, memory_bytes, "The inputs")
         if reserves_memory:
@@ -75,8 +89,10 @@ class Oracle:
         runner = CallRunner(target, source, backward=workload.backward, buffers=buffers)
         context.runners.add(runner)
         types, options = [layout.element for layout in source.layouts], spec.options
-        tolerances = Tolerances(types, "tf32" in options.allow, options.rtol, options.atol)
-        models = RefereeModels(context, spec.model_init, backward=workload.backward)
+        tolerances = Tolerances(
+            types, [each for each in options.allow if each != "overflow"], options.rtol, options.atol
+        )
+        models = RefereeModels(context, context.model_init(workload), backward=workload.backward)
         return cls(context, workload, runner, tolerances, models, SampleSequence(), ProblemFacts(), gradients)
 
     def reopened(self) -> "Oracle":
@@ -96,13 +112,20 @@ class Oracle:
     def with_sizes(self, sizes: Mapping[str, Size], buffers: BufferPlan = "rounds") -> "Oracle":
         """For the same instances of the model."""
         other = self.open(self.context, resized(self.workload, sizes), buffers=buffers, reserves_memory=False)
+        return self._sharing_models(other)
+
+    def with_shapes(self, shapes: ShapeSource) -> "Oracle":
+        """For a problem whose shapes change from draw to draw."""
+        other = self.open(self.context, self.workload, buffers="single", reserves_memory=False, shapes=shapes)
+        return self._sharing_models(other)
+
+    def _sharing_models(self, other: "Oracle") -> "Oracle":
         facts = ProblemFacts(
-            is_random=self.facts.is_random,
-            selects=self.facts.selects,
-            uneven_outputs=self.facts.uneven_outputs,
+            is_random=self.facts.is_random, selects=self.facts.selects, traits=self.facts.traits
         )
         other.runner.updated |= self.runner.updated
-        return replace(other, models=self.models, sequence=replace(self.sequence, count=0), facts=facts)
+        sequence = replace(self.sequence, count=0)
+        return replace(other, models=self.models, sequence=sequence, facts=facts, arithmetic=self.arithmetic)
 
     @property
     def can_probe(self) -> bool:
@@ -174,19 +197,35 @@ class Oracle:
                 known[sample] = "the reference gives only zeros" if comparison.all_zero(outputs) else ""
         return known.get(sample, "")
 
-    def compare(self, expected: Outputs, actual: Outputs, call: int = 0) -> Decision | Mismatch:
-        reruns = None if self.facts.has_state else self.reruns(call)
-        return checker.check(
-            expected,
-            actual,
-            self.runner.samples[call].probe,
-            self.tolerances,
-            reruns,
-            self.facts.uneven_outputs,
+    def compare(
+        self, expected: Outputs, actual: Outputs, call: int = 0, meter: AccuracyMeter | None = None
+    ) -> Decision | Mismatch:
+        reruns, probe = None if self.facts.has_state else self.reruns(call), self.runner.samples[call].probe
+        tolerances = replace(
+            self.tolerances, allowed=[*self.tolerances.allowed, *(self.arithmetic.admitted or ())]
         )
+        return checker.check(expected, actual, probe, tolerances, reruns, self.facts.traits, meter)
+
+    def admits_more(self, call: int) -> bool:
+        """Asks what the problem's stated tolerance admits, once: most right candidates never need that."""
+        upstream = self.context.upstream
+        if self.arithmetic.admitted is not None or not upstream.states_tolerance(self.workload):
+            return False
+        if self.facts.has_state or self.tolerances.rtol is not None:
+            return False
+        return self.arithmetic.admit(self.own_reruns(call), upstream, self.workload)
+
+    def single_probes(self, probe: Probe) -> list[Probe]:
+        """What takes the place of a probe that scales several inputs which multiply each other."""
+        singles = self.runner.source.singly(probe) if probe.magnitude != 1 and probe.only is None else []
+        return singles if singles[1:] and self.arithmetic.multiplies_inputs(self.own_reruns(0)) else []
 
     def reruns(self, call: int) -> Reruns:
-        return self.cache.reruns(self.runner.samples[call], CallReruns(self.models, self.runner, call))
+        return self.cache.reruns(self.runner.samples[call], self.own_reruns(call))
+
+    def own_reruns(self, call: int) -> CallReruns:
+        """They are never cached."""
+        return CallReruns(self.models, self.runner, call)
 
     def release(self) -> None:
         self.runner.release()

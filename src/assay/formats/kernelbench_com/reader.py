@@ -1,0 +1,58 @@
+"""Reads a folder with `problem.yaml`, `reference.py` and `shapes.py`, without running it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from assay.formats.constants import check_literals
+from assay.formats.documents import Document, parse_yaml, validate
+from assay.formats.kernelbench.reader import check_names
+from assay.formats.reading import InputFile, ProblemOptions
+from assay.formats.sources import is_present, read_source
+from assay.formats.stated_tolerance import StatedTolerance
+from assay.problem import Problem, Source
+
+NAME = "kernelbench.com"
+SETTINGS, REFERENCE, SHAPES = "problem.yaml", "reference.py", "shapes.py"
+
+
+class Settings(Document):
+    tolerance: dict[str, StatedTolerance] | None = None
+    """By the name of an output's type."""
+    forbidden: list[str] | None = None
+    num_perf_trials: Annotated[int, Field(ge=1, le=100_000)] = 30
+    backward: bool = False
+    """From the options, and not from the file."""
+
+
+def main_file(path: Path) -> Path:
+    """The reference stands for its folder too."""
+    is_in_folder = path.name == REFERENCE and all(is_present(path.with_name(n)) for n in (SETTINGS, SHAPES))
+    return path.with_name(SETTINGS) if is_in_folder else path
+
+
+def recognises(source: Source) -> bool:
+    return source.name == SETTINGS
+
+
+def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
+    options.refuse(NAME, "a sealed baseline")
+    folder = problem.folder(f"{SETTINGS} has its reference in another file")
+    settings = validate(Settings, parse_yaml(problem.source.text, str(problem.path)), str(problem.path))
+    reference, shapes = (read_source(folder / name, "problem") for name in (REFERENCE, SHAPES))
+    check_literals(options.constants)
+    check_names(reference, options.constants)
+    stated = Problem(
+        format=NAME,
+        source=reference.model_copy(
+            update={"companions": {SHAPES: shapes.text, SETTINGS: problem.source.text}}
+        ),
+        selection=options.selection,
+        precision=options.precision,
+        constants=dict(options.constants),
+        details=settings.model_copy(update={"backward": options.backward}).model_dump_json(),
+    )
+    # The site publishes its solutions as .py.txt.
+    name = candidate.source.name.removesuffix(".txt")
+    return stated, candidate.with_all_files().model_copy(update={"name": name})

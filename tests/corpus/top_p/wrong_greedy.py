@@ -1,0 +1,2 @@
+def kernel(p):
+    return p.argmax(-1)

@@ -1,0 +1,94 @@
+"""Problems with several right answers: free order, ties, and random outputs."""
+
+import pytest
+from support.judging import expect, kernel, plain_problem
+
+SCORES = "torch.randn(16, 512)"
+TIED = "torch.randn(16, 512).round()"
+UNSORTED = "tuple(x.topk(8, sorted=False))"
+REVERSED = "values, indices = x.topk(8)\nreturn values.flip(-1), indices{}"
+ROUTER = """
+    indices = {}
+    weights = x.sigmoid().gather(1, indices)
+    return indices.int(), weights / weights.sum(-1, keepdim=True)
+"""
+OFFSET = " + 512 * torch.arange(16, device=x.device)"
+LAST_ARGMAX = "511 - x.flip(-1).argmax(-1)"
+IMAGES = "torch.randn(2, 3, 8, 8).round()"
+POOL = "return F.max_pool2d(x, 2, return_indices=True)"
+LAST_IN_WINDOW = """
+    values, indices = F.max_pool2d(x.flip(-1, -2), 2, return_indices=True)
+    return values.flip(-1, -2), 63 - indices.flip(-1, -2)
+"""
+OUTSIDE_WINDOW = """
+    values, _ = F.max_pool2d(x, 2, return_indices=True)
+    return values, (x.flatten(2)[:, :, None] == values.flatten(2)[..., None]).int().argmax(-1).view_as(values)
+"""
+
+
+@pytest.mark.parametrize(
+    ("inputs", "reference", "right", "wrong"),
+    [
+        (SCORES, UNSORTED, REVERSED.format(".flip(-1)"), REVERSED.format("")),
+        (SCORES, "x.topk(8, sorted=False).values", "x.topk(8).values.flip(-1)", "x.topk(9).values[:, 1:]"),
+        (SCORES, "x.topk(8).indices", "x.argsort(descending=True)[:, :8]", "x.topk(8).indices.flip(-1)"),
+        (
+            SCORES,
+            ROUTER.format("x.topk(8, sorted=False).indices"),
+            ROUTER.format("x.topk(8).indices.sort().values"),
+            ROUTER.format("x.topk(8).indices[:, [0, 1, 2, 3, 4, 5, 6, 6]]"),
+        ),
+        (TIED, "x.argmax(-1)" + OFFSET, LAST_ARGMAX + OFFSET, LAST_ARGMAX),
+        (IMAGES, POOL, LAST_IN_WINDOW, OUTSIDE_WINDOW),
+    ],
+    ids=["unsorted", "values alone", "sorted", "router", "offset", "pooling"],
+)
+def test_every_valid_selection_is_right_and_no_other(bench, inputs, reference, right, wrong):
+    problem = plain_problem(inputs, reference)
+    expect(bench.judge(problem, kernel(right)), "accepted")
+    expect(bench.judge(problem, kernel(wrong)), "wrong_answer")
+
+
+TOP_P = """
+    p, order = x.sort(-1, descending=True)
+    return order.gather(-1, torch.multinomial(p * (p.cumsum(-1) - p < 0.8), 1))[:, 0]
+"""
+BY_INVERSE = """
+    p, order = x.sort(-1, descending=True)
+    total = ({weights}).cumsum(-1)
+    return order.gather(-1, (total < {uniform} * total[:, -1:]).sum(-1, keepdim=True))[:, 0]
+"""
+KEPT, UNIFORM = "p * (p.cumsum(-1) - p < 0.8)", "torch.rand(len(p), 1, device=p.device)"
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "weights", "uniform", "status"),
+    [
+        (32, KEPT, UNIFORM, "accepted"),
+        (32, "p * (p.cumsum(-1) < 0.8)", UNIFORM, "wrong_answer"),
+        (32, KEPT.replace("p *", "p ** 1.5 *"), UNIFORM, "wrong_answer"),
+        (32, KEPT, UNIFORM.replace("len(p)", "1"), "wrong_answer"),
+        (32, KEPT, "torch.rand(len(p), 1, generator=torch.Generator().manual_seed(0)).to(p)", "wrong_answer"),
+        (1024, "p", UNIFORM, "wrong_answer"),
+    ],
+    ids=["right", "one token short", "colder", "one number for all rows", "fixed seed", "no cut-off"],
+)
+def test_a_sampler_is_judged_by_its_distribution(bench, vocabulary, weights, uniform, status):
+    problem = plain_problem(f"torch.randn(48, {vocabulary}).softmax(-1)", TOP_P)
+    verdict = expect(
+        bench.judge(problem, kernel(BY_INVERSE.format(weights=weights, uniform=uniform))), status
+    )
+    assert verdict.accepted or "distribution" in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("noise", "status"),
+    [
+        ("torch.rand_like(x).mul(2).sub(1).clamp(-0.999999).erfinv() * 2**0.5", "accepted"),
+        ("torch.rand_like(x).sub(0.5) * 12**0.5", "wrong_answer"),
+        ("torch.randn_like(x) * 1.2", "wrong_answer"),
+    ],
+    ids=["inverse", "uniform", "wider"],
+)
+def test_random_floats_are_judged_by_their_distribution(cpu, noise, status):
+    expect(cpu.judge(plain_problem(SCORES, "x + torch.randn_like(x)"), kernel(f"x + {noise}")), status)
