@@ -47,6 +47,7 @@ class LoadContext:
 class Program(ABC):
     cast: torch.dtype | None = None
     """For float inputs and weights. None leaves each as the problem makes it."""
+    is_cast_upstream = False
 
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         self.problem = problem

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.judging import candidate, expect, kernel, plain_problem, problem, warnings
+from support.judging import ITSELF, candidate, expect, kernel, plain_problem, problem, warnings
 
 PRODUCT = problem("(a @ b).relu()", "torch.randn(64, 128), torch.randn(128, 64)", arguments="a, b")
 IN_TF32 = """
@@ -18,6 +18,12 @@ def test_nothing_is_cast_unless_that_is_asked_for(cpu):
     assert expect(cpu.judge(*texts), "accepted").options["precision"] == "as-written"
     expect(cpu.judge(*texts, precision="fp32"), "wrong_answer", "expected float32")
     assert expect(cpu.judge(*texts, rules="source"), "wrong_answer").options["precision"] == "fp32"
+
+
+def test_a_problem_that_relies_on_the_cast_says_so(cpu):
+    text = problem("self.layer(x)", "torch.randn(8, 64).half()", init="self.layer = nn.Linear(64, 8)")
+    expect(cpu.judge(text, ITSELF), "unjudgeable", "--precision fp32")
+    expect(cpu.judge(text, ITSELF, precision="fp32"), "accepted")
 
 
 @pytest.mark.parametrize(("forward", "name"), [(IN_TF32, "tf32"), (IN_FP16, "fp16"), (IN_BF16, "bf16")])

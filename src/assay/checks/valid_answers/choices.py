@@ -14,7 +14,7 @@ from assay.checks.reruns import Outputs, Reruns
 from assay.checks.tolerance import Tolerance
 from assay.checks.valid_answers.selections import Selection, Selections
 
-_RUNNER_UP_GROUPS = 8
+_RUNNER_UP_GROUPS = 64
 
 Choices = dict[int, torch.Tensor]
 """Rows of indices, by the number of the selection."""

@@ -26,6 +26,8 @@ _PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
 
 class KernelBenchProgram(Program):
+    is_cast_upstream = True
+
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         super().__init__(problem, load_context)
         self.cast = None if problem.precision == "as-written" else DTYPES[problem.precision]

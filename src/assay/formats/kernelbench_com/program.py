@@ -25,6 +25,8 @@ _SEEDS = 1 << 20
 
 
 class KernelBenchComProgram(KernelBenchProgram):
+    is_cast_upstream = False
+
     def __init__(self, problem: Problem, load_context: LoadContext) -> None:
         is_cast = load_context.strict or problem.precision != "fp32"  # its own rules cast nothing
         super().__init__(

@@ -45,7 +45,7 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
     context, findings = oracle.context, oracle.context.findings
     earlier = set(findings.warnings)
     sample = oracle.next_sample(DEFAULT_INPUTS)
-    result = _call(oracle, sample)
+    result = _first_call(oracle, sample)
     if not (outputs := result.outputs[0]):
         raise ProblemError("The reference returns no tensor, and changes none of its inputs.")
     if oracle.runner.source.loses_sharing:
@@ -86,6 +86,17 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
         samples_used=oracle.sequence.count,
         warnings={name: note for name, note in findings.warnings.items() if name not in earlier},
     )
+
+
+def _first_call(oracle: Oracle, sample: InputSample) -> CallResult:
+    try:
+        return _call(oracle, sample)
+    except WorkerFault as fault:
+        types, program = oracle.tolerances.input_types, oracle.context.program
+        has_other_floats = any(each.is_floating_point and each is not torch.float32 for each in types)
+        if program.is_cast_upstream and program.cast is None and has_other_floats:
+            fault.add_context("It may rely on its benchmark's cast, which `--precision fp32` makes. ")
+        raise
 
 
 def _traits(oracle: Oracle, outputs: Outputs, thinned: Outputs) -> OutputTraits:
