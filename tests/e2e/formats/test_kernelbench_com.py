@@ -72,6 +72,12 @@ def test_a_fault_is_found_at_any_shape(cpu, fault, phrase):
     expect(judged(cpu, {"run_solution.py.txt": wrong}, "reference.py"), "wrong_answer", phrase)
 
 
+def test_files_that_the_site_appends_lie_beside_the_solution(cpu):
+    reads = "import pathlib\nassert pathlib.Path(__file__).with_name('k.cu').read_text() == '// 0.f\\n'\n"
+    sidecar = "# ====\n# ===== sidecar: k.cu (7 bytes, loaded by solution.py) =====\n# ====\n\n// 0.f\n"
+    expect(judged(cpu, {"run_solution.py.txt": SOLUTION + reads + sidecar}), "accepted")
+
+
 def test_shapes_can_be_chosen_and_changed(cpu):
     verdict = expect(judged(cpu, workloads=["*n=96"], constants={"ROWS": 5}), "accepted")
     assert [each.inputs for each in verdict.workloads] == [("bfloat16[5, 96]",)]

@@ -1,5 +1,6 @@
 """Reads a folder with `problem.yaml`, `reference.py` and `shapes.py`, without running it."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from assay.problem import Problem, Source
 
 NAME = "kernelbench.com"
 SETTINGS, REFERENCE, SHAPES = "problem.yaml", "reference.py", "shapes.py"
+
+_SIDECAR = re.compile(r"(?m)^# =+\n# =+ sidecar: (\w[\w.-]{0,99}) \(.*\) =+\n# =+\n\n?")
 
 
 class Settings(Document):
@@ -53,6 +56,14 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         constants=dict(options.constants),
         details=settings.model_copy(update={"backward": options.backward}).model_dump_json(),
     )
-    # The site publishes its solutions as .py.txt.
-    name = candidate.source.name.removesuffix(".txt")
-    return stated, candidate.with_all_files().model_copy(update={"name": name})
+    return stated, _solution(candidate)
+
+
+def _solution(candidate: InputFile) -> Source:
+    """The site publishes one as a .py.txt file, with the files that it loads appended."""
+    source = candidate.with_all_files()
+    text, *appended = _SIDECAR.split(source.text)
+    companions = source.companions | dict(zip(appended[::2], appended[1::2], strict=True))
+    return source.model_copy(
+        update={"name": source.name.removesuffix(".txt"), "text": text, "companions": companions}
+    )
