@@ -51,6 +51,12 @@ def test_floats_that_are_not_random_are_perturbed(bench):
     )
 
 
+def test_a_lone_scalar_is_perturbed(cpu):
+    problem = plain_problem("[1e4]", "x ** -torch.linspace(0, 1, 64)")
+    expect(cpu.judge(problem, kernel("1 / x ** torch.linspace(0, 1, 64)")), "accepted")
+    expect(cpu.judge(problem, kernel("1e4 ** -torch.linspace(0, 1, 64)")), "wrong_answer")
+
+
 def test_probes_stay_inside_a_declared_range(bench):
     def judged(body, top):
         return bench.judge(plain_problem("torch.rand(8, 256)", "x.abs().sigmoid()", top=top), kernel(body))

@@ -1,6 +1,7 @@
 """Runs a problem's input function on the device and into the arena, with a probe's random values."""
 
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -80,7 +81,9 @@ class InputSource:
         is_fixed = not (tracer.count or tracer.integer_calls or draws_elsewhere) or (
             self.shapes and not self._float_calls
         )
-        self.is_perturbed = bool(probing and is_fixed and self._floats and not is_stored)
+        self.is_perturbed = bool(
+            probing and is_fixed and (self._floats or _scalars(self.tree_spec)) and not is_stored
+        )
         """Its floats are not random, so they are perturbed for each call."""
 
     def takes(self, probe: Probe) -> bool:
@@ -116,6 +119,8 @@ class InputSource:
             seed_everything(sample.seed)
             for position in (self._floats - self._whole) or self._floats:
                 _perturb(destination[position], _FIXED_PERTURBATION)
+            for scalar in () if self._floats else _scalars(drawn[0]):
+                scalar[1] *= 1 - _FIXED_PERTURBATION * random.random()
         if sample.perturbed_input is not None:
             _perturb(destination[sample.perturbed_input], sample.perturbation)
         elif sample.perturbation:
@@ -229,6 +234,11 @@ class InputSource:
 
     def _cast(self, dtype: torch.dtype) -> torch.dtype:
         return self._dtype if self._dtype and dtype.is_floating_point and dtype.itemsize > 1 else dtype
+
+
+def _scalars(tree_spec: pytree.TreeSpec) -> list[pytree.TreeSpec]:
+    """The arguments that are Python's floats."""
+    return [each for each in tree_spec[1] if each[0] == "plain" and isinstance(each[1], float)]
 
 
 def _is_wide(tensor: torch.Tensor) -> bool:

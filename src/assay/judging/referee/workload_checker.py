@@ -78,7 +78,8 @@ class WorkloadChecker:
             if fault.status is not Status.WRONG_ANSWER or not (singles := self._single_probes(probe)):
                 raise
         else:
-            if not reason or not (singles := self._single_probes(probe)):
+            is_settled = not reason or (result is None and not self._is_first_workload)
+            if is_settled or not (singles := self._single_probes(probe)):
                 return reason, result
         results = [self._check_sample(each, mode) for each in singles]
         return min(reason for reason, _ in results), results[-1][1]
@@ -161,9 +162,13 @@ class WorkloadChecker:
             expected, actual, mode
         ) else "the reference's own error is too large to tell", actual
 
+    @property
+    def _is_first_workload(self) -> bool:
+        return self.oracle.workload.id == self.context.workloads[0].id
+
     def _single_probes(self, probe: Probe) -> list[Probe]:
         singles, workload = self.oracle.single_probes(probe), self.oracle.workload
-        most = _MOST_SINGLES if workload.id == self.context.workloads[0].id else _MOST_LATER_SINGLES
+        most = _MOST_SINGLES if self._is_first_workload else _MOST_LATER_SINGLES
         random.Random(self.context.seed("singles", workload.id, probe.id)).shuffle(singles)
         return sorted(singles[:most], key=lambda each: each.only or 0)
 
