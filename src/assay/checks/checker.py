@@ -368,7 +368,7 @@ def _check_in_narrow_types(
     if (noise := output.noise) is None:
         return None
     weight, is_probe = _NARROW_FACTOR / output.tolerance.noise_factor, probe is not DEFAULT_INPUTS
-    for name in tolerances.allowed:
+    for name in (name for name in tolerances.allowed if name != "fp8"):  # whose r is wide enough
         observer = RoundedValues(name) if is_probe and name != "tf32" else RoundedProducts(name)
         if run := reruns.observed(observer, wide=False):
             non_finite = (

@@ -1,4 +1,4 @@
-"""Runs the reference as a kernel in TF32 or half precision would, by rounding values and keeping their types.
+"""Runs the reference as a kernel in a narrower type would, by rounding values and keeping their types.
 
 Unlike autocast, this works on code that names its types, and on code that switches autocast off.
 """
@@ -58,6 +58,10 @@ def rounded(value: Any, arithmetic: Arithmetic) -> Any:
             if is_fine
             else value
         )
+    if arithmetic == "fp8":  # scaled by a power of two, so that values which came from float8 stay
+        largest = value.abs().nan_to_num(0.0, 0.0, 0.0).max().float().clamp(min=1e-30)
+        scale = (largest / torch.finfo(torch.float8_e4m3fn).max).log2().ceil().exp2()
+        return ((value.float() / scale).to(torch.float8_e4m3fn).float() * scale).to(value.dtype)
     if value.dtype is (dtype := HALF_TYPES[arithmetic]):
         return value
     result = torch.empty_like(value)

@@ -3,9 +3,7 @@
 A red zone is padding with a known pattern. This runs in the candidate's process, so it only finds mistakes.
 """
 
-import sys
 from dataclasses import dataclass
-from types import MethodType
 from typing import Any
 
 import torch
@@ -34,13 +32,6 @@ class RedZones(OperatorObserver):
         super().__init__()
         self._allocations: list[_Allocation] = []
         self._breaches: list[str] = []
-        if "torch._dynamo" in sys.modules:  # or it would compile this handler, again for every operator
-            handler = torch.compiler.disable(type(self).__torch_dispatch__)
-            vars(self)["__torch_dispatch__"] = MethodType(handler, self)
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # or Dynamo would drop a compiled function, and run it eagerly in all later calls too
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -36,7 +36,10 @@ class DeviceKernels:
         """All of the candidate's files and builds lie in `scratch`."""
         self._scratch = f"{scratch}/"
         self._cupti = Cupti()
-        packages = (each.package for each in all_languages().values() if each.package and not each.is_library)
+        languages = (each for each in all_languages().values() if each.package and not each.is_library)
+        packages = (
+            name.partition(".")[0] for each in languages for name in (each.package or "", *each.modules)
+        )
         self._launchers = {*_LAUNCHERS, *packages, *sys.stdlib_module_names}
 
     @contextmanager

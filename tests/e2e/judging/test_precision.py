@@ -81,12 +81,21 @@ def stated(tolerance):
     [
         (0.02, IN_BF16, "accepted"),
         ({"atol": 0.003, "rtol": 0.001}, IN_FP16, "accepted"),
+        (0.3, "(a.to(torch.float8_e4m3fn).float() @ b).relu()", "accepted"),
         (0.003, IN_BF16, "wrong_answer"),
         (0.015, "(a @ b).relu() * 1.028", "wrong_answer"),
         (1e-6, "(a @ b).relu() * 1.00005", "wrong_answer"),
         (100, "a.new_zeros(64, 64)", "wrong_answer"),
     ],
-    ids=["bf16", "fp16", "too coarse", "within bf16's but not the stated", "tighter than fp32's", "zeros"],
+    ids=[
+        "bf16",
+        "fp16",
+        "fp8",
+        "too coarse",
+        "within bf16's but not the stated",
+        "tighter than fp32's",
+        "zeros",
+    ],
 )
 def test_a_stated_tolerance_admits_the_arithmetic_that_meets_it(bench, tolerance, body, status):
     expect(bench.judge(stated(tolerance), kernel(body, "a, b")), status)

@@ -1,17 +1,19 @@
 """What the referee learns about a problem's arithmetic once a candidate's answer has differed."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 from assay.checks.drawing.compounding import MultipliedInputs
 from assay.checks.narrow_types import RoundedProducts, rounded
+from assay.checks.reruns import Outputs
 from assay.formats.upstream import CheckedCall, UpstreamRules
 from assay.judging.referee.call_runner import returned
 from assay.judging.referee.reference.reruns import CallReruns
 from assay.problem import Workload
 from assay.verdict import Arithmetic
 
-_NARROW: tuple[Arithmetic, ...] = ("tf32", "fp16", "bf16")
+_NARROW: tuple[Arithmetic, ...] = ("tf32", "fp16", "bf16", "fp8")
 
 
 @dataclass
@@ -22,7 +24,7 @@ class ProblemArithmetic:
 
     def admit(self, reruns: CallReruns, upstream: UpstreamRules, workload: Workload) -> bool:
         """Returns whether there are any."""
-        self.admitted = [name for name in _NARROW if _passes_in(name, reruns, upstream, workload)]
+        self.admitted = list(_admitted(reruns, upstream, workload))
         return bool(self.admitted)
 
     def multiplies_inputs(self, reruns: CallReruns) -> bool:
@@ -33,22 +35,23 @@ class ProblemArithmetic:
         return self._multiplies_inputs
 
 
-def _passes_in(
-    arithmetic: Arithmetic, reruns: CallReruns, upstream: UpstreamRules, workload: Workload
-) -> bool:
+def _admitted(reruns: CallReruns, upstream: UpstreamRules, workload: Workload) -> Iterator[Arithmetic]:
     arguments, expected = reruns.on_default_inputs(nullcontext())
-    if not expected or not any(
-        each.is_floating_point() and each.element_size() > 1 for each in expected.values()
-    ):
-        return False
-    narrow = {
-        name: rounded(each, arithmetic)
-        for name, each in (reruns.on_default_inputs(RoundedProducts(arithmetic))[1] or {}).items()
-    }
-    if narrow.keys() != expected.keys() or any(
-        narrow[name].shape != each.shape for name, each in expected.items()
-    ):
-        return False
+    are_wide = [each.is_floating_point() and each.element_size() > 1 for each in (expected or {}).values()]
+    if not (expected and any(are_wide)):
+        return
     # No benchmark's own checker knows of inputs that the reference changes.
-    sides = (expected, narrow) if upstream.checker_scope == "none" else (returned(expected), returned(narrow))
-    return not upstream.check(CheckedCall(workload, lambda: arguments, *sides)).error
+    wanted = expected if upstream.checker_scope == "none" else returned(expected)
+
+    def passes(outputs: Outputs) -> bool:
+        if any(name not in outputs or outputs[name].shape != each.shape for name, each in wanted.items()):
+            return False
+        trial = CheckedCall(workload, lambda: arguments, wanted, {name: outputs[name] for name in wanted})
+        return not upstream.check(trial).error
+
+    # A tolerance that half the answer meets says nothing about precision, and float8 would hide faults.
+    allows_fp8 = all(are_wide) and not passes({name: each / 2 for name, each in wanted.items()})
+    for arithmetic in _NARROW if allows_fp8 else _NARROW[:-1]:
+        outputs = reruns.on_default_inputs(RoundedProducts(arithmetic))[1] or {}
+        if passes({name: rounded(each, arithmetic) for name, each in outputs.items()}):
+            yield arithmetic

@@ -135,6 +135,11 @@ class Oracle:
         return self.runner.source.takes(probe) and (probe is not PACKED or self.facts.selects)
 
     @property
+    def admitted_tolerances(self) -> Tolerances:
+        """With what the problem's stated tolerance is known to admit."""
+        return replace(self.tolerances, allowed=[*self.tolerances.allowed, *(self.arithmetic.admitted or ())])
+
+    @property
     def tensor_bytes(self) -> int:
         """Of one call's inputs and outputs."""
         return self.runner.input_bytes + sum(layout.span_bytes for layout in self.facts.outputs)
@@ -201,10 +206,9 @@ class Oracle:
         self, expected: Outputs, actual: Outputs, call: int = 0, meter: AccuracyMeter | None = None
     ) -> Decision | Mismatch:
         reruns, probe = None if self.facts.has_state else self.reruns(call), self.runner.samples[call].probe
-        tolerances = replace(
-            self.tolerances, allowed=[*self.tolerances.allowed, *(self.arithmetic.admitted or ())]
+        return checker.check(
+            expected, actual, probe, self.admitted_tolerances, reruns, self.facts.traits, meter
         )
-        return checker.check(expected, actual, probe, tolerances, reruns, self.facts.traits, meter)
 
     def admits_more(self, call: int) -> bool:
         """Asks what the problem's stated tolerance admits, once: most right candidates never need that."""

@@ -25,6 +25,8 @@ def check(cases: Iterable[tuple[WorkloadChecker, Sequence[Probe]]]) -> None:
         if found[-1].needed or not context.workers.candidate.is_usable:
             break
     best = context.findings.own_kernels = max(found, key=lambda each: (False, None, True).index(each.needed))
+    if best.needed:  # on another workload it may have been unknown
+        context.findings.warnings.pop("own-kernels-unknown", None)
     if (required := context.spec.options.require_own_kernels) is None:
         return
     reason = ""

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import torch
+
 from assay.checks.probes import DEFAULT_INPUTS, STRICT_PROBES, Probe
+from assay.checks.tolerance import RELATIVE
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Arithmetic
@@ -31,7 +34,10 @@ def _flag(checker: WorkloadChecker, failed: str) -> str:
     oracle = checker.oracle
     usable = [each for each in (DEFAULT_INPUTS, *STRICT_PROBES) if oracle.takes(each)]
     extreme = [each for each in usable if each.id in _OUTSIDE_FLOAT16 and not oracle.facts.has_state]
-    for allowed in _CHOICES if oracle.tolerances.rtol is None else ():
+    in_force = oracle.admitted_tolerances.of(torch.float32, DEFAULT_INPUTS).relative
+    for allowed in (
+        each for each in _CHOICES if RELATIVE[each] > in_force and oracle.tolerances.rtol is None
+    ):
         if _passes(checker, allowed, [each for each in usable if each.id == failed]):
             is_half = (
                 allowed == "tf32"
