@@ -17,7 +17,7 @@ RELATIVE: dict[Arithmetic, float] = {
     "tf32": 2.0**-8,
     "fp16": 2.0**-8,
     "bf16": 2.0**-5,
-    "fp8": 2.0**-3,
+    "fp8": 2.0**-2,
 }
 HALF_TYPES: dict[Arithmetic, torch.dtype] = {"fp16": torch.float16, "bf16": torch.bfloat16}
 

@@ -253,6 +253,14 @@ def test_a_folder_of_sol_execbench_problems_is_a_run(tmp_path):
     assert len(traces(file)) == 2
 
 
+def test_a_workloads_spare_input_is_ignored_unless_another_is_missing(cpu):
+    inputs = workload(8)["inputs"] | {"bias": {"type": "random"}}
+    expect(judge(cpu, RIGHT, None, [workload(8, inputs=inputs)]), "accepted")
+    del inputs["x"]
+    with pytest.raises(assay.UsageError, match=r"inputs\.bias: the definition has no such input"):
+        judge(cpu, RIGHT, None, [workload(8, inputs=inputs)])
+
+
 def test_a_sampling_definition_gets_probabilities_and_is_judged_by_distribution(bench):
     stated = definition(
         "return torch.multinomial(probs, 1)[:, 0]",

@@ -13,6 +13,12 @@ IN_TF32 = """
 IN_FP16, IN_BF16 = (f"(a.{name}() @ b.{name}()).relu().float()" for name in ("half", "bfloat16"))
 
 
+IN_FP8 = """
+    scale = a.abs().amax(1, keepdim=True).clamp(min=1e-30) / 256
+    return ((a / scale).to(torch.float8_e4m3fn).float() @ b).relu() * scale
+"""
+
+
 def test_nothing_is_cast_unless_that_is_asked_for(cpu):
     texts = problem("x * 2", "torch.randn(8, 64).bfloat16()"), candidate("x.bfloat16() * 2")
     assert expect(cpu.judge(*texts), "accepted").options["precision"] == "as-written"
@@ -81,7 +87,7 @@ def stated(tolerance):
     [
         (0.02, IN_BF16, "accepted"),
         ({"atol": 0.003, "rtol": 0.001}, IN_FP16, "accepted"),
-        (0.3, "(a.to(torch.float8_e4m3fn).float() @ b).relu()", "accepted"),
+        (0.3, IN_FP8, "accepted"),
         (0.003, IN_BF16, "wrong_answer"),
         (0.015, "(a @ b).relu() * 1.028", "wrong_answer"),
         (1e-6, "(a @ b).relu() * 1.00005", "wrong_answer"),
@@ -110,6 +116,21 @@ def test_a_stated_tolerance_keeps_the_catch_of_an_overflow(cpu):
     )
     body = "y = x * w\ne = (1.5957691 * (y + 0.044715 * y**3)).exp()\nreturn y * e / (1 + e)"
     expect(cpu.judge(text, kernel(body.replace("x * w", "(x * w)"), "x, w")), "wrong_answer", "nan")
+
+
+def test_a_steep_gate_that_half_precision_flips_is_no_refusal(cpu):
+    inputs, gated = "torch.randn(4096, 16), torch.randn(16, 64) / 4", "({}).sigmoid().cumsum(-1) / 32 - 0.5"
+    text = plain_problem(inputs, gated.format("x @ w"), "x, w", top="TOLERANCE = 1e-3")
+    expect(
+        cpu.judge(text, kernel(gated.format("(x * 0.7).half().float() @ (w / 0.7).half().float()"), "x, w")),
+        "accepted",
+    )
+
+
+@pytest.mark.parametrize(("offset", "status"), [(1e-6, "accepted"), (1e-2, "wrong_answer")])
+def test_a_row_of_zeros_has_the_scale_of_the_others(cpu, offset, status):
+    text = plain_problem("torch.randn(8, 256)", "x - x[0]")
+    expect(cpu.judge(text, kernel(f"y = x - x[0]\ny[0] += {offset} * y[1]\nreturn y")), status)
 
 
 def test_probes_do_not_compound_across_factors(cpu):

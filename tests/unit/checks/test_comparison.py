@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay.checks import comparison
-from assay.checks.checker import Decision, Mismatch, check
+from assay.checks.checker import check
 from assay.checks.chunks import chunks
+from assay.checks.compared import Decision, Mismatch
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
 from assay.checks.probes import DEFAULT_INPUTS

@@ -51,7 +51,8 @@ class TraceSetProgram(Program):
         self._stored = {name: self._read_stored(workload, name) for name in _details(workload).files}
 
     def draw_inputs(self, workload: Workload, seed: int) -> Sequence[object]:
-        axes, given = self._axes(workload), _details(workload).spec.inputs
+        axes, listed = self._axes(workload), _details(workload).spec.inputs
+        given = {name: each for name, each in listed.items() if name in self._definition.inputs}
         known: dict[str, object] = {name: each.value for name, each in given.items() if each.type == "scalar"}
         if custom := [name for name, each in given.items() if each.type == "custom"]:
             known |= self._custom(custom, {**axes, **known})

@@ -177,7 +177,8 @@ def _check_workload(spec: WorkloadSpec, definition: KernelDefinition, where: str
     except ValueError as error:
         raise UsageError(f"{path}: {error}, with the workload at {where}.") from None
     for name, given in spec.inputs.items():
-        if name not in definition.inputs:
+        # Some published workloads have entries to spare. Beside a missing one, it is a slip.
+        if name not in definition.inputs and definition.inputs.keys() - spec.inputs.keys():
             raise UsageError(f"{where}: inputs.{name}: the definition has no such input.")
         if given.type == "custom" and not definition.custom_inputs_entrypoint:
             raise UsageError(f"{where}: inputs.{name}: the definition has no custom_inputs_entrypoint.")

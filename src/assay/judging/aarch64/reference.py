@@ -9,7 +9,7 @@ import numpy
 import torch
 
 from assay.checks import checker, evidence
-from assay.checks.checker import Decision, Mismatch
+from assay.checks.compared import Decision, Mismatch
 from assay.checks.reruns import Outputs, Reruns
 from assay.checks.tolerance import Tolerances
 from assay.errors import ProblemError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from assay.checks.checker import Decision
+from assay.checks.compared import Decision
 from assay.judging.aarch64 import inputs
 from assay.judging.aarch64.call_runner import EmulatedRunner
 from assay.judging.aarch64.inputs import ArgumentSample, InputFamily

@@ -87,6 +87,7 @@ class CallRunner:
         self.input_bytes = sum(source.placement.record.storage_bytes)
         self.updated: set[int] = set()
         """The positions of the inputs that the reference has been seen to change."""
+        self.samples: Sequence[InputSample] = ()
         self.candidate_turns = 0
         """It decides where the next inputs lie."""
         self._is_as_upstream = buffers == "padded"

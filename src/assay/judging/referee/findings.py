@@ -63,6 +63,10 @@ class Findings:
     loads_weights: bool = False
     """The candidate is given the reference's weights by name."""
     accuracy: AccuracyMeter = field(default_factory=AccuracyMeter)
+    compounding_probes: set[str] = field(default_factory=set)
+    """Each input has had to get these alone, so later workloads start with that."""
+    needs_admission: bool = False
+    """It has needed the arithmetic that a stated tolerance admits, so later workloads ask for that first."""
     copies_constants: bool = False
     """It has more constant tensors than the reference, and is right only if all of them are moved."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from assay import pytree
 from assay.checks import evidence
 from assay.checks.accuracy import AccuracyMeter
-from assay.checks.checker import Decision, Mismatch
+from assay.checks.compared import Decision, Mismatch
 from assay.checks.probes import DEFAULT_INPUTS, Probe
 from assay.checks.reruns import Outputs
 from assay.formats.upstream import CheckedCall, CheckResult
@@ -72,17 +72,22 @@ class WorkloadChecker:
 
         Where a probe's scale compounds, passing it is enough. If not, each input gets it alone.
         """
+        compounding = self.context.findings.compounding_probes
+        if self.explains and probe.id in compounding and (singles := self._single_probes(probe)):
+            return self._check_singly(singles, mode)
         try:
             reason, result = self._check_sample(probe, mode)
         except WorkerFault as fault:
             if fault.status is not Status.WRONG_ANSWER or not (singles := self._single_probes(probe)):
                 raise
+            compounding.add(probe.id)
         else:
             is_settled = not reason or (result is None and not self._is_first_workload)
             if is_settled or not (singles := self._single_probes(probe)):
                 return reason, result
-        results = [self._check_sample(each, mode) for each in singles]
-        return min(reason for reason, _ in results), results[-1][1]
+            if result:
+                compounding.add(probe.id)
+        return self._check_singly(singles, mode)
 
     def check_alone(self, expected: CallResult, actual: CallResult, mode: CallMode = "plain") -> bool:
         """For a round of one call. Random outputs that look unusual are drawn again, until that is settled.
@@ -161,6 +166,10 @@ class WorkloadChecker:
         return "" if self.check_alone(
             expected, actual, mode
         ) else "the reference's own error is too large to tell", actual
+
+    def _check_singly(self, singles: Sequence[Probe], mode: CallMode) -> tuple[str, CallResult | None]:
+        results = [self._check_sample(each, mode) for each in singles]
+        return min(reason for reason, _ in results), results[-1][1]
 
     @property
     def _is_first_workload(self) -> bool:
@@ -241,9 +250,7 @@ class WorkloadChecker:
         allowance = None if explains or oracle.facts.selects else oracle.cache.allowances.get(sample)
         if allowance and allowance.rules_out(expected, actual):
             raise WorkerFault(Status.WRONG_ANSWER, "")
-        found = oracle.compare(expected, actual, call, self.meter)
-        if isinstance(found, Mismatch) and oracle.admits_more(call):
-            found = oracle.compare(expected, actual, call)
+        found = oracle.compare_with_admission(expected, actual, call, self.meter)
         if not isinstance(found, Mismatch):
             return found is Decision.UNDECIDED
         if oracle.skip_reason(sample, expected):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from assay.checks import comparison
-from assay.checks.checker import Mismatch
+from assay.checks.compared import Mismatch
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.reruns import Outputs

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
-from assay.checks.checker import Allowance, OutputTraits
+from assay.checks.compared import Allowance, OutputTraits
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.reruns import Observer, Outputs, Reruns
 from assay.judging.referee.call_runner import CallResult

@@ -7,7 +7,7 @@ import torch
 
 from assay.checks import checker, comparison
 from assay.checks.accuracy import AccuracyMeter
-from assay.checks.checker import Decision, Mismatch
+from assay.checks.compared import Decision, Mismatch
 from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.drawing.random_calls import ShapeSource
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, SIGNED, Probe
@@ -210,8 +210,20 @@ class Oracle:
             expected, actual, probe, self.admitted_tolerances, reruns, self.facts.traits, meter
         )
 
-    def admits_more(self, call: int) -> bool:
-        """Asks what the problem's stated tolerance admits, once: most right candidates never need that."""
+    def compare_with_admission(
+        self, expected: Outputs, actual: Outputs, call: int, meter: AccuracyMeter | None
+    ) -> Decision | Mismatch:
+        """Most right candidates never need what a stated tolerance admits, so that is asked late."""
+        findings = self.context.findings
+        if findings.needs_admission:
+            self._admits_more(call)
+        found = self.compare(expected, actual, call, meter)
+        if isinstance(found, Mismatch) and self._admits_more(call):
+            findings.needs_admission = True
+            return self.compare(expected, actual, call)
+        return found
+
+    def _admits_more(self, call: int) -> bool:
         upstream = self.context.upstream
         if self.arithmetic.admitted is not None or not upstream.states_tolerance(self.workload):
             return False
@@ -222,6 +234,8 @@ class Oracle:
     def single_probes(self, probe: Probe) -> list[Probe]:
         """What takes the place of a probe that scales several inputs which multiply each other."""
         singles = self.runner.source.singly(probe) if probe.magnitude != 1 and probe.only is None else []
+        if singles[1:] and not self.runner.samples:
+            self.set_inputs([self.next_sample(DEFAULT_INPUTS)])
         return singles if singles[1:] and self.arithmetic.multiplies_inputs(self.own_reruns(0)) else []
 
     def reruns(self, call: int) -> Reruns:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from assay.checks import comparison
-from assay.checks.checker import Mismatch, OutputTraits
+from assay.checks.compared import Mismatch, OutputTraits
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
 from assay.checks.reruns import Outputs

@@ -1,0 +1,106 @@
+"""An output while it is compared, and what the comparison can come to."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+import torch
+
+from assay.checks import comparison
+from assay.checks.comparison import RowValues, TensorComparison, row_errors
+from assay.checks.reruns import Outputs
+from assay.checks.tolerance import Tolerance
+
+RARE_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class OutputTraits:
+    """What the reference's outputs on the default inputs have shown."""
+
+    uneven: Collection[str] = ()
+    """They hold a sentinel, or columns of different scales. Their small elements are also compared alone."""
+    sizes: Mapping[str, float] = field(default_factory=dict)
+    """The mean magnitudes of the other float outputs."""
+    has_free_order: bool = False
+    """The reference uses a top-k that does not sort."""
+    ignores_order: bool = False
+    """The problem says that the order of a top-k never matters."""
+
+
+class Decision(Enum):
+    RIGHT = "right"
+    UNDECIDED = "undecided"
+    """On these inputs the reference's own error is too large to tell."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """An upper bound on each row's distance from the reference's output, for one input sample."""
+
+    output: str
+    distances: RowValues
+    is_final: bool
+    """False if more perturbed runs could still widen it, for a result with few mismatches."""
+
+    def rules_out(self, expected: Outputs, actual: Outputs) -> bool:
+        """Whether `check` is certain to find a mismatch. This is much faster than calling it."""
+        want = expected[self.output]
+        tolerated = 0 if self.is_final else RARE_SHARE * want.numel()
+        return comparison.count_further_than(self.distances, want, actual[self.output]) > tolerated
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    output: str
+    comparison: TensorComparison
+    allowance: Allowance | None = None
+
+
+@dataclass
+class ComparedOutput:
+    """An output that is being compared. `truth` is the best result known: float64 if possible."""
+
+    name: str
+    reference: torch.Tensor
+    actual: torch.Tensor
+    tolerance: Tolerance
+    truth: torch.Tensor
+    latest: TensorComparison
+    least_scale: float = 0.0
+    noise: RowValues | None = None
+    """The reference's own error, as far as it had to be measured."""
+    trusts_float64: bool = True
+    has_tried_all_runs: bool = False
+
+    def mismatch(self) -> Mismatch:
+        is_plain_float = self.reference.is_floating_point() and self.reference.element_size() > 1
+        # Twice, since the reference itself lies within the allowance around the truth.
+        distances = [2 * rows for rows in self.latest.most_allowed]
+        allowance = Allowance(self.name, distances, self.has_tried_all_runs)
+        return Mismatch(self.name, self.latest, allowance if is_plain_float and self.trusts_float64 else None)
+
+    def passes_in_full(self, noise: RowValues | None = None) -> bool:
+        """Also keeps the details of the comparison in `latest`."""
+        self.latest = comparison.summary(self._measure(noise))
+        return not self.latest.mismatched
+
+    def passes(self, noise: RowValues | None = None) -> bool:
+        return comparison.passes(self._measure(noise))
+
+    def _measure(self, noise: RowValues | None) -> Iterator[comparison.ChunkComparison]:
+        return comparison.measure(
+            self.truth,
+            self.actual,
+            self.tolerance,
+            reference=self.reference,
+            noise=noise,
+            least_scale=self.least_scale,
+        )
+
+    def errors_of(self, run: torch.Tensor) -> RowValues:
+        return row_errors(self.truth, run, self.tolerance)
+
+    def noisy_share(self, errors: RowValues, limit: float) -> float:
+        scales = comparison.row_scales(self.truth, self.least_scale)
+        return comparison.share_of_rows_above(errors, scales, limit, self.tolerance.absolute)
