@@ -228,7 +228,8 @@ class WorkloadChecker:
             other = functools.partial(self.oracle.reruns(call).on_other_sample, 0)
             return custom.accepts(upstream, probe, expected, actual, other)
 
-        asked_first = custom.has_overruled  # the comparison would only fail again, and slowly
+        # The comparison would only fail again, or be slow to pass.
+        asked_first = custom.has_overruled or (self.context.findings.needs_admission and not self.meter)
         if asked_first and is_accepted():
             return False
         try:
