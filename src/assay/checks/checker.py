@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -13,8 +13,8 @@ from assay.checks.compared import ComparedOutput, Decision, Mismatch, OutputTrai
 from assay.checks.comparison import TensorComparison
 from assay.checks.floats import MOST_NOISY_ROWS, RARE_FLIP_FACTORS, check_floats
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
-from assay.checks.reruns import Observer, Outputs, Reruns
-from assay.checks.scales import SmallElements, small_elements
+from assay.checks.reruns import MappedReruns, Outputs, Reruns, shaped_like
+from assay.checks.scales import small_elements
 from assay.checks.tolerance import Tolerance, Tolerances
 from assay.checks.valid_answers.choices import valid_choices
 from assay.checks.valid_answers.collisions import CollidingWrites
@@ -24,30 +24,6 @@ from assay.checks.valid_answers.selections import Selections
 _MOST_SCALES = 3
 _TIE_WIDTH = 0.1
 """Values count as tied if they differ by less than this share of the tolerance."""
-
-
-@dataclass(frozen=True)
-class _PartialReruns(Reruns):
-    """For some elements of one output."""
-
-    whole: Reruns
-    name: str
-    part: SmallElements
-
-    def in_float64(self) -> Outputs | None:
-        return self._of(self.whole.in_float64())
-
-    def perturbed(self, amount: float, attempt: int) -> Outputs | None:
-        return self._of(self.whole.perturbed(amount, attempt))
-
-    def on_other_sample(self, attempt: int) -> Outputs | None:
-        return None  # there, other elements may be the large ones
-
-    def observed(self, observer: Observer, *, wide: bool = True) -> Outputs | None:
-        return self._of(self.whole.observed(observer, wide=wide))
-
-    def _of(self, outputs: Outputs | None) -> Outputs | None:
-        return outputs and {self.name: self.part.of(outputs[self.name])}
 
 
 def check(
@@ -61,6 +37,7 @@ def check(
 ) -> Decision | Mismatch:
     """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides."""
     traits = traits or OutputTraits()
+    reruns = reruns and MappedReruns(reruns, partial(shaped_like, expected))
     rules = {name: tolerances.of(reference.dtype, probe) for name, reference in expected.items()}
     if reruns and _may_have_chosen_otherwise(expected, actual, rules, traits):
         expected, reruns = _with_candidates_choices(expected, actual, tolerances, reruns, traits)
@@ -111,8 +88,7 @@ def _with_candidates_choices(
     ties = Tolerance(_TIE_WIDTH * rule.relative, rule.absolute)
     if choices := valid_choices(actual, reruns, ties, ignores_order=traits.ignores_order):
         alike = reruns.under(Selections(choices))
-        outputs = alike.observed(nullcontext(), wide=False) or {}
-        if all(name in outputs and outputs[name].shape == want.shape for name, want in expected.items()):
+        if outputs := alike.observed(nullcontext(), wide=False):
             return {name: outputs[name].to(want.dtype) for name, want in expected.items()}, alike
     return expected, reruns
 
@@ -128,7 +104,10 @@ def _check_small(
 ) -> Mismatch | None:
     if depth > _MOST_SCALES or (part := small_elements(reference, usual)) is None:
         return None
-    want, got, reruns = part.of(reference), part.of(actual), reruns and _PartialReruns(reruns, name, part)
+    want, got = part.of(reference), part.of(actual)
+    reruns = reruns and MappedReruns(
+        reruns, lambda outputs: {name: part.of(outputs[name])}, keeps_sample=True
+    )
     rule = part.tolerance(usual, want)
     small = ComparedOutput(name, want, got, rule, want, TensorComparison(0))
     outcome = _check_outputs([small], DEFAULT_INPUTS, tolerances, reruns, OutputTraits())

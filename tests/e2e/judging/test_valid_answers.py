@@ -49,6 +49,11 @@ def test_every_valid_selection_is_right_and_no_other(bench, inputs, reference, r
     expect(bench.judge(problem, kernel(wrong)), "wrong_answer")
 
 
+def test_a_random_reference_whose_shape_varies_still_refuses(cpu):
+    kept = "x[torch.rand_like(x) < 0.5]"
+    expect(cpu.judge(plain_problem(SCORES, kept), kernel(f"-{kept}")), "wrong_answer")
+
+
 TOP_P = """
     p, order = x.sort(-1, descending=True)
     return order.gather(-1, torch.multinomial(p * (p.cumsum(-1) - p < 0.8), 1))[:, 0]

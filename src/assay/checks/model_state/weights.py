@@ -23,10 +23,12 @@ class FoundWeight(NamedTuple):
 
 
 def describe(model: torch.nn.Module) -> list[FoundWeight]:
-    found = [each for each in tensors_of(model) if _is_readable(each[1])]
-    by_device = defaultdict(list)
-    for _, tensor, _ in found:
-        by_device[tensor.device].append(_digest(tensor.detach()))
+    found, by_device = [], defaultdict(list)
+    for name, tensor, kind in (each for each in tensors_of(model) if _is_readable(each[1])):
+        with suppress(RuntimeError):  # a type that has no arithmetic
+            digest = _digest(tensor.detach())
+            by_device[tensor.device].append(digest)
+            found.append((name, tensor, kind))
     # One wait for the device, and not one for each tensor.
     digests = {device: iter(torch.stack(each).nan_to_num_().tolist()) for device, each in by_device.items()}
     described = []

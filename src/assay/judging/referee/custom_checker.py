@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import torch
 
+from assay.checks import comparison
 from assay.checks.probes import DEFAULT_INPUTS, Probe
-from assay.checks.reruns import Outputs
+from assay.checks.reruns import Outputs, shaped_like
+from assay.checks.tolerance import RELATIVE, Tolerance
 from assay.formats.upstream import CheckResult
 from assay.judging.referee.errors import WorkerFault
 
@@ -37,6 +39,8 @@ class CustomChecker:
         """It does not count on inputs where it would pass zeros, or the answer to another sample."""
         if checker(actual).error:
             return False
+        if probe.least_tolerance and _is_close_in_half_precision(expected, actual):
+            return True  # and so is neither of those, which spares three runs of the reference
         if probe not in self._discriminates:
             zeros = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
             self._discriminates[probe] = bool(checker(zeros).error) and (
@@ -50,6 +54,14 @@ class CustomChecker:
         if probe is DEFAULT_INPUTS or not self.has_overruled:
             return False
         return bool(fault.evidence and fault.evidence.kind == "imprecise") or bool(checker(expected).error)
+
+
+def _is_close_in_half_precision(expected: Outputs, actual: Outputs) -> bool:
+    rule = Tolerance(RELATIVE["bf16"], 0.0)
+    return shaped_like(expected, actual) is not None and all(
+        want.dtype is actual[name].dtype and comparison.certainly_close(want, actual[name], rule)
+        for name, want in expected.items()
+    )
 
 
 def in_one_type(

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from assay.checks.reruns import Outputs
+from assay.checks.reruns import Outputs, shaped_like
 from assay.checks.valid_answers.distribution import DRAWS, DistributionTest
-from assay.errors import ProblemError
+from assay.judging.referee.errors import SkipCase
 from assay.judging.referee.reference.oracle import Oracle
 
 _FALSE_ALARM = 1e-6
@@ -35,15 +35,14 @@ class RandomOutputs:
             self._test = outer
 
     def add(self, oracle: Oracle, actual: Outputs, call: int) -> tuple[str, str] | None:
-        """Returns an output and how it differs, once that is certain."""
+        """Returns an output and how it differs, once that is certain. Raises SkipCase."""
         test = self._test = self._test or _new_test(oracle, has_fixed_inputs=False)
         reruns, runner = oracle.own_reruns(call), oracle.runner
         seeds = (oracle.context.seed("draw", runner.seeds[call], number) for number in range(DRAWS))
-        draws = [each for seed in seeds if (each := reruns.drawn_again(oracle.tolerances.perturbation, seed))]
-        if len(draws) < DRAWS or any(
-            each[name].shape != actual[name].shape for each in draws for name in actual
-        ):
-            raise ProblemError("The reference fails, or gives other shapes, with other random numbers.")
+        runs = (reruns.drawn_again(oracle.tolerances.perturbation, seed) for seed in seeds)
+        if len(draws := [each for each in runs if each and shaped_like(actual, each)]) < DRAWS:
+            raise SkipCase("the reference fails, or gives other shapes, with other random numbers")
+        self.differ = True
         rules = {
             name: oracle.tolerances.of(each.dtype, runner.samples[call].probe)
             for name, each in actual.items()

@@ -3,6 +3,7 @@
 import functools
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from assay.judging.protocol.worker import CallMode, ModelInit
 from assay.judging.referee.call_runner import CallResult, returned, updated_name, with_inputs
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.custom_checker import CustomChecker, in_one_type
-from assay.judging.referee.errors import WorkerFault
+from assay.judging.referee.errors import SkipCase, WorkerFault
 from assay.judging.referee.findings import WorkloadRecord
 from assay.judging.referee.random_outputs import RandomOutputs
 from assay.judging.referee.reference.oracle import Oracle
@@ -27,6 +28,7 @@ from assay.problem import Workload
 from assay.verdict import Evidence, Status
 
 _MOST_SINGLES, _MOST_LATER_SINGLES = 16, 3
+_LARGE_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,8 @@ class WorkloadChecker:
     def _single_probes(self, probe: Probe) -> list[Probe]:
         singles, workload = self.oracle.single_probes(probe), self.oracle.workload
         most = _MOST_SINGLES if self._is_first_workload else _MOST_LATER_SINGLES
+        if not self._is_first_workload and self.oracle.tensor_bytes > _LARGE_BYTES:
+            most = 1
         random.Random(self.context.seed("singles", workload.id, probe.id)).shuffle(singles)
         return sorted(singles[:most], key=lambda each: each.only or 0)
 
@@ -247,7 +251,9 @@ class WorkloadChecker:
         oracle, sample = self.oracle, self.oracle.runner.samples[call]
         explains = self.explains or self.custom.scope != "none"  # a custom checker needs the evidence
         if self.random_outputs.differ:
-            return self._compare_distributions(actual, call)
+            with suppress(SkipCase):
+                return self._compare_distributions(actual, call)
+            return True
         allowance = None if explains or oracle.facts.selects else oracle.cache.allowances.get(sample)
         if allowance and allowance.rules_out(expected, actual):
             raise WorkerFault(Status.WRONG_ANSWER, "")
@@ -257,23 +263,20 @@ class WorkloadChecker:
         if oracle.skip_reason(sample, expected):
             return True
         if oracle.facts.is_random and not oracle.facts.has_state:
-            self.random_outputs.differ = True
-            return self._compare_distributions(actual, call)
+            with suppress(SkipCase):
+                return self._compare_distributions(actual, call)
         if explains or "overflow" in self.context.spec.options.allow:
-            fault = self.mismatch(found, expected[found.output].shape, sample.probe)
-            if (
-                "overflow" in self.context.spec.options.allow
-                and fault.evidence
-                and fault.evidence.kind == "fragile"
-            ):
-                self.context.findings.warn(
-                    "overflows", evidence.summarise(fault.evidence, sample.probe.description)
-                )
-                return True
-            raise fault
+            return self._refuse_unless_allowed(found, expected[found.output].shape, sample.probe)
         if found.allowance and not (allowance and allowance.is_final):
             oracle.cache.allowances[sample] = found.allowance
         raise WorkerFault(Status.WRONG_ANSWER, "")
+
+    def _refuse_unless_allowed(self, found: Mismatch, shape: Sequence[int], probe: Probe) -> bool:
+        fault, allowed = self.mismatch(found, shape, probe), self.context.spec.options.allow
+        if not (fault.evidence and fault.evidence.kind == "fragile" and "overflow" in allowed):
+            raise fault
+        self.context.findings.warn("overflows", evidence.summarise(fault.evidence, probe.description))
+        return True
 
     def _compare_distributions(self, actual: Outputs, call: int) -> bool:
         if deviation := self.random_outputs.add(self.oracle, actual, call):

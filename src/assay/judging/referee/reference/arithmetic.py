@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from assay.checks.drawing.compounding import MultipliedInputs
 from assay.checks.narrow_types import RoundedProducts, rounded
-from assay.checks.reruns import Outputs
+from assay.checks.reruns import Outputs, shaped_like
 from assay.formats.upstream import CheckedCall, UpstreamRules
 from assay.judging.referee.call_runner import returned
 from assay.judging.referee.reference.reruns import CallReruns
@@ -44,10 +44,11 @@ def _admitted(reruns: CallReruns, upstream: UpstreamRules, workload: Workload) -
     wanted = expected if upstream.checker_scope == "none" else returned(expected)
 
     def passes(outputs: Outputs) -> bool:
-        if any(name not in outputs or outputs[name].shape != each.shape for name, each in wanted.items()):
-            return False
-        trial = CheckedCall(workload, lambda: arguments, wanted, {name: outputs[name] for name in wanted})
-        return not upstream.check(trial).error
+        alike = shaped_like(wanted, outputs)
+        return (
+            alike is not None
+            and not upstream.check(CheckedCall(workload, lambda: arguments, wanted, alike)).error
+        )
 
     # A tolerance that half the answer meets says nothing about precision, and float8 would hide faults.
     allows_fp8 = all(are_wide) and not passes({name: each / 2 for name, each in wanted.items()})
