@@ -149,6 +149,13 @@ def test_random_inputs_follow_their_names(name, about, holds):
     assert holds(random_inputs.by_name(name, spec, (64, 64), torch.device("cpu")))
 
 
+def test_an_indexers_key_cache_unpacks_to_normal_values():
+    torch.manual_seed(0)
+    pages = random_inputs.packed_key_cache((3, 64, 1, 132), torch.device("cpu")).view(3, -1)
+    codes, scales = pages[:, : 64 * 128].view(torch.float8_e4m3fn), pages[:, 64 * 128 :].view(torch.float32)
+    assert (codes.float().view(3, 64, 128) * scales[..., None]).std().item() == pytest.approx(1, abs=0.03)
+
+
 def combined(parts):
     return st.tuples(parts, st.sampled_from(["+", "-", "*", "/", "//", "%"]), parts).map(
         lambda each: f"({' '.join(each)})"

@@ -102,6 +102,8 @@ class TraceSetProgram(Program):
 
     def _random(self, name: str, axes: Mapping[str, int]) -> object:
         spec = self._definition.inputs[name]
+        if name == "k_index_cache_fp8" and self._definition.is_indexer:
+            return random_inputs.packed_key_cache(spec.size(axes), self._device)
         if self._details.dialect == "sol-execbench":
             tensor = random_inputs.by_name(name, spec, spec.size(axes), self._device)
         else:

@@ -38,6 +38,14 @@ def by_type(size: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> 
     return torch.randint(low, high, size, dtype=dtype, device=device)
 
 
+def packed_key_cache(size: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """An indexer's pages: all keys in float8, then a float32 scale for each. Random bytes would hold NaN."""
+    keys = torch.randn((*size[:-1], size[-1] - torch.float32.itemsize), device=device)
+    scales = keys.abs().amax(-1, keepdim=True) / torch.finfo(torch.float8_e4m3fn).max
+    parts = (keys / scales).to(torch.float8_e4m3fn), scales
+    return torch.cat([each.flatten(1).view(torch.int8) for each in parts], 1).view(size)
+
+
 def by_name(name: str, spec: TensorSpec, size: tuple[int, ...], device: torch.device) -> torch.Tensor:
     dtype = torch_type(spec.dtype)
     if dtype not in _WIDE_FLOATS or spec.shape is None:

@@ -282,7 +282,7 @@ def _refuses(oracle: Oracle, remembered: InputSample, others: list[InputSample])
 def _check_inputs_matter(oracle: Oracle, sample: InputSample, first: Outputs) -> None:
     source = oracle.runner.source
     types = {at: layout.element for at, layout in enumerate(source.layouts) if at not in source.buffers}
-    if len(types) < 2 or oracle.workload != oracle.context.workloads[0]:
+    if len(types) < 2 or oracle.facts.is_random or oracle.workload != oracle.context.workloads[0]:
         return
     floats = [
         at for at, dtype in types.items() if dtype.is_floating_point and at not in oracle.runner.updated
