@@ -114,7 +114,7 @@ def test_a_request_of_the_released_client_gets_the_same_verdict(admin, released)
     assert (last, end["state"]) == ("end", "done")
     steady = ("status", "target", "rules", "seed", "hashes", "options")
     expected = {key: released["end"]["verdict"][key] for key in steady}
-    is_listed = json.loads(released["body"]).get("problem")  # such a problem keeps its stored options
+    is_listed = released["path"] != "/v1/jobs"  # such a problem keeps its stored options
     if expected["rules"] == "strict" and expected["options"]["precision"] == "fp32" and not is_listed:
         expected["options"] = with_present_default(expected["options"])
     assert without_new_keys(end["verdict"], expected) == expected, end["verdict"]["reason"]
