@@ -73,11 +73,13 @@ def _measure_accuracy(outputs: list[ComparedOutput], meter: AccuracyMeter, rerun
 def _may_have_chosen_otherwise(
     expected: Outputs, actual: Outputs, rules: Mapping[str, Tolerance], traits: OutputTraits
 ) -> bool:
-    return any(
-        not comparison.certainly_close(want, actual[name], rules[name])
-        for name, want in expected.items()
-        if want.element_size() > 1 and (traits.has_free_order or _is_exact(want))
-    )
+    def differs(name: str, want: torch.Tensor) -> bool:
+        if want.element_size() == 1:  # mostly quantised codes, and seldom indices
+            return traits.selects and _is_exact(want) and not torch.equal(want, actual[name])
+        is_choice = traits.has_free_order or _is_exact(want)
+        return is_choice and not comparison.certainly_close(want, actual[name], rules[name])
+
+    return any(differs(name, want) for name, want in expected.items())
 
 
 def _with_candidates_choices(

@@ -22,6 +22,8 @@ class OutputTraits:
     """They hold a sentinel, or columns of different scales. Their small elements are also compared alone."""
     sizes: Mapping[str, float] = field(default_factory=dict)
     """The mean magnitudes of the other float outputs."""
+    selects: bool = False
+    """The reference chooses elements by their order, as top-k does."""
     has_free_order: bool = False
     """The reference uses a top-k that does not sort."""
     ignores_order: bool = False

@@ -1,7 +1,7 @@
 """Problems with several right answers: free order, ties, and random outputs."""
 
 import pytest
-from support.judging import expect, kernel, plain_problem
+from support.judging import expect, kernel, plain_problem, warnings
 
 SCORES = "torch.randn(16, 512)"
 TIED = "torch.randn(16, 512).round()"
@@ -39,14 +39,28 @@ OUTSIDE_WINDOW = """
             ROUTER.format("x.topk(8).indices[:, [0, 1, 2, 3, 4, 5, 6, 6]]"),
         ),
         (TIED, "x.argmax(-1)" + OFFSET, LAST_ARGMAX + OFFSET, LAST_ARGMAX),
+        (
+            TIED,
+            "x[:, :99].argmax(-1).byte()",
+            "(98 - x[:, :99].flip(-1).argmax(-1)).byte()",
+            "x.argmax(-1).byte()",
+        ),
         (IMAGES, POOL, LAST_IN_WINDOW, OUTSIDE_WINDOW),
     ],
-    ids=["unsorted", "values alone", "sorted", "router", "offset", "pooling"],
+    ids=["unsorted", "values alone", "sorted", "router", "offset", "bytes", "pooling"],
 )
 def test_every_valid_selection_is_right_and_no_other(bench, inputs, reference, right, wrong):
     problem = plain_problem(inputs, reference)
     expect(bench.judge(problem, kernel(right)), "accepted")
     expect(bench.judge(problem, kernel(wrong)), "wrong_answer")
+
+
+def test_a_sampler_that_mostly_gives_one_token_is_still_random(cpu):
+    problem = plain_problem(
+        "torch.randn(1, 4) / 9", "torch.multinomial((x + torch.tensor([2.5, 0, 0, 0])).softmax(-1), 1)"
+    )
+    gumbel = "(x + torch.tensor([2.5, 0, 0, 0]) - torch.rand(4).log().neg().log()).argmax(-1, keepdim=True)"
+    assert "random-reference" in warnings(expect(cpu.judge(problem, kernel(gumbel)), "accepted"))
 
 
 def test_a_random_reference_whose_shape_varies_still_refuses(cpu):

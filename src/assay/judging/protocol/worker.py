@@ -179,6 +179,7 @@ class Returned(Record):
     ignored_label: int | None = None
     selects: bool = False
     has_free_order: bool = False
+    draws_random: bool = False
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 

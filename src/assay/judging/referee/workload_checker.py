@@ -159,7 +159,7 @@ class WorkloadChecker:
         return WorkerFault(Status.WRONG_ANSWER, reason.strip() + hint, evidence=explained)
 
     def _check_sample(self, probe: Probe, mode: CallMode) -> tuple[str, CallResult | None]:
-        if probe.makes_ties and self.random_outputs.differ and self.oracle.facts.selects:
+        if probe.makes_ties and self.random_outputs.differ and self.oracle.facts.traits.selects:
             return "a sampler may break ties in any way", None
         expected = self.oracle.answer(self.oracle.next_sample(probe))
         if isinstance(expected, str):
@@ -254,7 +254,7 @@ class WorkloadChecker:
             with suppress(SkipCase):
                 return self._compare_distributions(actual, call)
             return True
-        allowance = None if explains or oracle.facts.selects else oracle.cache.allowances.get(sample)
+        allowance = None if explains or oracle.facts.traits.selects else oracle.cache.allowances.get(sample)
         if allowance and allowance.rules_out(expected, actual):
             raise WorkerFault(Status.WRONG_ANSWER, "")
         found = oracle.compare_with_admission(expected, actual, call, self.meter)

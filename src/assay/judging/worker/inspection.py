@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from assay.checks.observer import OperatorObserver
+from assay.checks.randomness import generator_states
 from assay.checks.valid_answers.selections import BY_ORDER
 from assay.judging.protocol.worker import MAX_REASON, ChangedBuffer
 
@@ -36,9 +37,10 @@ class _Operators(OperatorObserver):
 def inspecting(model: torch.nn.Module, *, with_operators: bool) -> Iterator[dict[str, Any]]:
     """Gives fields for `Returned`, on exit."""
     found: dict[str, Any] = {}
-    before = _samples(model)
+    before, states = _samples(model), generator_states(with_torch=True)
     with _Operators(found) if with_operators else nullcontext():
         yield found
+    found["draws_random"] = states != generator_states(with_torch=True)
     changed = [(name, sample) for name, sample in _samples(model).items() if sample != before.get(name)]
     found["changed_buffers"] = [
         ChangedBuffer(name=name[:MAX_REASON], sample=sample) for name, sample in changed[:_MOST_BUFFERS]

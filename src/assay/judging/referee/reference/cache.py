@@ -26,8 +26,6 @@ class ProblemFacts:
     updated_inputs: frozenset[int] = frozenset()
     traits: OutputTraits = field(default_factory=OutputTraits)
     changes_buffers: bool = False
-    selects: bool = False
-    """It chooses elements by their order, as top-k does."""
     ignored_label: int | None = None
     """The `ignore_index` of its loss."""
     call_s: float = 0.0

@@ -120,9 +120,7 @@ class Oracle:
         return self._sharing_models(other)
 
     def _sharing_models(self, other: "Oracle") -> "Oracle":
-        facts = ProblemFacts(
-            is_random=self.facts.is_random, selects=self.facts.selects, traits=self.facts.traits
-        )
+        facts = ProblemFacts(is_random=self.facts.is_random, traits=self.facts.traits)
         other.runner.updated |= self.runner.updated
         sequence = replace(self.sequence, count=0)
         return replace(other, models=self.models, sequence=sequence, facts=facts, arithmetic=self.arithmetic)
@@ -132,7 +130,7 @@ class Oracle:
         return self.runner.source.takes(SIGNED)
 
     def takes(self, probe: Probe) -> bool:
-        return self.runner.source.takes(probe) and (probe is not PACKED or self.facts.selects)
+        return self.runner.source.takes(probe) and (probe is not PACKED or self.facts.traits.selects)
 
     @property
     def admitted_tolerances(self) -> Tolerances:

@@ -65,7 +65,7 @@ def _is_overridden(checker: WorkloadChecker) -> bool:
     tolerances, facts = checker.oracle.tolerances, checker.oracle.facts
     is_given = tolerances.allowed or tolerances.rtol is not None or tolerances.atol is not None
     return bool(
-        is_given or facts.selects or not all(each.element.is_floating_point for each in facts.outputs)
+        is_given or facts.traits.selects or not all(each.element.is_floating_point for each in facts.outputs)
     )
 
 

@@ -20,6 +20,8 @@ from assay.memory.layout import Layout
 
 _KEPT_ELEMENTS = 1 << 20
 _MOST_INPUTS_TRIED = 6
+_MORE_SEEDS, _FEW_ELEMENTS = 32, 4096
+_RANDOM = "The reference draws random numbers. A candidate that draws others is compared by distribution."
 _LARGE_CHANGE = 0.5
 # TF32 errs by a thousandth, and by some sixty times as much as perturbed inputs move the result.
 _LOOSE_RELATIVE, _LOOSE_NOISE = 0.02, 64
@@ -184,10 +186,6 @@ def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     if not _is_repeatable(oracle, sample, first):
         raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
     if _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS):
-        message = (
-            "The reference draws random numbers. A candidate that draws others is compared by distribution."
-        )
-        oracle.context.findings.warn("random-reference", message)
         return False
     return _note_state(oracle)
 
@@ -204,12 +202,26 @@ def _inspect(oracle: Oracle, facts: ProblemFacts, sample: InputSample, first: Ou
     remembers = not _agree(oracle, first, _thinned_output(oracle, sample), DEFAULT_INPUTS)
     if remembers and _is_repeatable(oracle, sample, first):
         return replace(facts, is_random=True, has_state=_note_state(oracle))
+    is_random = facts.is_random or (seen.draws_random and _may_repeat_by_chance(oracle, sample, first))
+    if is_random:
+        oracle.context.findings.warn("random-reference", _RANDOM)
     return replace(
         facts,
+        is_random=is_random,
         changes_buffers=bool(seen.changed_buffers),
-        selects=seen.selects,
-        traits=replace(facts.traits, has_free_order=seen.has_free_order),
+        traits=replace(facts.traits, has_free_order=seen.has_free_order, selects=seen.selects),
         ignored_label=seen.ignored_label,
+    )
+
+
+def _may_repeat_by_chance(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
+    """For a reference that draws numbers and has given one answer twice. It may only be making layers."""
+    if any(not each.dtype.to_real().is_floating_point for each in first.values()):
+        return True
+    seeds = range(3, 3 + _MORE_SEEDS) if sum(map(len, first.values())) <= _FEW_ELEMENTS else ()
+    return any(
+        not _agree(oracle, first, _thinned(_call(oracle, sample, seed=seed).outputs[0]), DEFAULT_INPUTS)
+        for seed in seeds
     )
 
 
