@@ -63,6 +63,19 @@ def test_a_sampler_that_mostly_gives_one_token_is_still_random(cpu):
     assert "random-reference" in warnings(expect(cpu.judge(problem, kernel(gumbel)), "accepted"))
 
 
+@pytest.mark.parametrize("reference", ["x.argmax(-1)", "x > 0", "x.sum(), x.count_nonzero()"])
+def test_a_reference_with_exact_outputs_is_not_taken_for_a_sampler(bench, reference):
+    verdict = bench.judge(plain_problem(SCORES, reference), kernel(reference))
+    assert "random-reference" not in warnings(expect(verdict, "accepted"))
+
+
+def test_one_wrong_index_is_refused_where_the_reference_draws_numbers_that_it_does_not_use(cpu):
+    problem = plain_problem("torch.randn(512, 16)", "torch.rand(1)\nreturn x.argmax(-1)")
+    one_wrong = "found = x.argmax(-1)\nfound[-1] = x[-1].topk(2).indices[1]\nreturn found"
+    expect(cpu.judge(problem, kernel("x.argmax(-1)")), "accepted")
+    expect(cpu.judge(problem, kernel(one_wrong)), "wrong_answer")
+
+
 def test_a_random_reference_whose_shape_varies_still_refuses(cpu):
     kept = "x[torch.rand_like(x) < 0.5]"
     expect(cpu.judge(plain_problem(SCORES, kept), kernel(f"-{kept}")), "wrong_answer")

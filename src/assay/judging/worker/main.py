@@ -242,6 +242,7 @@ class Worker:
                 results = call()
             return results, {"overruns": red_zones.breaches()[:8]}
         if request.mode in ("inspected", "with_buffers"):
+            _seed(request, 0)  # or the call's own seeding would look like a draw
             with inspecting(self._instance.module, with_operators=request.mode == "inspected") as found:
                 results = call()
             return results, found
@@ -267,8 +268,7 @@ class Worker:
         instead: model.Results | None = None,
     ) -> model.Results:
         arguments = self._arguments(number, request.tree_specs.get(number))
-        if request.seeds:
-            randomness.seed_torch(request.seeds[number])
+        _seed(request, number)
         results = (
             (instance or self._instance).call(arguments, backward=self._backward)
             if instead is None
@@ -332,3 +332,8 @@ class Worker:
         samples = in_process.samples_ns(timer, self._target.device, reset, call)
         self._results.append(list(pytree.named_results(returned[0])))
         return self._returned([self._locate(0, self._results[0])], samples_ns=tuple(samples))
+
+
+def _seed(request: Call, number: int) -> None:
+    if request.seeds:
+        randomness.seed_torch(request.seeds[number])
