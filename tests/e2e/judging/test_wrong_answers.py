@@ -115,8 +115,9 @@ def test_top_k_may_not_name_one_index_twice(bench):
     expect(
         bench.judge(top, candidate("x.round().sort(descending=True, stable=True).indices[:, :2]")), "accepted"
     )
-    twice = "v, i = x.round().topk(2)\nreturn torch.where(v[:, :1] == v, i[:, :1], i)"
-    expect(bench.judge(top, candidate(twice)), "wrong_answer")
+    for repeated in ("i[:, :1]", "i[:, 1:]"):
+        twice = f"v, i = x.round().topk(2)\nreturn torch.where(v[:, :1] == v[:, 1:], {repeated}, i)"
+        expect(bench.judge(top, candidate(twice)), "wrong_answer")
 
 
 def test_a_more_exact_kernel_is_not_blamed_for_the_references_error(bench):

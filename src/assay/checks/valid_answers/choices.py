@@ -29,8 +29,11 @@ def valid_choices(actual: Outputs, reruns: Reruns, ties: Tolerance, *, ignores_o
             valid = {}
             for number, rows in guess.items():
                 selection = observer.recorded[number]
-                is_valid = selection.is_valid(rows, ties, any_order=ignores_order or selection.has_free_order)
-                valid[number] = rows.where(is_valid, selection.chosen)
+                any_order = ignores_order or selection.has_free_order
+                mended = rows.where(selection.is_valid(rows, ties, any_order=any_order), selection.chosen)
+                # An index that stands in may repeat one that the candidate has in another place.
+                is_valid = selection.is_valid(mended, ties, any_order=any_order).all(1, keepdim=True)
+                valid[number] = mended.where(is_valid, selection.chosen)
             if is_certain or any(
                 not torch.equal(rows, observer.recorded[n].chosen) for n, rows in valid.items()
             ):

@@ -93,7 +93,7 @@ class Selection:
         inside = rows.clamp(0, self.values.shape[1] - 1)
         valid = (rows == inside) & self._is_in_reach(inside)
         if self.name in _DISTINCT:
-            ordered, order = rows.sort(1)
+            ordered, order = rows.sort(dim=1, stable=True)
             is_first = ordered.diff(dim=1, prepend=ordered[:, :1] - 1) != 0
             valid &= torch.empty_like(valid).scatter_(1, order, is_first)
         want, got = (self.values.gather(1, each).double() for each in (self.chosen, inside))
