@@ -256,6 +256,7 @@ def test_the_users_files_variables_and_servers_are_out_of_reach(cpu, monkeypatch
 
 @pytest.mark.parametrize("rules", ["strict", "source"])
 def test_calls_that_cannot_fit_the_limit_end_the_verdict_early(bench, rules):
-    slow = candidate("time.sleep(0.6)\nreturn torch.relu(x)", top="import time")
+    # One long sleep would go on while the worker is paused for other verdicts.
+    slow = candidate("for _ in range(60): time.sleep(0.01)\nreturn torch.relu(x)", top="import time")
     verdict = expect(bench.judge(RELU, slow, timeout=10, rules=rules), "timeout", "would pass its limit")
     assert verdict.workloads[0].calls_checked <= 5
