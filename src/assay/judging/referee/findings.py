@@ -65,6 +65,8 @@ class Findings:
     accuracy: AccuracyMeter = field(default_factory=AccuracyMeter)
     compounding_probes: set[str] = field(default_factory=set)
     """Each input has had to get these alone, so later workloads start with that."""
+    large_workloads: int = 0
+    """How many have been probed."""
     needs_admission: bool = False
     """It has needed the arithmetic that a stated tolerance admits, so later workloads ask for that first."""
     copies_constants: bool = False

@@ -1,9 +1,15 @@
 """Calls on input values that the problem's own generator would hardly draw."""
 
-from assay.checks.probes import STRICT_PROBES, Probe
+from assay.checks.probes import EDGES, OUTLIERS, SIGNED, STRICT_PROBES, Probe
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Status
+
+_FEW_WORKLOADS = 5
+_LARGE_BYTES = 16 << 20
+_TURNS = 4
+_LEFT_OUT = "left to other workloads"
+_ON_EVERY_WORKLOAD = (SIGNED, EDGES, OUTLIERS)  # the faults that these find depend on the sizes
 
 
 def check(checker: WorkloadChecker) -> list[Probe]:
@@ -13,11 +19,13 @@ def check(checker: WorkloadChecker) -> list[Probe]:
     if not checker.oracle.can_probe:
         message = "The inputs hold no random floats from torch, so no other float values are checked."
         checker.context.findings.warn("no-probes", message)
+    probes = list(filter(checker.oracle.takes, STRICT_PROBES))
+    left_out = _left_to_other_workloads(checker, probes)
     counted = []
-    for probe in filter(checker.oracle.takes, STRICT_PROBES):
+    for probe in probes:
         try:
             with checker.record.noting(probe.id) as scope:
-                scope.skip_reason, _ = checker.check_probe(probe)
+                scope.skip_reason = _LEFT_OUT if probe in left_out else checker.check_probe(probe)[0]
         except WorkerFault as fault:
             if fault.role == "candidate" and fault.status is not Status.WRONG_ANSWER:
                 fault.add_context(f"On {probe.description}: ")
@@ -25,3 +33,16 @@ def check(checker: WorkloadChecker) -> list[Probe]:
         if not scope.skip_reason:
             counted.append(probe)
     return counted
+
+
+def _left_to_other_workloads(checker: WorkloadChecker, probes: list[Probe]) -> list[Probe]:
+    """Among many workloads the first large one gets every probe, and the later ones take turns."""
+    context, oracle = checker.context, checker.oracle
+    needs_all = oracle.workload.backward or oracle.facts.is_constant_on_default_inputs
+    if needs_all or len(context.workloads) <= _FEW_WORKLOADS or oracle.tensor_bytes < _LARGE_BYTES:
+        return []
+    earlier = context.findings.large_workloads
+    context.findings.large_workloads += 1
+    shared = [each for each in probes if each not in _ON_EVERY_WORKLOAD] if earlier else []
+    turn = earlier + context.seed("probe turns")
+    return [each for number, each in enumerate(shared) if (number + turn) % _TURNS]

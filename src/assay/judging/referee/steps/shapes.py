@@ -162,10 +162,12 @@ def _fault_on(
 ) -> WorkerFault | None:
     try:
         checker = WorkloadChecker.of(open_oracle())
-        if checker.record.inputs == original.record.inputs:
-            raise SkipCase
-        skip_reason, _ = checker.check_probe(probe)
-        checker.oracle.release()
+        try:
+            if checker.record.inputs == original.record.inputs:
+                raise SkipCase
+            skip_reason, _ = checker.check_probe(probe)
+        finally:
+            checker.oracle.release()
     except WorkerFault as fault:
         if fault.role == "candidate" and fault.status is not Status.OUT_OF_MEMORY:
             return fault
