@@ -43,6 +43,8 @@ def judge(context: EvalContext) -> None:
     gradients: Sequence[Layout] = ()
     has_varying_output = False
     judged: list[_Judged] = []
+    # If the memory for a later workload is not free, the verdict starts again. Better now than then.
+    context.sharing.reserve_memory(max(map(context.program.input_bytes, context.workloads)))
     for number, workload in enumerate(context.workloads, 1):
         is_last = number == len(context.workloads)
         try:
