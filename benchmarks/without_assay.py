@@ -19,6 +19,7 @@ from pathlib import Path
 
 import torch
 
+# Assay's reader has the same pattern, but this script must not import Assay.
 SIDECAR = re.compile(r"(?m)^# =+\n# =+ sidecar: (\S+) \(.*\) =+\n# =+\n\n?")
 
 
@@ -36,8 +37,6 @@ def with_large_ends(x: torch.Tensor, factor: float) -> torch.Tensor:
 
 VALUES = {
     "own": lambda x, _: x,
-    "scaled": lambda x, scale: scale * x,
-    "offset": lambda x, offset: offset + torch.randn_like(x),
     "negative": lambda x, _: -x.abs() - x.std() / 10,
     "ties": lambda x, _: torch.randint_like(x, 4),
     "large-ends": with_large_ends,
