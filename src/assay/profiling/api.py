@@ -93,7 +93,7 @@ def _checked_once(job: Job, progress: Progress | None) -> Iterator[tuple[Profile
             machine=found.observations.machine,
             workload=next((each.id for each in found.observations.workloads), ""),
         )
-        executor.lease.reserve_slots(SLOTS, context.check_cancelled)
+        executor.lease.enter(SLOTS, context.check_cancelled)
         spec = job.spec(devices.target)
         yield outline, StandaloneRun(spec, outline.workload, found.made, executor.gpu, context)
 

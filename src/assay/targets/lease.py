@@ -20,7 +20,8 @@ SLOTS = 32
 
 _FOLDERS = (Path("/dev/shm"), Path("/tmp"))  # not TMPDIR, which differs among the users who must agree
 # Each lock is one byte of the file. They are OFD locks, so a lease can be handed to another process.
-_OPEN, _DEVICE, _EXCLUSIVE_WANTED, _SLOT_QUEUE, _FIRST_SLOT = range(5)
+_OPEN, _DEVICE, _EXCLUSIVE_WANTED, _ENTRY_QUEUE, _FIRST_SLOT = range(5)
+_WAITING, _SLOT_QUEUE = _FIRST_SLOT + SLOTS, _FIRST_SLOT + SLOTS + 1
 _FLOCK = struct.Struct("hhqqi4x")
 _POLL_S = 0.004
 
@@ -36,6 +37,7 @@ class Lease:
     def __init__(self, descriptor: int, path: Path | None = None) -> None:
         self.descriptor = descriptor
         self._path = path
+        self._slots: list[int] = []
 
     @classmethod
     def open(cls, device: str) -> Self:
@@ -61,21 +63,33 @@ class Lease:
             self._try(0, fcntl.F_UNLCK, length=0)
             self._close_descriptor()
 
-    def reserve_slots(self, slots: int, poll: Poll) -> None:
-        """Releases all locks first. One lease collects slots at a time, so small ones cannot starve it."""
+    def enter(self, slots: int, poll: Poll) -> None:
+        """Starts a job. One that wants all slots lets no other start, and waits for those under way."""
         self.leave()
-        self._wait_for(_SLOT_QUEUE, fcntl.F_WRLCK, poll)
-        _wait_until(lambda: self.try_reserve_slots(slots), poll)
-        self._try(_SLOT_QUEUE, fcntl.F_UNLCK)
+        self._wait_for(_ENTRY_QUEUE, fcntl.F_WRLCK, poll)
+        _wait_until(lambda: slots < SLOTS or not self.has_co_tenants(), poll)
+        self.await_slots(slots, poll)
+        self._try(_ENTRY_QUEUE, fcntl.F_UNLCK)
 
-    def try_reserve_slots(self, slots: int) -> bool:
-        """Never waits. Keeps the slots that it has or gets, even if they are too few."""
-        taken = 0
-        for slot in range(SLOTS):
-            taken += self._try(_FIRST_SLOT + slot, fcntl.F_WRLCK)
-            if taken >= slots:
-                return True
-        return False
+    def try_more_slots(self, slots: int) -> bool:
+        """Never waits, and does not pass those that do."""
+        return not self._others_hold(_SLOT_QUEUE) and self._hold(slots)
+
+    def await_slots(self, slots: int, poll: Poll) -> None:
+        """Gives up the device and its slots first, or two jobs could wait for each other.
+
+        One job waits at the head of the queue, so small ones cannot starve it.
+        """
+        self._try(_WAITING, fcntl.F_RDLCK)
+        self.release_device()
+        self._hold(0)
+        self._wait_for(_SLOT_QUEUE, fcntl.F_WRLCK, poll)
+        _wait_until(lambda: self._hold(slots), poll)
+        self._try(_WAITING, fcntl.F_UNLCK, length=2)
+
+    def keep_slots(self, slots: int) -> None:
+        """Gives the others back."""
+        self._hold(slots)
 
     def share(self, poll: Poll) -> None:
         """Takes shared access, after all that wait for exclusive access have had it."""
@@ -93,20 +107,34 @@ class Lease:
     def leave(self) -> None:
         """Releases the device and the memory slots."""
         self._try(_DEVICE, fcntl.F_UNLCK, length=0)
+        self._slots = []
 
     def is_wanted(self) -> bool:
         """Whether another lease has, or waits for, exclusive access."""
         return self._others_hold(_EXCLUSIVE_WANTED)
 
     def are_slots_wanted(self) -> bool:
-        return self._others_hold(_SLOT_QUEUE)
+        return self._others_hold(_ENTRY_QUEUE) or self._others_hold(_SLOT_QUEUE)
 
     def has_co_tenants(self) -> bool:
-        return self._others_hold(_FIRST_SLOT, SLOTS)
+        """Whether another job is under way. It has slots, or waits for them with its models in memory."""
+        return self._others_hold(_FIRST_SLOT, SLOTS + 1)
 
     def has_other_holders(self) -> bool:
         """Whether any other lease is open. Idle ones count, since they keep processes on the device."""
         return self._others_hold(_OPEN)
+
+    def _hold(self, slots: int) -> bool:
+        """Exactly so many, or else those that it had."""
+        held = list(self._slots)
+        for byte in range(_FIRST_SLOT, _FIRST_SLOT + SLOTS):
+            if len(held) < slots and byte not in held and self._try(byte, fcntl.F_WRLCK):
+                held.append(byte)
+        kept = slots if len(held) >= slots else len(self._slots)
+        for byte in held[kept:]:
+            self._try(byte, fcntl.F_UNLCK)
+        self._slots = held[:kept]
+        return kept == slots
 
     def _wait_for(self, byte: int, kind: int, poll: Poll) -> None:
         _wait_until(lambda: self._try(byte, kind), poll)

@@ -22,6 +22,7 @@ from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.judging.scheduler import JobHandle
+from assay.targets.lease import SLOTS, Lease
 
 
 def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
@@ -179,6 +180,31 @@ def test_a_candidate_that_is_killed_beside_a_co_tenant_is_tried_again_alone():
         assert is_waiting.wait(120)
         co_tenant.cancelled.set()
         assert expect(killed.result(120), "runtime_error", "signal 9").attempts == 2
+
+
+def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
+    # The problem makes the device look so small that its second workload needs most of it.
+    growing = textwrap.dedent(f"""
+        import torch
+        from assay.targets import open_target
+
+        type(open_target({bench.target!r})).memory_bytes = lambda self: (2**23, 2**23)
+        WORKLOADS = [dict(n=64), dict(n=2**17), dict(n=128)]
+        def inputs(n): return [torch.randn(n)]
+        def reference(x): return x.relu()
+    """)
+    stages = []
+    with closing(LocalScheduler(bench.target, workers=1)) as pool:
+        gpu = pool.devices.first_gpu
+        with closing(Lease.open(gpu.uuid if gpu else "cpu")) as co_tenant:
+            co_tenant.enter(SLOTS // 2, lambda: None)
+            relu = job(growing, "def kernel(x): return x.relu()", bench.target)
+            future = pool.submit(relu, handle=JobHandle(progress=stages.append))
+            wait_until(lambda: "Workload n=131072: Checking the problem" in stages)
+            wait_until(lambda: stages[-1].startswith("Waiting"))
+            assert "Workload n=131072: Timing" not in stages
+        assert expect(future.result(120), "accepted").attempts == 1
+    assert stages.count("Workload n=64: Timing") == 1
 
 
 def test_a_referee_that_is_killed_costs_the_candidate_nothing(referees):

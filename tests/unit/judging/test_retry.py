@@ -30,9 +30,9 @@ def run(policy, *results):
 
 
 def test_each_attempt_avoids_what_the_earlier_ones_met():
-    causes = Retry(cause="fatal_probe", probe="huge"), Retry(cause="needs_memory", slots=5)
-    result, states = run(RetryPolicy(), *causes, Retry(cause="gpu_is_shared"), "done")
-    assert (result, states[-1]) == ("done", RetryState(fatal_probes=("huge",), slots=5, gpu_is_shared=True))
+    causes = Retry(cause="fatal_probe", probe="huge"), Retry(cause="gpu_is_shared")
+    result, states = run(RetryPolicy(), *causes, "done")
+    assert (result, states[-1]) == ("done", RetryState(fatal_probes=("huge",), gpu_is_shared=True))
 
 
 def test_a_contended_verdict_runs_alone_and_the_next_one_does_not():

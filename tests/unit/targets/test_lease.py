@@ -45,18 +45,47 @@ def test_checks_share_and_whoever_waits_to_be_timed_goes_before_new_ones(leases)
 
 
 def test_a_large_claim_waits_for_slots_and_small_ones_queue_behind_it(leases):
-    small, large, late = leases
-    small.reserve_slots(1, refuse_to_wait)
-    assert not small.has_co_tenants()
+    holder, large, late = leases
+    holder.enter(SLOTS // 2, refuse_to_wait)
+    assert not holder.has_co_tenants()
+    large.enter(1, refuse_to_wait)
+    assert not large.try_more_slots(SLOTS - 2)
     with pytest.raises(WouldWait):
-        large.reserve_slots(SLOTS, refuse_to_wait)
+        large.await_slots(SLOTS - 2, refuse_to_wait)
+    assert holder.has_co_tenants()
+    assert holder.are_slots_wanted()
+    assert not holder.try_more_slots(SLOTS // 2 + 1)
     with pytest.raises(WouldWait):
-        late.reserve_slots(1, refuse_to_wait)
-    assert small.has_co_tenants()
-    small.leave()
-    late.leave()
-    large.reserve_slots(SLOTS, refuse_to_wait)
-    assert not late.try_reserve_slots(1)
+        late.enter(1, refuse_to_wait)
+    holder.keep_slots(1)
+    large.await_slots(SLOTS - 2, refuse_to_wait)
+    late.enter(1, refuse_to_wait)
+    assert not late.try_more_slots(2)
+
+
+def test_two_that_need_each_others_slots_go_one_after_the_other(leases):
+    first, second, _ = leases
+    for each in (first, second):
+        each.enter(SLOTS // 2, refuse_to_wait)
+    for each in (first, second):
+        with pytest.raises(WouldWait):
+            each.await_slots(SLOTS - 1, refuse_to_wait)
+    first.await_slots(SLOTS - 1, refuse_to_wait)
+    first.leave()
+    second.await_slots(SLOTS - 1, refuse_to_wait)
+
+
+def test_a_job_that_runs_alone_stops_new_ones_and_lets_those_under_way_finish(leases):
+    running, alone, late = leases
+    running.enter(1, refuse_to_wait)
+    for lease, slots in ((alone, SLOTS), (late, 1)):
+        with pytest.raises(WouldWait):
+            lease.enter(slots, refuse_to_wait)
+    running.await_slots(SLOTS - 1, refuse_to_wait)
+    running.leave()
+    alone.enter(SLOTS, refuse_to_wait)
+    assert not alone.has_co_tenants()
+    assert not late.try_more_slots(1)
 
 
 def test_the_last_holder_removes_the_file(device):

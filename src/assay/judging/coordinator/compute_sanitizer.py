@@ -43,7 +43,7 @@ def with_sanitizer_findings(
     chosen = next((each for each in workloads if each.status is not Status.ACCEPTED), workloads[0])
     context.progress("Running compute-sanitizer")
     try:
-        executor.lease.reserve_slots(SLOTS, context.check_cancelled)
+        executor.lease.enter(SLOTS, context.check_cancelled)
         with pause_compilers_while_timing(context):
             reports = _sanitize(StandaloneRun(spec, chosen.id, {}, executor.gpu, context), builds)
     finally:

@@ -14,7 +14,6 @@ _MOST_ATTEMPTS = 100
 _PAUSES_AFTER_FAILURE_S = (0.2, 1.0)
 _GIVEN_UP = {
     "fatal_probe": "The reference crashes on a probe.",
-    "needs_memory": "The device has too little free memory.",
     "contended": "Other verdicts disturb it.",
     "gpu_is_shared": "Another process keeps the GPU busy.",
 }
@@ -63,8 +62,6 @@ class RetryPolicy:
         match retry.cause:
             case "fatal_probe":
                 return {"fatal_probes": tuple(dict.fromkeys((*state.fatal_probes, retry.probe)))}
-            case "needs_memory":
-                return {"slots": retry.slots}
             case "gpu_is_shared":
                 return {"gpu_is_shared": True}
             case "contended":

@@ -11,7 +11,6 @@ from assay.judging.protocol.seeds import derive
 from assay.judging.protocol.worker import LanguageFailure, Load, ModelInit
 from assay.problem import Problem, Record, Source
 from assay.suite import SuiteCase
-from assay.targets.lease import SLOTS
 from assay.verdict import Accuracy, Evidence, Note, OwnKernels, Status, WorkloadResult
 
 Role = Literal["candidate", "reference", "baseline"]
@@ -73,7 +72,7 @@ class RetryState(Record):
     fatal_probes: tuple[str, ...] = ()
     """These killed the reference."""
     slots: int = 1
-    """How many of the device's memory slots it needs."""
+    """How many of the device's memory slots it holds throughout."""
     gpu_is_shared: bool = False
 
 
@@ -132,9 +131,8 @@ class Retry(Record):
     """The attempt has learnt something that the next one can avoid."""
 
     kind: Literal["retry"] = "retry"
-    cause: Literal["fatal_probe", "needs_memory", "contended", "gpu_is_shared"]
+    cause: Literal["fatal_probe", "contended", "gpu_is_shared"]
     probe: str = ""
-    slots: int = Field(default=1, le=SLOTS)
 
 
 class WorkerDied(Record):

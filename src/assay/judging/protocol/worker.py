@@ -106,6 +106,12 @@ class Calibrate(Record):
     count: int
 
 
+class FreeMemory(Record):
+    """The referee has unmapped its outputs, and will attach an arena before the next call."""
+
+    kind: Literal["free_memory"] = "free_memory"
+
+
 class Reset(Record):
     """Other code will be loaded. A candidate's worker only gets this in an audit."""
 
@@ -228,7 +234,7 @@ class StandaloneRequest(Record):
     builds: tuple[tuple[BuildRequest, BuildReply], ...]
 
 
-Request = Load | Share | Construct | Attach | Call | Calibrate | Reset
+Request = Load | Share | Construct | Attach | Call | Calibrate | FreeMemory | Reset
 Reply = Constructed | Returned | Done | ResetDone | Failed
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

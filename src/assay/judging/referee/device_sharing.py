@@ -17,6 +17,7 @@ from assay.targets.target import Target
 _QUANTUM_S = 0.3
 _NOTICEABLE_WAIT_S = 1.0
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
+_MOST_SHARED_SLOTS = SLOTS * 3 // 4  # or a large workload would wait for whole small verdicts
 
 
 class DeviceSharing:
@@ -37,7 +38,7 @@ class DeviceSharing:
         self._target = target
         self._running = running
         self._had_co_tenants = False
-        self._slots = 0
+        self._slots = self._least_slots = 0
         self._shared_since = time.monotonic()
 
     def clock(self) -> float:
@@ -46,17 +47,28 @@ class DeviceSharing:
 
     def enter(self, slots: int) -> None:
         with self._waiting() as poll:
-            self._lease.reserve_slots(slots, poll)
+            self._lease.enter(slots, poll)
             self._lease.share(poll)
-        self._slots = slots
+        self._slots = self._least_slots = slots
 
-    def reserve_memory(self, tensor_bytes: int, other_bytes: int = 0) -> None:
-        """Starts again if it is not free: to wait here would keep the candidate's work in others' way."""
+    def reserve_memory(self, tensor_bytes: int, other_bytes: int, free_unused: Callable[[], None]) -> None:
+        """If the memory is taken, it calls `free_unused` and waits, with its workers stopped."""
         needed = _MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes
-        slots = min(SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
-        if slots > self._slots and not self._lease.try_reserve_slots(slots):
-            raise RetryNeeded(Retry(cause="needs_memory", slots=slots))
+        slots = min(_MOST_SHARED_SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
+        if slots > self._slots and not self._lease.try_more_slots(slots):
+            free_unused()
+            self._target.synchronize()
+            with self._waiting() as poll, pausing.paused(self._running()):
+                self._lease.await_slots(slots, poll)
+                self._lease.share(poll)
         self._slots = max(self._slots, slots)
+
+    def release_memory(self, free_unused: Callable[[], None]) -> None:
+        """Goes back to the slots that it entered with."""
+        if self._slots > self._least_slots:
+            free_unused()
+            self._lease.keep_slots(self._least_slots)
+            self._slots = self._least_slots
 
     def is_contended(self) -> bool:
         """Whether a co-tenant has been under way at any time during this attempt."""

@@ -113,6 +113,8 @@ class _RefereeAttempt:
     def _worker_failed(self, fault: WorkerFault) -> Outcome:
         is_contended = self._sharing.is_contended()
         if fault.role != "candidate":
+            if fault.status is Status.OUT_OF_MEMORY and self._shares_device_memory():
+                return _CONTENDED
             fault.add_context(f"The {fault.role} fails. ")
         elif is_contended and self._may_be_due_to_co_tenants(fault.status):
             return _CONTENDED
@@ -140,17 +142,21 @@ class _RefereeAttempt:
         target, limit = self._session.target, self._session.handles["candidate"].time
         if status is Status.TIMEOUT:  # one turn that takes it all is a hang, not a busy machine
             return limit.longest_turn_s < _HANG_SHARE * limit.limit_s
-        if (
-            status is Status.COMPILE_ERROR or target.device.type == "cpu"
-        ):  # there each has its own memory limit
+        if status is Status.COMPILE_ERROR or not self._shares_device_memory():
             return False
         # A library, or a kernel's own allocation, fails in many ways for lack of memory.
         free, total = target.memory_bytes()
         return status is Status.OUT_OF_MEMORY or free < _SCARCE_MEMORY * total
 
-    def _problem_failed(self, error: BaseException) -> Finished:
+    def _shares_device_memory(self) -> bool:
+        """On the CPU each process has its own limit."""
+        return self._session.target.device.type != "cpu" and self._sharing.is_contended()
+
+    def _problem_failed(self, error: BaseException) -> Outcome:
         reason, detail = exceptions.explain(error, Path(tempfile.gettempdir()))
         if isinstance(error, MemoryError | torch.OutOfMemoryError):
+            if self._shares_device_memory():
+                return _CONTENDED
             reason = f"The problem does not fit in memory. {reason}"
             return Finished(status=Status.UNJUDGEABLE, reason=reason, suspect="out_of_memory")
         return Finished(
@@ -180,4 +186,4 @@ def _trusted_processes_are_sound(outcome: Outcome) -> bool:
         case WorkerDied():
             return outcome.role == "candidate"
         case Retry():
-            return outcome.cause in ("needs_memory", "contended")
+            return outcome.cause == "contended"

@@ -99,6 +99,13 @@ class WorkerHandle:
             self._importer.release(keep_heap=True)
         return self.ask(protocol.Reset(), ResetDone).dirty
 
+    def free_unused_memory(self) -> None:
+        """What its calls have left behind. It keeps its model."""
+        if self.arena and self._importer and not self._is_broken:
+            self.arena = None
+            self._importer.release(keep_heap=True)
+            self.ask(protocol.FreeMemory(), Done)
+
     def close(self) -> None:
         """The process stays, for the coordinator to end: it may have yet to say how it died."""
         if self._importer:

@@ -40,6 +40,7 @@ from assay.judging.protocol.worker import (
     Construct,
     Constructed,
     Done,
+    FreeMemory,
     Load,
     ModelInit,
     Reply,
@@ -124,6 +125,8 @@ class Worker:
                 return self._construct(request.init)
             case Attach():
                 return self._attach(request)
+            case FreeMemory():
+                return self._free_memory()
             case Calibrate():
                 return Done(samples_ns=calibration.run(request.kind, request.count))
         raise AssertionError(request)
@@ -209,12 +212,21 @@ class Worker:
             ),
         )
 
-    def _attach(self, request: Attach) -> Done:
-        # The latest arenas stay mapped, since the model may still hold tensors in them.
+    def _free_memory(self) -> Done:
+        self._leave_arena()
+        self._exporter.forget()
+        self._target.release_cached_memory()
+        return Done()
+
+    def _leave_arena(self) -> None:
+        """The latest arenas stay mapped, since the model may still hold tensors in them."""
         self._results = []
         while sum(block.size for arena in self._arenas for block in arena.blocks) > _EARLIER_ARENA_BYTES:
             self._arenas.pop(0).release()
             self._target.release_cached_memory()
+
+    def _attach(self, request: Attach) -> Done:
+        self._leave_arena()
         self._arena, self._shared = Arena(request.plan, self._shared), []
         self._arenas.append(self._arena)
         self._tree_spec, self._backward = json.loads(request.tree_spec), request.backward

@@ -76,7 +76,7 @@ class _MutantRunner:
                     raise ProblemError("The reference depends on earlier calls, so no answer can be reused.")
                 self._working_bytes = max(self._working_bytes, _working_bytes(oracle))
                 kept_bytes = _CACHES * self._cache_bytes + _WORKING_COPIES * self._working_bytes
-                context.sharing.reserve_memory(oracle.tensor_bytes, kept_bytes)
+                context.reserve_memory(oracle.tensor_bytes, kept_bytes)
         if all(facts.is_constant for facts in context.cache.facts.values()):
             raise ProblemError(CONSTANT_OUTPUT)
         torch.set_num_threads(1)  # the other executors have the other cores

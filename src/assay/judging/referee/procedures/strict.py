@@ -43,8 +43,6 @@ def judge(context: EvalContext) -> None:
     gradients: Sequence[Layout] = ()
     has_varying_output = False
     judged: list[_Judged] = []
-    # If the memory for a later workload is not free, the verdict starts again. Better now than then.
-    context.sharing.reserve_memory(max(map(context.program.input_bytes, context.workloads)))
     for number, workload in enumerate(context.workloads, 1):
         is_last = number == len(context.workloads)
         try:
@@ -148,12 +146,14 @@ def _judge_workload(checker: WorkloadChecker) -> Sequence[Probe]:
 
 def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout]) -> WorkloadChecker:
     """Validates the workload, and fits the limits to it."""
+    context.release_memory()
+    context.reserve_memory(context.program.input_bytes(workload))
     oracle = Oracle.open(context, workload, gradients)
     context.findings.workloads.append(record := oracle.new_record())
     oracle = validate(oracle)
     allowed_s = min(_CALLS_IN_DEFAULT_TIMEOUT * oracle.facts.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
     context.workers.candidate.time.extend_default(allowed_s)
-    context.sharing.reserve_memory(oracle.tensor_bytes)
+    context.reserve_memory(oracle.tensor_bytes)
     # Idle OpenMP threads spin, and would take a core from a short call.
     torch.set_num_threads(1 if oracle.tensor_bytes < _SMALL_PROBLEM_BYTES else context.threads)
     if oracle.facts.has_dropout:

@@ -84,7 +84,7 @@ class Oracle:
         input_bytes = sum(source.placement.record.storage_bytes)
         check_fits(input_bytes, memory_bytes, "The inputs")
         if reserves_memory:
-            context.sharing.reserve_memory(2 * input_bytes)
+            context.reserve_memory(2 * input_bytes)
         buffers = buffers if spec.is_strict else "padded"
         runner = CallRunner(target, source, backward=workload.backward, buffers=buffers)
         context.runners.add(runner)
@@ -99,6 +99,7 @@ class Oracle:
         """With buffers again, if it has released its own."""
         if self.runner in self.context.runners:
             return self
+        self.context.reserve_memory(self.tensor_bytes)
         other = self.open(
             self.context, self.workload, self.gradients, buffers="single", reserves_memory=False
         )
