@@ -83,6 +83,15 @@ def test_shapes_can_be_chosen_and_changed(cpu):
     assert [each.inputs for each in verdict.workloads] == [("bfloat16[5, 96]",)]
 
 
+@pytest.mark.parametrize(
+    ("shapes", "workloads"), [("[{'rows': 2, 'n': 32}]", ["rows=2, n=32"]), ("shapes.SHAPES[:1]", None)]
+)
+def test_shapes_that_the_sites_check_lists_take_the_place_of_the_timed_ones(cpu, shapes, workloads):
+    verdict = expect(judged(cpu, {"check.py": f"def main():\n    check_shapes = {shapes}"}), "accepted")
+    assert [each.id for each in verdict.workloads] == (workloads or ["rows=16, n=64", "rows=3, n=96"])
+    assert ("check-shapes" in warnings(verdict)) == bool(workloads)
+
+
 def test_a_problem_without_inputs_is_called_through_run(cpu):
     run = """
 def run(rows, seed, model):

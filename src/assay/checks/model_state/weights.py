@@ -40,6 +40,10 @@ def describe(model: torch.nn.Module) -> list[FoundWeight]:
     return described
 
 
+def size(model: torch.nn.Module) -> int:
+    return sum(tensor.nbytes for _, tensor, _ in tensors_of(model) if _is_readable(tensor))
+
+
 def load(model: torch.nn.Module, reference: torch.nn.Module) -> set[str]:
     """Returns the names of the reference's tensors that the model has taken."""
     ours, state = _loadable(model), reference.state_dict()

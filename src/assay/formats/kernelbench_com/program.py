@@ -110,7 +110,7 @@ class KernelBenchComProgram(KernelBenchProgram):
         module = self._module_dir.run(
             SHAPES, self.problem.source.companions[SHAPES], SHAPES.removesuffix(".py")
         )
-        shapes = getattr(module, "SHAPES", None)
+        shapes = self._settings.check_shapes or getattr(module, "SHAPES", None)
         if self._is_driven_by_run:  # the reference is too slow for the shapes that the site only times
             shapes = getattr(module, "CHECK_SHAPES", shapes)
         if not (

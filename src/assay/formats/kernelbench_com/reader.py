@@ -1,21 +1,23 @@
 """Reads a folder with `problem.yaml`, `reference.py` and `shapes.py`, without running it."""
 
+import ast
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from assay.formats.constants import check_literals
 from assay.formats.documents import Document, parse_yaml, validate
 from assay.formats.kernelbench.reader import check_names
 from assay.formats.reading import InputFile, ProblemOptions
-from assay.formats.sources import is_present, read_source
+from assay.formats.sources import is_present, parse_python, read_source
 from assay.formats.stated_tolerance import StatedTolerance
 from assay.problem import Problem, Source
 
 NAME = "kernelbench.com"
-SETTINGS, REFERENCE, SHAPES = "problem.yaml", "reference.py", "shapes.py"
+SETTINGS, REFERENCE, SHAPES, CHECK = "problem.yaml", "reference.py", "shapes.py", "check.py"
 
 _SIDECAR = re.compile(r"(?m)^# =+\n# =+ sidecar: (\w[\w.-]{0,99}) \(.*\) =+\n# =+\n\n?")
 
@@ -27,6 +29,8 @@ class Settings(Document):
     num_perf_trials: Annotated[int, Field(ge=1, le=100_000)] = 30
     backward: bool = False
     """From the options, and not from the file."""
+    check_shapes: list[dict[str, int]] = []
+    """From `check.py`."""
 
 
 def main_file(path: Path) -> Path:
@@ -46,6 +50,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     reference, shapes = (read_source(folder / name, "problem") for name in (REFERENCE, SHAPES))
     check_literals(options.constants)
     check_names(reference, options.constants)
+    from_elsewhere = {"backward": options.backward, "check_shapes": _check_shapes(folder / CHECK)}
     stated = Problem(
         format=NAME,
         source=reference.model_copy(
@@ -54,9 +59,20 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         selection=options.selection,
         precision=options.precision,
         constants=dict(options.constants),
-        details=settings.model_copy(update={"backward": options.backward}).model_dump_json(),
+        details=settings.model_copy(update=from_elsewhere).model_dump_json(),
     )
     return stated, _solution(candidate)
+
+
+def _check_shapes(path: Path) -> list[dict[str, int]]:
+    """The site lists smaller shapes there if the reference is too slow for those that it times."""
+    module = parse_python(read_source(path, "problem").text) if is_present(path) else None
+    for node in ast.walk(module) if module else ():
+        match node:
+            case ast.Assign(targets=[ast.Name(id="check_shapes")], value=value):
+                with suppress(ValueError, TypeError):  # it is computed from shapes.py
+                    return TypeAdapter(list[dict[str, int]]).validate_python(ast.literal_eval(value))
+    return []
 
 
 def _solution(candidate: InputFile) -> Source:

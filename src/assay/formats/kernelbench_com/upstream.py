@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import torch
 
-from assay.formats.kernelbench_com.reader import Settings
+from assay.formats.kernelbench_com.reader import CHECK, SHAPES, Settings
 from assay.formats.stated_tolerance import StatedTolerance
 from assay.formats.upstream import (
     CheckedCall,
@@ -32,6 +32,7 @@ class KernelBenchComRules(UpstreamRules):
             name.removeprefix("torch."): each for name, each in (settings.tolerance or {}).items()
         }
         self._forbidden = settings.forbidden or []
+        self._has_check_shapes = bool(settings.check_shapes)
         self._timer = TimerSpec(flush_bytes=128 << 20, warm_up_calls=10, calls=settings.num_perf_trials)
         self.least_timed_calls = self._timer.warm_up_calls + self._timer.calls
 
@@ -46,13 +47,17 @@ class KernelBenchComRules(UpstreamRules):
         return UpstreamTiming(samples, statistics.median(samples))
 
     def remarks(self, candidate: Source, machine: Mapping[str, str | int]) -> list[Note]:
-        return [
+        notes = [
             Note(
                 id="refused-at-home", message=f"kernelbench.com refuses a solution whose text holds `{text}`."
             )
             for text in self._forbidden
             if text in candidate.text
         ]
+        if self._has_check_shapes:
+            message = f"It is checked and timed at the shapes in {CHECK}. The site times those in {SHAPES}."
+            notes.append(Note(id="check-shapes", message=message))
+        return notes
 
     def _tolerance(self, dtype: torch.dtype) -> StatedTolerance:
         usual = _BY_ITEM_SIZE.get(dtype.itemsize, _OTHERWISE) if dtype.is_floating_point else 0.0

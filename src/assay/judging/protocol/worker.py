@@ -150,6 +150,7 @@ class Constructed(Record):
     has_dropout: bool
     constants: Annotated[tuple[Constant, ...], Field(max_length=MAX_CONSTANTS)]
     weights: Annotated[tuple[Weight, ...], Field(max_length=MAX_CONSTANTS)] = ()
+    weight_bytes: int = 0
 
 
 class Activity(Record):

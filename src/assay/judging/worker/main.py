@@ -210,6 +210,7 @@ class Worker:
             weights=tuple(
                 Weight(**each._replace(name=each.name[:MAX_REASON])._asdict()) for each in described
             ),
+            weight_bytes=weights.size(self._instance.module),
         )
 
     def _free_memory(self) -> Done:

@@ -1,5 +1,6 @@
 """Times the candidate and the baseline in alternation. Every timed call has fresh inputs and is checked."""
 
+import itertools
 import math
 import random
 import time
@@ -44,6 +45,7 @@ def measure(checker: WorkloadChecker, fair_probes: Sequence[Probe]) -> None:
     else:
         mix = [DEFAULT_INPUTS, DEFAULT_INPUTS, *mix]
     with context.stages.stage("warm-up"):
+        _make_slow_calls_ahead(checker, mix)
         _warm_up(checker)
     with (
         context.stages.stage("timing", "Timing"),
@@ -51,6 +53,14 @@ def measure(checker: WorkloadChecker, fair_probes: Sequence[Probe]) -> None:
         checker.record.noting("timed-calls"),
     ):
         _Measurement(checker, mix, *_choose_timers(context)).run()
+
+
+def _make_slow_calls_ahead(checker: WorkloadChecker, mix: Sequence[Probe]) -> None:
+    """Otherwise timing would make up the number of checked calls, while co-tenants wait."""
+    if checker.oracle.facts.call_s * 1e9 > _LONGEST_ROUND_NS and checker.context.sharing.is_contended():
+        missing = LEAST_CALLS - 2 * LEAST_ROUNDS - checker.record.calls_checked
+        for probe in itertools.islice(itertools.cycle(mix), max(missing, 0)):
+            checker.check_probe(probe)
 
 
 def _warm_up(checker: WorkloadChecker) -> None:
