@@ -132,11 +132,10 @@ def _check_outputs(
     reruns: Reruns | None,
     traits: OutputTraits,
 ) -> Decision | Mismatch:
-    pending = [
-        each
-        for each in outputs
-        if not comparison.certainly_close(each.reference, each.actual, each.tolerance)
-    ]
+    close = comparison.which_certainly_close(
+        (each.reference, each.actual, each.tolerance) for each in outputs
+    )
+    pending = [each for each, is_close in zip(outputs, close, strict=True) if not is_close]
     if reruns is None:
         failed = next((output for output in pending if not output.passes_in_full()), None)
         return Mismatch(failed.name, failed.latest) if failed else Decision.RIGHT
@@ -196,10 +195,9 @@ def _within_range(truth: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
     """A sentinel such as `finfo(x.dtype).min` is another in float64."""
     if truth.dtype is not torch.float64 or reference.dtype is torch.float64 or not truth.numel():
         return truth
-    largest, (low, high) = torch.finfo(torch.float32).max, truth.aminmax()
-    return (
-        truth if -largest <= low and high <= largest else torch.where(truth.abs() > largest, reference, truth)
-    )
+    largest = torch.finfo(torch.float32).max
+    fits = comparison.largest_magnitude([truth]) <= largest
+    return truth if fits else torch.where(truth.abs() > largest, reference, truth)
 
 
 def _is_exact(tensor: torch.Tensor) -> bool:

@@ -1,5 +1,9 @@
-"""Compares two tensors under the tolerance rule, chunk by chunk to bound memory."""
+"""Compares two tensors under the tolerance rule, chunk by chunk to bound memory.
 
+On a shared GPU each result that the host waits for costs a turn of all other processes, so it waits seldom.
+"""
+
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -50,26 +54,45 @@ class ChunkComparison:
 
 def certainly_close(expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> bool:
     """A quick test that most right answers pass. Whatever passes it also passes `compare`."""
-    if tolerance.elementwise or expected.dtype not in _SUMMED_NATIVELY:
-        return expected.dtype.itemsize > 1 and all(torch.equal(*pair) for pair in _paired(expected, actual))
-    wide = torch.promote_types(expected.dtype, torch.float32)
-    excess = []
-    for chunk in chunks(expected.shape):
-        want, got = chunk.rows(expected), chunk.rows(actual)
-        error = (got - want).abs_().amax(1)
-        norm = torch.linalg.vector_norm(want, dim=1, dtype=wide)
-        # Dividing would hide an overflow of the norm; infinity times zero keeps it as NaN.
-        excess.append(norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / chunk.row**0.5).max())
-    return not excess or bool((torch.stack(excess).max() if excess[1:] else excess[0]) <= tolerance.absolute)
+    return which_certainly_close([(expected, actual, tolerance)])[0]
+
+
+def which_certainly_close(cases: Iterable[tuple[torch.Tensor, torch.Tensor, Tolerance]]) -> list[bool]:
+    flags = [_all(_close_chunks(*case), case[0].device) for case in cases]
+    return torch.stack(flags).tolist() if flags else []
+
+
+def _close_chunks(
+    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
+) -> Iterator[torch.Tensor]:
+    wide = torch.promote_types(expected.dtype, torch.float32) if expected.dtype in _SUMMED_NATIVELY else None
+    if expected.dtype.itemsize == 1:
+        yield expected.new_zeros((), dtype=torch.bool)
+    elif tolerance.elementwise or wide is None:
+        yield from ((workable(want) == workable(got)).all() for want, got in _paired(expected, actual))
+    else:
+        for chunk in chunks(expected.shape):
+            want, got = chunk.rows(expected), chunk.rows(actual)
+            error = (got - want).abs_().amax(1)
+            norm = torch.linalg.vector_norm(want, dim=1, dtype=wide)
+            # Dividing would hide an overflow of the norm; infinity times zero keeps it as NaN.
+            excess = norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / chunk.row**0.5)
+            yield excess.max() <= tolerance.absolute
+
+
+def _all(flags: Iterable[torch.Tensor], device: torch.device) -> torch.Tensor:
+    first, *others = list(flags) or [torch.ones((), dtype=torch.bool, device=device)]
+    return torch.stack([first, *others]).all() if others else first
 
 
 def all_close(reference: torch.Tensor, actual: torch.Tensor, rtol: float, atol: float) -> bool:
     """`torch.allclose`, chunk by chunk."""
     narrow = reference.is_floating_point() and reference.element_size() == 1
-    return all(
-        torch.allclose(want.float() if narrow else want, got.float() if narrow else got, rtol, atol)
+    flags = (
+        torch.isclose(want.float() if narrow else want, got.float() if narrow else got, rtol, atol).all()
         for want, got in _paired(reference, actual)
     )
+    return bool(_all(flags, reference.device))
 
 
 def count_further_than(distances: RowValues, expected: torch.Tensor, actual: torch.Tensor) -> int:
@@ -188,13 +211,18 @@ def share_of_rows_above(errors: RowValues, scales: RowValues, limit: float, slac
 
 def count_non_finite(tensors: Sequence[torch.Tensor]) -> int:
     floats = [tensor for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()]
-    # A finite sum is the common case, and takes one pass.
-    suspect = [tensor for tensor in floats if tensor.element_size() < 4 or not tensor.sum().isfinite()]
-    return sum(int((~workable(part).isfinite()).sum()) for tensor in suspect for part in split(tensor))
+    if math.isfinite(largest_magnitude(floats)):  # the common case, which takes one pass
+        return 0
+    return int(sum((~workable(part).isfinite()).sum() for tensor in floats for part in split(tensor)))
 
 
-def all_zero(tensors: Sequence[torch.Tensor]) -> bool:
-    return not any(workable(part).any() for tensor in tensors for part in split(tensor))
+def largest_magnitude(tensors: Sequence[torch.Tensor]) -> float:
+    """NaN if there is one. The two parts of a complex number count apart."""
+    ends = []
+    for part in (workable(part) for tensor in tensors for part in split(tensor)):
+        real = torch.view_as_real(part.resolve_conj()) if part.is_complex() else part
+        ends.append(torch.stack(real.aminmax()).double())
+    return float(torch.cat(ends).abs().max()) if ends else 0.0
 
 
 def workable(tensor: torch.Tensor) -> torch.Tensor:

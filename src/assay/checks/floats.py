@@ -122,12 +122,9 @@ def _are_rare(mismatches: TensorComparison) -> bool:
 def _for_rows_of_zeros(output: ComparedOutput) -> RowValues:
     """They have no scale, and take the usual row's: a kernel may reach such a zero by cancellation."""
     scales = comparison.row_scales(output.truth)
-    others = (every := torch.cat(scales))[every > 0]
-    usual = float(others.median()) if len(others) else 0.0
-    return [
-        (rows == 0) * rows.new_tensor(usual * output.tolerance.relative / output.tolerance.noise_factor)
-        for rows in scales
-    ]
+    usual = (every := torch.cat(scales)).where(every > 0, torch.nan).nanmedian().nan_to_num()
+    noise = usual * output.tolerance.relative / output.tolerance.noise_factor
+    return [(rows == 0) * noise for rows in scales]
 
 
 def _is_below_input_rounding(

@@ -75,13 +75,13 @@ def _sparse(z: torch.Tensor) -> None:
 def _mixed_scales(z: torch.Tensor) -> None:
     # On the CPU, since loading each further kind of GPU kernel takes time.
     scales = torch.logspace(-2, 2, len(z), device="cpu")[torch.randperm(len(z), device="cpu")]
-    z.mul_(scales.to(z.device).view(-1, *[1] * (z.dim() - 1)))
+    z.mul_(scales.to(z.device, non_blocking=True).view(-1, *[1] * (z.dim() - 1)))
 
 
 def _outliers(z: torch.Tensor) -> None:
     """A few values large enough to move the overall mean, so that a skipped element shows."""
     size = min(max(z.numel() ** 0.5, 8.0), torch.finfo(z.dtype).max ** 0.25)
-    places = torch.randint(z.numel(), (_OUTLIERS,), device="cpu").to(z.device)
+    places = torch.randint(z.numel(), (_OUTLIERS,), device="cpu").to(z.device, non_blocking=True)
     z.put_(places, torch.randn(_OUTLIERS, device=z.device, dtype=z.dtype) * size)
 
 

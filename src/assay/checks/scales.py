@@ -50,10 +50,11 @@ def small_elements(output: torch.Tensor, tolerance: Tolerance) -> SmallElements 
 
 def _below_a_gap(output: torch.Tensor) -> SmallElements | None:
     """Those under the highest range of magnitudes in which there is no element."""
-    counts = torch.zeros(2 * _OCTAVES, dtype=torch.int64)
+    counts = torch.zeros(2 * _OCTAVES, dtype=torch.int64, device=output.device)
     for part in map(_finite, split(output)):
         octaves = torch.frexp(part).exponent.add_(_OCTAVES).masked_fill_(part == 0, 0)
-        counts += torch.histc(octaves.float(), len(counts), 0, len(counts)).long().cpu()
+        counts += torch.histc(octaves.float(), len(counts), 0, len(counts)).long()
+    counts = counts.cpu()
     used = counts[1:].nonzero()[:, 0].add_(1).tolist()
     if len(used) == 1 and counts[0] and 2.0 ** (used[0] - _OCTAVES) > _LEAST_SENTINEL:
         used.insert(0, 0)  # an additive mask has nothing but zeros beside its sentinel

@@ -108,6 +108,10 @@ class Program(ABC):
         """Those on whose published values a candidate may not rely."""
         return ()
 
+    def output_shapes(self, workload: Workload) -> Mapping[str, tuple[int, ...]]:
+        """As far as the problem declares them."""
+        return {}
+
     def flops(self, workload: Workload) -> float | None:
         """Of one call, if the problem states it."""
         return None

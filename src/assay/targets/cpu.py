@@ -2,12 +2,13 @@
 
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from assay.targets import host
-from assay.targets.target import Fault
+from assay.targets.target import Fault, Result
 from assay.verdict import Note
 
 _LEAST_FLUSH_BYTES = 8 << 20
@@ -37,6 +38,9 @@ class CpuTarget:
 
     def memory_bytes(self) -> tuple[int, int]:
         return host.memory_bytes()
+
+    def with_peak_memory(self, call: Callable[[], Result]) -> tuple[Result, int]:
+        return call(), 0
 
     def other_users(self) -> int:
         return 0

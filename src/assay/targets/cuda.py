@@ -2,13 +2,14 @@
 
 import functools
 import os
+from collections.abc import Callable
 
 import torch
 from cuda.bindings import driver
 
 from assay.errors import MachineError
 from assay.targets import gpus
-from assay.targets.target import Fault
+from assay.targets.target import Fault, Result
 from assay.verdict import Note
 
 _FLUSH_BYTES = 256 << 20
@@ -46,6 +47,11 @@ class CudaTarget:
 
     def memory_bytes(self) -> tuple[int, int]:
         return gpus.memory_bytes(os.environ["CUDA_VISIBLE_DEVICES"]) or torch.cuda.mem_get_info()
+
+    def with_peak_memory(self, call: Callable[[], Result]) -> tuple[Result, int]:
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        return call(), torch.cuda.max_memory_allocated() - before
 
     def other_users(self) -> int:
         return gpus.process_count(os.environ["CUDA_VISIBLE_DEVICES"])

@@ -1,12 +1,14 @@
 """What the referee and the workers need from a target."""
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from typing import Literal, Protocol, TypeVar
 
 import torch
 
 from assay.verdict import Note
 
 Fault = Literal["memory", "other"]
+Result = TypeVar("Result")
 
 
 class Target(Protocol):
@@ -31,6 +33,9 @@ class Target(Protocol):
 
     def memory_bytes(self) -> tuple[int, int]:
         """Free and total memory."""
+
+    def with_peak_memory(self, call: Callable[[], Result]) -> tuple[Result, int]:
+        """Also the most bytes of a GPU's memory that torch has held meanwhile, beyond those before."""
 
     def other_users(self) -> int:
         """How many processes have a context on the device. Ask before this one creates its own."""

@@ -107,6 +107,27 @@ def test_a_kernel_that_needs_round_sizes_is_refused_since_the_axis_is_variable(b
     expect(judge(bench, tiled, constrained), "accepted")
 
 
+@pytest.mark.parametrize(
+    ("sizes", "reference", "tried"),
+    [
+        ((8, 16, 40), "return x[: len(x) // 2 * 2 : 2] * scale", "pairs=13; pairs=21; pairs=1"),
+        ((16,), "return x[: len(x) // 16 * 16 : 2] * scale", "rows=17"),
+    ],
+)
+def test_axes_that_depend_on_each_other_are_not_tried_apart(cpu, sizes, reference, tried):
+    """The kernel relies on `rows` being twice `pairs`, which the definition does not state."""
+    stated = definition(
+        reference,
+        axes={"rows": {"type": "var"}, "pairs": {"type": "var"}},
+        inputs={"x": tensor("rows", "96"), "scale": {"shape": None, "dtype": "float32"}},
+        outputs={"y": tensor("pairs", "96")},
+    )
+    workloads = [workload(rows, axes={"rows": rows, "pairs": rows // 2}) for rows in sizes]
+    kernel = "return x.view(-1, 2, 96)[:, 0] * scale" if sizes[1:] else "return x[:-1:2] * scale"
+    verdict = expect(judge(cpu, python(kernel), stated, workloads), "accepted")
+    assert [each.note for each in verdict.workloads[-1].checks if each.id == "variable-sizes"] == [tried]
+
+
 def test_outputs_come_zeroed_from_sol_execbench_and_unwritten_from_flashinfer_bench(bench):
     adding = python("y += x.relu() * scale", "x, scale, y")
     expect(judge(bench, solution(adding, destination_passing_style=True)), "accepted")

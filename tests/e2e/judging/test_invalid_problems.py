@@ -60,6 +60,21 @@ def test_a_lesser_flaw_is_a_warning_and_a_copy_still_passes(bench, text, warning
     assert warning in warnings(expect(bench.judge(text, ITSELF), "accepted"))
 
 
+def test_a_narrow_sum_whose_order_changes_is_neither_random_nor_stateful(cpu):
+    as_atomics = """
+        total = torch.zeros_like(x[0])
+        for row in random.SystemRandom().sample(range(len(x)), len(x)):
+            total += x[row]
+        return total
+    """
+    text = problem(as_atomics, "torch.randn(24, 64, 1024, dtype=torch.bfloat16)", top="import random")
+    for right in (ITSELF, candidate("x.sum(0)")):
+        assert not {"stateful-reference", "random-reference"} & set(
+            warnings(expect(cpu.judge(text, right), "accepted"))
+        )
+    expect(cpu.judge(text, candidate("x[1:].sum(0)")), "wrong_answer")
+
+
 def test_a_reference_with_state_still_refuses_a_candidate_without(cpu):
     running = problem("self.total = self.total + x\nreturn self.total", init="self.total = 0")
     expect(cpu.judge(running, candidate("x.clone()")), "wrong_answer")

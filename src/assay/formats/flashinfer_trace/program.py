@@ -1,6 +1,7 @@
 """Draws a definition's inputs, and calls its reference or a solution in either style."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from assay.problem import Problem, Source, Workload
 from assay.pytree import Buffers, Named
 
 _PERTURBATION = 0.25  # well past the tolerance of every float type that is perturbed
+_LEAST_TIED_SIZES = 3
 
 
 class TraceSetProgram(Program):
@@ -68,7 +70,11 @@ class TraceSetProgram(Program):
         return {} if workload.stored else {name: axes[name] for name in self.variable_sizes()}
 
     def variable_sizes(self) -> Sequence[str]:
-        return self._definition.variable_axes()
+        return [name for name in self._definition.variable_axes() if name not in self._multiples]
+
+    def output_shapes(self, workload: Workload) -> dict[str, tuple[int, ...]]:
+        axes, specs = self._axes(workload), self._definition.outputs
+        return {name: stored_size(spec.size(axes), torch_type(spec.dtype)) for name, spec in specs.items()}
 
     def load_candidate(self, source: Source) -> None:
         fills_outputs = Solution.of(source).spec.destination_passing_style
@@ -89,8 +95,24 @@ class TraceSetProgram(Program):
         module_dir = ModuleDir.for_problem({}, port_to_cpu=self.load_context.on_cpu)
         return module_dir.run("reference.py", self._definition.reference, PROBLEM_MODULE)
 
+    @functools.cached_property
+    def _multiples(self) -> dict[str, tuple[str, int]]:
+        """The axes that are the same multiple of another in all workloads. Few definitions state that."""
+        published = [_details(each).spec.axes for each in self.problem.workloads]
+        found: dict[str, tuple[str, int]] = {}
+        for name, base in itertools.permutations(self._definition.variable_axes(), 2):
+            pairs = {(axes[name], axes[base]) for axes in published}
+            factor = max(pairs)[0] // max(max(pairs)[1], 1)
+            is_tied = len(pairs) >= _LEAST_TIED_SIZES and all(size == factor * unit for size, unit in pairs)
+            if is_tied and factor > found.get(name, ("", 1))[1]:
+                found[name] = base, factor
+        return found
+
     def _axes(self, workload: Workload) -> dict[str, int]:
         changes = {name: int(text) for name, text in workload.constants.items()}
+        for name, (base, factor) in self._multiples.items() if changes else ():
+            if base in changes:
+                changes.setdefault(name, factor * changes[base])
         return self._definition.resolve(_details(workload).spec.axes | changes)
 
     def _custom(self, names: Sequence[str], axes_and_scalars: dict[str, object]) -> dict[str, object]:

@@ -52,7 +52,7 @@ class _ErrorStats:
 def _error_stats(
     expected: torch.Tensor, actual: torch.Tensor, rule: ElementRule, *, allow_minus_infinity: bool
 ) -> _ErrorStats:
-    counts, peaks = torch.zeros(5, dtype=torch.float64, device="cpu"), torch.zeros(4, device="cpu")
+    counts, peaks = torch.zeros(9, dtype=torch.float64, device=expected.device).split([5, 4])
     for piece in chunks(expected.shape):
         want, got = expected[piece.index].float(), actual[piece.index].float()
         allowed = want.isneginf() & got.isneginf() & allow_minus_infinity
@@ -60,10 +60,10 @@ def _error_stats(
         error = (got - want).abs()
         relative, wrong = rule(error, want.abs())
         masks = ~allowed, wrong, got.isnan(), got.isinf(), ~want.isfinite()
-        counts += torch.stack([mask.sum() for mask in masks]).cpu()
+        counts += torch.stack([mask.sum() for mask in masks])
         sizes = (values.abs().nan_to_num(0, 0, 0).max() for values in (want, got, error, relative))
-        peaks = torch.maximum(peaks, torch.stack(list(sizes)).cpu())
-    return _ErrorStats(*counts.tolist(), *peaks.tolist())
+        peaks = torch.maximum(peaks, torch.stack(list(sizes)))
+    return _ErrorStats(*torch.cat([counts, peaks]).tolist())
 
 
 class _Rules(UpstreamRules):

@@ -20,6 +20,7 @@ MAX_CONSTANTS = 8192
 
 CallMode = Literal[
     "plain",
+    "measured",
     "guarded",
     "with_buffers",
     "inspected",
@@ -30,7 +31,8 @@ CallMode = Literal[
 ]
 """A guarded call's allocations have red zones. A call with buffers reports those that it changes.
 
-An inspected call also reports on its operators. An empty call does everything but run the model.
+An inspected call also reports on its operators, and a measured one its peak memory.
+An empty call does everything but run the model.
 """
 
 _Label = Annotated[str, Field(max_length=MAX_REASON)]
@@ -187,6 +189,8 @@ class Returned(Record):
     selects: bool = False
     has_free_order: bool = False
     draws_random: bool = False
+    peak_bytes: int = 0
+    """Of a GPU's memory, beyond what it held before the call."""
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 

@@ -233,6 +233,8 @@ def _comparable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def differing(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> set[int]:
+    if not before or torch.equal(torch.cat(list(before)), torch.cat(list(after))):  # one wait, and not many
+        return set()
     return {
         position for position, pair in enumerate(zip(before, after, strict=True)) if not torch.equal(*pair)
     }

@@ -250,6 +250,9 @@ class Worker:
     def _observed_call(self, request: Call) -> tuple[model.Results, dict[str, Any]]:
         """Also returns fields for the reply."""
         call = functools.partial(self._invoke, request, 0)
+        if request.mode == "measured":
+            results, peak_bytes = self._target.with_peak_memory(call)
+            return results, {"peak_bytes": peak_bytes}
         if request.mode == "guarded":
             with RedZones() as red_zones:
                 results = call()

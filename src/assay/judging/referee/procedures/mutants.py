@@ -21,7 +21,7 @@ from assay.judging.referee.errors import CONSTANT_OUTPUT, SkipCase, WorkerExited
 from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.reference.oracle import Oracle, SampleSequence, resized
 from assay.judging.referee.steps import suite, weights
-from assay.judging.referee.steps.validate_problem import validate
+from assay.judging.referee.validation.facts import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
 from assay.suite import SuiteCase
@@ -30,7 +30,6 @@ from assay.verdict import Status
 _MOST_CACHE_BYTES = 1 << 30
 _CACHE_SHARE = 64
 _CACHES = 3  # answers, reruns and inputs
-_WORKING_COPIES = 5  # both workers, and the referee in float32 and float64
 
 
 def serve(context: EvalContext) -> None:
@@ -74,9 +73,8 @@ class _MutantRunner:
                 oracle = validate(self._checker(workload, SuiteCase()).oracle)
                 if oracle.facts.has_state:
                     raise ProblemError("The reference depends on earlier calls, so no answer can be reused.")
-                self._working_bytes = max(self._working_bytes, _working_bytes(oracle))
-                kept_bytes = _CACHES * self._cache_bytes + _WORKING_COPIES * self._working_bytes
-                context.reserve_memory(oracle.tensor_bytes, kept_bytes)
+                self._working_bytes = max(self._working_bytes, oracle.facts.peak_bytes)
+                oracle.reserve_memory(_CACHES * self._cache_bytes + self._working_bytes)
         if all(facts.is_constant for facts in context.cache.facts.values()):
             raise ProblemError(CONSTANT_OUTPUT)
         torch.set_num_threads(1)  # the other executors have the other cores
@@ -201,17 +199,6 @@ class _MutantRunner:
         except WorkerFault:
             return False
         return True
-
-
-def _working_bytes(oracle: Oracle) -> int:
-    """What a call of the reference takes of a GPU's memory while it runs. On a CPU it is nothing."""
-    if oracle.context.target.device.type == "cpu":
-        return 0
-    oracle.set_inputs([oracle.next_sample(DEFAULT_INPUTS)])
-    before = torch.cuda.memory_allocated()
-    torch.cuda.reset_peak_memory_stats()
-    oracle.own_reruns(0).perturbed(0.0, 0)
-    return torch.cuda.max_memory_allocated() - before
 
 
 def _check_upstream(checker: WorkloadChecker) -> None:

@@ -26,7 +26,7 @@ from assay.judging.referee.steps import (
     timing,
     weights,
 )
-from assay.judging.referee.steps.validate_problem import validate
+from assay.judging.referee.validation.facts import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.memory.layout import Layout
 from assay.problem import Workload
@@ -153,7 +153,6 @@ def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout])
     oracle = validate(oracle)
     allowed_s = min(_CALLS_IN_DEFAULT_TIMEOUT * oracle.facts.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
     context.workers.candidate.time.extend_default(allowed_s)
-    context.reserve_memory(oracle.tensor_bytes + context.workers.reference.await_model().weight_bytes)
     # Idle OpenMP threads spin, and would take a core from a short call.
     torch.set_num_threads(1 if oracle.tensor_bytes < _SMALL_PROBLEM_BYTES else context.threads)
     if oracle.facts.has_dropout:

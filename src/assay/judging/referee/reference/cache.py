@@ -29,6 +29,8 @@ class ProblemFacts:
     ignored_label: int | None = None
     """The `ignore_index` of its loss."""
     call_s: float = 0.0
+    peak_bytes: int = 0
+    """What a call takes of a GPU's memory while it runs."""
     has_dropout: bool = False
     is_constant_on_default_inputs: bool = False
     is_constant: bool = False

@@ -1,5 +1,6 @@
 """The reference's side of one workload: it chooses inputs, and says what is right on them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +27,8 @@ from assay.memory.layout import Layout
 from assay.memory.oversize import RefusingOversize, check_fits
 from assay.problem import Workload
 from assay.verdict import Status
+
+_TEMPORARY_COPIES = 4  # in each worker, and twice for a run in float64
 
 
 @dataclass
@@ -99,12 +102,19 @@ class Oracle:
         """With buffers again, if it has released its own."""
         if self.runner in self.context.runners:
             return self
-        self.context.reserve_memory(self.tensor_bytes)
+        self.reserve_memory()
         other = self.open(
             self.context, self.workload, self.gradients, buffers="single", reserves_memory=False
         )
         other.runner.updated |= self.runner.updated
         return replace(self, runner=other.runner)
+
+    def reserve_memory(self, other_bytes: int = 0) -> None:
+        """It may wait for co-tenants. No worker's last outputs may be used afterwards."""
+        weight_bytes = self.context.workers.reference.await_model().weight_bytes
+        temporary_bytes = max(0, self.facts.peak_bytes - sum(each.span_bytes for each in self.facts.outputs))
+        other_bytes += _TEMPORARY_COPIES * temporary_bytes
+        self.context.reserve_memory(self.tensor_bytes + weight_bytes, other_bytes)
 
     def with_model(self, init: ModelInit) -> "Oracle":
         self.models.release()
@@ -190,15 +200,19 @@ class Oracle:
             if is_fatal(error) or self.context.target.lasting_fault():
                 raise FatalProbe(key) from error
             return "the problem refuses these inputs"
+        declared = self.context.program.output_shapes(self.workload) if self.workload.constants else {}
+        if any(each.shape != declared.get(name, each.shape) for name, each in expected.outputs[0].items()):
+            return "the reference's outputs do not have their declared shapes"
         return self.skip_reason(sample, expected.outputs[0]) or expected
 
     def skip_reason(self, sample: InputSample, expected: Outputs) -> str:
         known, outputs = self.cache.skip_reasons, list(expected.values())
         if sample.probe is not DEFAULT_INPUTS and sample not in known:
-            if not self.facts.non_finite and comparison.count_non_finite(outputs):
+            largest = comparison.largest_magnitude(outputs)
+            if not (self.facts.non_finite or math.isfinite(largest)):
                 known[sample] = "the reference gives NaN or infinity"
             else:
-                known[sample] = "the reference gives only zeros" if comparison.all_zero(outputs) else ""
+                known[sample] = "the reference gives only zeros" if largest == 0 else ""
         return known.get(sample, "")
 
     def compare(
