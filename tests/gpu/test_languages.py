@@ -112,7 +112,7 @@ def require(name):
 @pytest.mark.parametrize("name", [name for name, each in LANGUAGES.items() if each.compilers])
 def test_the_functions_that_are_watched_exist(name):
     require(name)
-    for path in (*LANGUAGES[name].compilers, *LANGUAGES[name].autotuners):
+    for path in (*LANGUAGES[name].compilers, *LANGUAGES[name].autotuners, *LANGUAGES[name].wrappers):
         assert callable(pkgutil.resolve_name(path))
 
 
@@ -163,6 +163,21 @@ def test_autotuning_is_building(gpu, name):
     assert fixed in source
     verdict = expect(gpu.judge(PROBLEM, source.replace(fixed, searched)), "accepted")
     assert verdict.seconds["build"] > verdict.seconds["stock"] / 2
+
+
+def test_triton_compiles_an_autotuners_configurations_side_by_side_and_skips_those_that_fail(gpu):
+    listening = """
+import threading
+triton.knobs.compilation.listener = lambda **_: print(threading.current_thread().name, flush=True)
+@triton.autotune([triton.Config({"UNUSED": each}) for each in range(6)], [])
+@triton.jit
+def double(x, y, UNUSED: tl.constexpr):
+    tl.static_assert(UNUSED != 2)
+"""
+    source = LANGUAGES["triton"].trials[0].replace("@triton.jit\ndef double(x, y):\n", listening)
+    log = expect(gpu.judge(PROBLEM, source), "accepted").log
+    assert "compiler_0" in log
+    assert "compiler_1" in log
 
 
 def test_tensara_compiles_a_cute_solution_once_for_aligned_tensors(gpu):

@@ -71,6 +71,8 @@ class Language:
     """For a compiler that raises nothing: finds the log of a failure, from its result and arguments."""
     autotuners: Sequence[str] = ()
     """Functions that search for a configuration, and their steps. They run kernels."""
+    wrappers: Mapping[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = field(default_factory=dict)
+    """Decorators that make its builds faster, by the function that each is for."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Settings that it needs in a sandbox."""
     is_compile_error: Callable[[BaseException], bool] = lambda error: False

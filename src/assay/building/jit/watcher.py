@@ -37,9 +37,10 @@ def install(notify: Callable[[JitNotice], None]) -> None:
     watcher = _Watcher(notify)
     patches: dict[str, list[Patch]] = defaultdict(list)
     for language in all_languages().values():
-        for name in (*language.compilers, *language.autotuners):
-            compiler = functools.partial(watcher.compiler, failure_log=language.failure_logs.get(name))
-            wrap = compiler if name in language.compilers else watcher.autotuner
+        wrappers = {**language.wrappers, **dict.fromkeys(language.autotuners, watcher.autotuner)}
+        for name in language.compilers:
+            wrappers[name] = functools.partial(watcher.compiler, failure_log=language.failure_logs.get(name))
+        for name, wrap in wrappers.items():
             module, _, path = name.partition(":")
             patches[module].append(functools.partial(_replace, path=path, wrap=wrap))
         for module in language.slow_imports:
