@@ -17,6 +17,8 @@ from assay.errors import MachineError
 
 SLOTS = 32
 """Equal shares of the device's memory. A job that reserves all of them runs alone."""
+MOST_SHARED_SLOTS = 24
+"""For any other job. The rest lets small jobs go on while a large one runs or waits."""
 
 _FOLDERS = (Path("/dev/shm"), Path("/tmp"))  # not TMPDIR, which differs among the users who must agree
 # Each lock is one byte of the file. They are OFD locks, so a lease can be handed to another process.
@@ -68,12 +70,13 @@ class Lease:
         self.leave()
         self._wait_for(_ENTRY_QUEUE, fcntl.F_WRLCK, poll)
         _wait_until(lambda: slots < SLOTS or not self.has_co_tenants(), poll)
-        self.await_slots(slots, poll)
+        if not self.try_more_slots(slots):
+            self.await_slots(slots, poll)
         self._try(_ENTRY_QUEUE, fcntl.F_UNLCK)
 
     def try_more_slots(self, slots: int) -> bool:
-        """Never waits, and does not pass those that do."""
-        return not self._others_hold(_SLOT_QUEUE) and self._hold(slots)
+        """Never waits. While another job does, it takes none of the slots that a large job needs."""
+        return self._hold(slots, first=MOST_SHARED_SLOTS if self._others_hold(_SLOT_QUEUE) else 0)
 
     def await_slots(self, slots: int, poll: Poll) -> None:
         """Gives up the device and its slots first, or two jobs could wait for each other.
@@ -124,10 +127,10 @@ class Lease:
         """Whether any other lease is open. Idle ones count, since they keep processes on the device."""
         return self._others_hold(_OPEN)
 
-    def _hold(self, slots: int) -> bool:
-        """Exactly so many, or else those that it had."""
-        held = list(self._slots)
-        for byte in range(_FIRST_SLOT, _FIRST_SLOT + SLOTS):
+    def _hold(self, slots: int, first: int = 0) -> bool:
+        """Exactly so many, or else those that it had. Small jobs take the last, and large ones the first."""
+        held, choices = list(self._slots), range(_FIRST_SLOT + first, _FIRST_SLOT + SLOTS)
+        for byte in choices if slots > SLOTS - MOST_SHARED_SLOTS else reversed(choices):
             if len(held) < slots and byte not in held and self._try(byte, fcntl.F_WRLCK):
                 held.append(byte)
         kept = slots if len(held) >= slots else len(self._slots)

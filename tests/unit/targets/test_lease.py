@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from assay.targets.lease import SLOTS, Lease
+from assay.targets.lease import MOST_SHARED_SLOTS, SLOTS, Lease
 
 
 class WouldWait(Exception):
@@ -44,23 +44,22 @@ def test_checks_share_and_whoever_waits_to_be_timed_goes_before_new_ones(leases)
     second.share(refuse_to_wait)
 
 
-def test_a_large_claim_waits_for_slots_and_small_ones_queue_behind_it(leases):
-    holder, large, late = leases
+def test_a_large_claim_waits_for_slots_and_small_ones_pass_without_starving_it(leases):
+    holder, large, small = leases
     holder.enter(SLOTS // 2, refuse_to_wait)
     assert not holder.has_co_tenants()
     large.enter(1, refuse_to_wait)
-    assert not large.try_more_slots(SLOTS - 2)
+    assert not large.try_more_slots(MOST_SHARED_SLOTS)
     with pytest.raises(WouldWait):
-        large.await_slots(SLOTS - 2, refuse_to_wait)
+        large.await_slots(MOST_SHARED_SLOTS, refuse_to_wait)
     assert holder.has_co_tenants()
     assert holder.are_slots_wanted()
-    assert not holder.try_more_slots(SLOTS // 2 + 1)
-    with pytest.raises(WouldWait):
-        late.enter(1, refuse_to_wait)
+    small.enter(SLOTS - MOST_SHARED_SLOTS, refuse_to_wait)
+    assert not small.try_more_slots(SLOTS - MOST_SHARED_SLOTS + 1)
     holder.keep_slots(1)
-    large.await_slots(SLOTS - 2, refuse_to_wait)
-    late.enter(1, refuse_to_wait)
-    assert not late.try_more_slots(2)
+    small.keep_slots(SLOTS - MOST_SHARED_SLOTS - 1)
+    large.await_slots(MOST_SHARED_SLOTS, refuse_to_wait)
+    assert not holder.try_more_slots(2)
 
 
 def test_two_that_need_each_others_slots_go_one_after_the_other(leases):

@@ -11,13 +11,12 @@ from assay.judging.referee.coordinator_link import CoordinatorLink
 from assay.judging.referee.errors import RetryNeeded
 from assay.sandbox import pausing
 from assay.sandbox.process_control import ProcessControl
-from assay.targets.lease import SLOTS, Lease
+from assay.targets.lease import MOST_SHARED_SLOTS, SLOTS, Lease
 from assay.targets.target import Target
 
 _QUANTUM_S = 0.3
 _NOTICEABLE_WAIT_S = 1.0
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
-_MOST_SHARED_SLOTS = SLOTS * 3 // 4  # or a large workload would wait for whole small verdicts
 
 
 class DeviceSharing:
@@ -54,7 +53,7 @@ class DeviceSharing:
     def reserve_memory(self, tensor_bytes: int, other_bytes: int, free_unused: Callable[[], None]) -> None:
         """If the memory is taken, it calls `free_unused` and waits, with its workers stopped."""
         needed = _MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes
-        slots = min(_MOST_SHARED_SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
+        slots = min(MOST_SHARED_SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
         if slots > self._slots and not self._lease.try_more_slots(slots):
             free_unused()
             self._target.synchronize()
