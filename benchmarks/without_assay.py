@@ -1,8 +1,9 @@
-"""Compares one kernelbench.com solution with its reference, with torch alone. It needs a GPU.
+"""Compares one published solution with its reference, with torch alone. It needs a GPU.
 
-    python benchmarks/without_assay.py FOLDER RUN [--values KIND[=N]] [--input I] [--site]
+    python benchmarks/without_assay.py FOLDER RUN [--values KIND[=N]] [--input I] [--refill] [--site]
 
 FOLDER is a copy of Infatoshi/kernelbench.com, and RUN is a glob for a run's name.
+Or FOLDER is a copy of bras6379/sol-execbench-solver, and RUN is PROBLEM/CANDIDATE.
 It shows whether a fault that Assay reports is one that any caller would meet.
 """
 
@@ -15,7 +16,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
@@ -38,10 +42,18 @@ def with_large_ends(x: torch.Tensor, factor: float) -> torch.Tensor:
 VALUES = {
     "own": lambda x, _: x,
     "negative": lambda x, _: -x.abs() - x.std() / 10,
+    "scaled": lambda x, factor: x * factor,
     "ties": lambda x, _: torch.randint_like(x, 4),
     "large-ends": with_large_ends,
     "end-of-memory": at_end_of_memory,
 }
+
+
+class Case(NamedTuple):
+    sizes: dict[str, int]
+    draw: Callable[[], list[Any]]
+    reference: Callable[..., object]
+    solution: Callable[..., object]
 
 
 def unpack(site: Path, glob: str, into: Path) -> Path:
@@ -58,6 +70,55 @@ def unpack(site: Path, glob: str, into: Path) -> Path:
         for name, source in zip(parts[::2], parts[1::2], strict=True):
             (folder / Path(name).name).write_text(source)
     return folder
+
+
+def kernelbench_com_cases(folder: Path) -> Iterator[Case]:
+    sys.path.insert(0, str(folder))
+    reference, shapes, solution = map(importlib.import_module, ("reference", "shapes", "solution"))
+    for shape in getattr(shapes, "CHECK_SHAPES", shapes.SHAPES):
+        for name, size in shape.items():
+            setattr(reference, name if hasattr(reference, name) else name.upper(), size)
+        sides = [each.Model(*reference.get_init_inputs()).cuda().eval() for each in (reference, solution)]
+        sides[1].load_state_dict(sides[0].state_dict())
+        if not reference.get_inputs():
+            pairs = zip((reference, solution), sides, strict=True)
+            sides = [partial(module.run, *shape.values(), 0, model=model) for module, model in pairs]
+        yield Case(shape, lambda: [each.cuda() for each in reference.get_inputs()], *sides)
+
+
+def sol_execbench_cases(solver: Path, run: str, into: Path) -> Iterator[Case]:
+    """For solutions in Python that return their outputs."""
+    number, _, name = run.partition("/")
+    problem, folder = solver / "problems" / number, into / number
+    definition = json.loads((problem / "definition.json").read_text())
+    submitted = json.loads((solver / "runs" / number / "candidates" / f"{name}.json").read_text())["submit"]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in (*submitted["sources"], {"path": "reference.py", "content": definition["reference"]}):
+        (folder / Path(each["path"]).name).write_text(each["content"])
+    sys.path.insert(0, str(folder))
+    file, _, function = submitted["spec"]["entry_point"].partition("::")
+    reference, solution = map(importlib.import_module, ("reference", Path(file).stem))
+    for workload in map(json.loads, (problem / "workload.jsonl").read_text().splitlines()):
+        draw = partial(sol_execbench_inputs, definition, workload, reference)
+        yield Case(workload["axes"], draw, reference.run, getattr(solution, function))
+
+
+def sol_execbench_inputs(definition: dict[str, Any], workload: dict[str, Any], reference: Any) -> list[Any]:
+    """Random inputs are normal, with the usual scale for weights. A square mask is causal."""
+    known = {name: axis.get("value") for name, axis in definition["axes"].items()} | workload["axes"]
+    for name, axis in definition["axes"].items():
+        known[name] = eval(axis["expression"], {}, known) if axis["type"] == "expr" else known[name]
+    known |= {name: each["value"] for name, each in workload["inputs"].items() if each["type"] == "scalar"}
+    if custom := definition.get("custom_inputs_entrypoint"):
+        known |= getattr(reference, custom)(known, torch.device("cuda"))
+    for name, spec in ((name, spec) for name, spec in definition["inputs"].items() if name not in known):
+        size = [known.get(part) or int(part) for part in spec["shape"]]
+        known[name] = x = torch.randn(size, device="cuda").to(getattr(torch, spec["dtype"]))
+        if name == "attention_mask" and size[-1] == size[-2]:
+            x.fill_(torch.finfo(x.dtype).min).triu_(1)
+        elif "weight" in name and size[1:]:
+            x /= size[-1] ** 0.5
+    return [known[name] for name in definition["inputs"]]
 
 
 def named(result: object) -> dict[str, torch.Tensor]:
@@ -87,30 +148,23 @@ def describe_indices(x: torch.Tensor, values: torch.Tensor, indices: torch.Tenso
     return f"of {indices.numel()} indices {repeated} repeat, {outside} lie outside, {wrong} hold other values"
 
 
-@torch.no_grad()
-def compare(options: argparse.Namespace) -> None:
-    reference, shapes, solution = map(importlib.import_module, ("reference", "shapes", "solution"))
-    for shape in getattr(shapes, "CHECK_SHAPES", shapes.SHAPES):
-        for name, size in shape.items():
-            setattr(reference, name if hasattr(reference, name) else name.upper(), size)
-        torch.manual_seed(0)
-        models = [each.Model(*reference.get_init_inputs()).cuda().eval() for each in (reference, solution)]
-        models[1].load_state_dict(models[0].state_dict())
-        for values in options.values or ["own"]:
-            kind, _, number = values.partition("=")
-            inputs = [each.cuda() for each in reference.get_inputs()]
-            for at in options.input or range(len(inputs[:1])):
-                inputs[at] = VALUES[kind](inputs[at], float(number or 1))
-            expected, actual = (
-                named(model(*inputs) if inputs else module.run(*shape.values(), 0, model=model))
-                for module, model in zip((reference, solution), models, strict=True)
-            )
-            for name, want in expected.items():
-                if want.dtype is torch.int64 and inputs:
-                    found = describe_indices(inputs[0], expected["output 0"], actual[name])
-                else:
-                    found = describe(want, actual.get(name))
-                print(shape, values, f"{name}: {found}", flush=True)
+def compare(case: Case, values: str, options: argparse.Namespace) -> None:
+    kind, _, number = values.partition("=")
+    inputs = case.draw()
+    for at in options.input or range(len(inputs[:1])):
+        inputs[at] = VALUES[kind](inputs[at], float(number or 1))
+    if options.refill:
+        case.solution(*inputs)
+        for old, new in zip(inputs, case.draw(), strict=True):
+            if isinstance(old, torch.Tensor):
+                old.copy_(new)
+    expected, actual = named(case.reference(*inputs)), named(case.solution(*inputs))
+    for name, want in expected.items():
+        if want.dtype is torch.int64 and name == "output 1":
+            found = describe_indices(inputs[0], expected["output 0"], actual[name])
+        else:
+            found = describe(want, actual.get(name))
+        print(case.sizes, values, f"{name}: {found}", flush=True)
 
 
 def main() -> int:
@@ -121,15 +175,23 @@ def main() -> int:
     parser.add_argument("run")
     parser.add_argument("--values", action="append", help=f"one of {', '.join(VALUES)}. Repeatable")
     parser.add_argument("--input", action="append", type=int, help="the input that gets them. Default: 0")
+    parser.add_argument("--refill", action="store_true", help="call it again, on new values in those tensors")
     parser.add_argument("--site", action="store_true", help="run the site's own check.py instead")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir()) / "without-assay")
     options = parser.parse_args()
-    folder = unpack(options.folder.resolve(), options.run, options.work.resolve())
-    os.chdir(folder)
-    if options.site:
-        return subprocess.run([sys.executable, "check.py"]).returncode
-    sys.path.insert(0, str(folder))
-    compare(options)
+    source, work = options.folder.resolve(), options.work.resolve()
+    if (source / "problems").is_dir():
+        cases = sol_execbench_cases(source, options.run, work)
+    else:
+        os.chdir(folder := unpack(source, options.run, work))
+        if options.site:
+            return subprocess.run([sys.executable, "check.py"]).returncode
+        cases = kernelbench_com_cases(folder)
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    for case in cases:
+        for values in options.values or ["own"]:
+            compare(case, values, options)
     return 0
 
 
