@@ -41,6 +41,12 @@ def test_a_contended_verdict_runs_alone_and_the_next_one_does_not():
     assert (policy.state.slots, policy.attempts) == (1, 2)
 
 
+def test_a_verdict_that_lacks_memory_reserves_more_before_it_runs_alone():
+    short = Retry(cause="lacks_memory")
+    states = run(RetryPolicy(), short, short, "done")[1]
+    assert [(each.slots, each.doubles_memory) for each in states] == [(1, False), (1, True), (SLOTS, True)]
+
+
 def test_an_audit_takes_more_slots_by_degrees():
     _, states = run(RetryPolicy(for_audit=True), CONTENDED, STARVED, STARVED, "done")
     assert [state.slots for state in states] == [1, SLOTS // 4, SLOTS // 2, SLOTS]

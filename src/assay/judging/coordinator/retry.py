@@ -47,6 +47,9 @@ class RetryPolicy:
             if isinstance(result, Evaluation) and self._wants_more_slots(result.outcome):
                 result = Retry(cause="contended")
             if isinstance(result, Retry):
+                # To run alone stops all others for a whole verdict, so more memory is tried first.
+                if result.cause == "lacks_memory" and (self.state.doubles_memory or self._for_audit):
+                    result = Retry(cause="contended")
                 alone |= result.cause == "contended" and not self._for_audit
                 self.state = self.state.model_copy(update=self._changes(result))
                 if (self.state, alone) == before:
@@ -62,6 +65,8 @@ class RetryPolicy:
         match retry.cause:
             case "fatal_probe":
                 return {"fatal_probes": tuple(dict.fromkeys((*state.fatal_probes, retry.probe)))}
+            case "lacks_memory":
+                return {"doubles_memory": True}
             case "gpu_is_shared":
                 return {"gpu_is_shared": True}
             case "contended":

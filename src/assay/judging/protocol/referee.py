@@ -73,6 +73,8 @@ class RetryState(Record):
     """These killed the reference."""
     slots: int = 1
     """How many of the device's memory slots it holds throughout."""
+    doubles_memory: bool = False
+    """It has run out of memory beside co-tenants, so it reserves twice its estimate."""
     gpu_is_shared: bool = False
 
 
@@ -131,7 +133,7 @@ class Retry(Record):
     """The attempt has learnt something that the next one can avoid."""
 
     kind: Literal["retry"] = "retry"
-    cause: Literal["fatal_probe", "contended", "gpu_is_shared"]
+    cause: Literal["fatal_probe", "lacks_memory", "contended", "gpu_is_shared"]
     probe: str = ""
 
 

@@ -131,7 +131,7 @@ def open_context(
 ) -> EvalContext:
     """Takes a share of the device, and runs the problem's file while the workers load theirs."""
     spec, target, threads = request.spec, session.target, torch.get_num_threads()
-    sharing.enter(request.retry.slots)
+    sharing.enter(request.retry)
     if session.is_new and not session.lease.has_other_holders() and (others := target.other_users()):
         message = f"Other processes hold the GPU ({others}). Their kernels would add to the times."
         findings.warn("gpu-shared", message)

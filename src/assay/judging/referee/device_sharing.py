@@ -4,9 +4,10 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 from assay.judging.protocol import codec
-from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, Exclusive, Retry
+from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, Exclusive, Retry, RetryState
 from assay.judging.referee.coordinator_link import CoordinatorLink
 from assay.judging.referee.errors import RetryNeeded
 from assay.sandbox import pausing
@@ -17,6 +18,7 @@ from assay.targets.target import Target
 _QUANTUM_S = 0.3
 _NOTICEABLE_WAIT_S = 1.0
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
+_SHARED_MEMORY = 0.7  # the rest is for contexts and libraries, also those of idle executors
 
 
 class DeviceSharing:
@@ -38,22 +40,25 @@ class DeviceSharing:
         self._running = running
         self._had_co_tenants = False
         self._slots = self._least_slots = 0
+        self._margin = 1
         self._shared_since = time.monotonic()
 
     def clock(self) -> float:
         """Stands still while co-tenants have the device."""
         return time.monotonic() - self.waited_s
 
-    def enter(self, slots: int) -> None:
+    def enter(self, retry: RetryState) -> None:
         with self._waiting() as poll:
-            self._lease.enter(slots, poll)
+            self._lease.enter(retry.slots, poll)
             self._lease.share(poll)
-        self._slots = self._least_slots = slots
+        self._slots = self._least_slots = retry.slots
+        self._margin = 2 if retry.doubles_memory else 1
 
     def reserve_memory(self, tensor_bytes: int, other_bytes: int, free_unused: Callable[[], None]) -> None:
         """If the memory is taken, it calls `free_unused` and waits, with its workers stopped."""
-        needed = _MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes
-        slots = min(MOST_SHARED_SLOTS, math.ceil(SLOTS * needed / self._target.memory_bytes()[1]))
+        needed = self._margin * (_MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes)
+        slot_bytes = _SHARED_MEMORY * self._target.memory_bytes()[1] / SLOTS
+        slots = min(MOST_SHARED_SLOTS, math.ceil(needed / slot_bytes))
         if slots > self._slots and not self._lease.try_more_slots(slots):
             free_unused()
             self._target.synchronize()
@@ -74,10 +79,10 @@ class DeviceSharing:
         self._had_co_tenants = self._had_co_tenants or (self._slots < SLOTS and self._lease.has_co_tenants())
         return self._had_co_tenants
 
-    def retry_alone_if_contended(self) -> None:
+    def retry_if_contended(self, cause: Literal["contended", "lacks_memory"] = "contended") -> None:
         """For trouble that a co-tenant may have caused. Returns if there has been none."""
         if self.is_contended():
-            raise RetryNeeded(Retry(cause="contended"))
+            raise RetryNeeded(Retry(cause=cause))
 
     def checkpoint(self) -> None:
         """Between the referee's own steps."""

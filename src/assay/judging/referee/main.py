@@ -43,7 +43,7 @@ _BY_PROCEDURE: dict[Procedure, Callable[[EvalContext], None]] = {
     Procedure.MUTANTS: mutants.serve,
 }
 
-_CONTENDED = Retry(cause="contended")
+_CONTENDED, _LACKS_MEMORY = Retry(cause="contended"), Retry(cause="lacks_memory")
 _HANG_SHARE = 0.5
 _SCARCE_MEMORY = 0.05
 _TEARDOWN_S = 10.0  # generous: a slow teardown would pass for another user of the GPU
@@ -112,12 +112,14 @@ class _RefereeAttempt:
 
     def _worker_failed(self, fault: WorkerFault) -> Outcome:
         is_contended = self._sharing.is_contended()
+        if self._may_lack_shared_memory(fault):
+            return _LACKS_MEMORY
         if fault.role != "candidate":
-            if fault.status is Status.OUT_OF_MEMORY and self._shares_device_memory():
-                return _CONTENDED
             fault.add_context(f"The {fault.role} fails. ")
-        elif is_contended and self._may_be_due_to_co_tenants(fault.status):
-            return _CONTENDED
+        elif is_contended and fault.status is Status.TIMEOUT:
+            limit = self._session.handles["candidate"].time
+            if limit.longest_turn_s < _HANG_SHARE * limit.limit_s:  # one turn that takes it all is a hang
+                return _CONTENDED
         if isinstance(fault, WorkerExited):
             return WorkerDied(
                 role=fault.role, context=fault.context, workload=fault.workload, had_co_tenants=is_contended
@@ -138,15 +140,12 @@ class _RefereeAttempt:
             language_failure=fault.language_failure,
         )
 
-    def _may_be_due_to_co_tenants(self, status: Status) -> bool:
-        target, limit = self._session.target, self._session.handles["candidate"].time
-        if status is Status.TIMEOUT:  # one turn that takes it all is a hang, not a busy machine
-            return limit.longest_turn_s < _HANG_SHARE * limit.limit_s
-        if status is Status.COMPILE_ERROR or not self._shares_device_memory():
+    def _may_lack_shared_memory(self, fault: WorkerFault) -> bool:
+        if fault.status in (Status.COMPILE_ERROR, Status.TIMEOUT) or not self._shares_device_memory():
             return False
         # A library, or a kernel's own allocation, fails in many ways for lack of memory.
-        free, total = target.memory_bytes()
-        return status is Status.OUT_OF_MEMORY or free < _SCARCE_MEMORY * total
+        free, total = self._session.target.memory_bytes()
+        return fault.status is Status.OUT_OF_MEMORY or free < _SCARCE_MEMORY * total
 
     def _shares_device_memory(self) -> bool:
         """On the CPU each process has its own limit."""
@@ -156,7 +155,7 @@ class _RefereeAttempt:
         reason, detail = exceptions.explain(error, Path(tempfile.gettempdir()))
         if isinstance(error, MemoryError | torch.OutOfMemoryError):
             if self._shares_device_memory():
-                return _CONTENDED
+                return _LACKS_MEMORY
             reason = f"The problem does not fit in memory. {reason}"
             return Finished(status=Status.UNJUDGEABLE, reason=reason, suspect="out_of_memory")
         return Finished(
@@ -186,4 +185,4 @@ def _trusted_processes_are_sound(outcome: Outcome) -> bool:
         case WorkerDied():
             return outcome.role == "candidate"
         case Retry():
-            return outcome.cause == "contended"
+            return outcome.cause in ("lacks_memory", "contended")

@@ -65,7 +65,7 @@ from assay.timing import calibration, in_process
 from assay.timing.spec import TimerSpec
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
-_EARLIER_ARENA_BYTES = 2 << 30
+_LAST_ARENA_BYTES, _EARLIER_ARENAS_BYTES = 2 << 30, 512 << 20
 
 
 def serve(coordinator_descriptor: int, referee_descriptor: int) -> None:
@@ -222,7 +222,9 @@ class Worker:
     def _leave_arena(self) -> None:
         """The latest arenas stay mapped, since the model may still hold tensors in them."""
         self._results = []
-        while sum(block.size for arena in self._arenas for block in arena.blocks) > _EARLIER_ARENA_BYTES:
+        while sum(block.size for arena in self._arenas for block in arena.blocks) > (
+            _EARLIER_ARENAS_BYTES if self._arenas[1:] else _LAST_ARENA_BYTES
+        ):
             self._arenas.pop(0).release()
             self._target.release_cached_memory()
 

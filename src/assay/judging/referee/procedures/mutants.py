@@ -146,7 +146,7 @@ class _MutantRunner:
         """Unless plenty was free, the other executors may be to blame."""
         plenty = 2 * self._working_bytes + self._cache_bytes
         if fault.status is Status.OUT_OF_MEMORY and self._context.target.memory_bytes()[0] < plenty:
-            self._context.sharing.retry_alone_if_contended()
+            self._context.sharing.retry_if_contended()
 
     def _run_case(self, request: MutantRequest, workload: Workload, name: str, case: SuiteCase) -> None:
         candidate, label = self._context.workers.candidate, case.model_dump_json(exclude={"calls", "guarded"})

@@ -91,10 +91,10 @@ def _choose_timers(context: EvalContext) -> tuple[Timer, "DeviceTimer | None"]:
         # A co-tenant that was stopped in the middle of a call may have a long kernel yet to finish.
         patience_s = max(_LEAST_PATIENCE_S, _PATIENCE_WITH_CO_TENANTS_S - sharing.last_wait_s)
         if sharing.is_contended() and not timer.is_quiet_within(patience_s):
-            sharing.retry_alone_if_contended()
+            sharing.retry_if_contended()
         if any(timer.calibrate() for _ in range(_CALIBRATIONS)):
             return timer, timer
-        sharing.retry_alone_if_contended()
+        sharing.retry_if_contended()
     message = "Device time cannot be seen on this GPU, which is busy or under MPS. Call time is used."
     context.findings.warn("no-device-clock", message)
     return WallTimer(context.target, fence), None
@@ -225,7 +225,7 @@ class _Measurement:
                 lambda turn: self._empty_ns.append(self._timer.call_ns(turn, trusted=True) / calls),
             )
         if device_timer and not (device_timer.recalibrate() or device_timer.recalibrate()):
-            context.sharing.retry_alone_if_contended()
+            context.sharing.retry_if_contended()
             context.findings.warn("gpu-disturbed", "Another process ran kernels on the GPU during timing.")
         for note in context.target.disturbances():
             context.findings.warn(note.id, note.message)
