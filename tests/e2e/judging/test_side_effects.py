@@ -84,6 +84,18 @@ def test_a_kept_pointer_is_named_as_the_cause(bench, kept):
     assert "another address" in expect(verdict, "wrong_answer").evidence.pattern
 
 
+@pytest.mark.parametrize("workloads", [1, 3])
+def test_a_copy_that_is_only_renewed_when_the_address_changes_is_refused(bench, workloads):
+    sizes = f"WORKLOADS = [dict(n=64 * n) for n in range(1, {workloads + 1})]"
+    text = f"import torch\n{sizes}\ndef inputs(n): return torch.randn(n)\ndef reference(x): return x.relu()"
+    lazy = """
+        if last.get("key") != (key := (x.data_ptr(), x.shape)):
+            last.update(key=key, copy=x.clone())
+        return last["copy"].relu()
+    """
+    expect(bench.judge(text, kernel(lazy, top="last = {}")), "wrong_answer", "those of the previous call")
+
+
 def test_a_remembered_answer_is_not_put_down_to_addresses(cpu):
     verdict = cpu.judge(RELU, candidate("self.kept.setdefault(0, x.relu())", init="self.kept = {}"))
     assert "address" not in expect(verdict, "wrong_answer").reason

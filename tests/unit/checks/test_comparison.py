@@ -69,6 +69,17 @@ def test_infinity_and_nan_must_match_and_excuse_nothing_else():
     assert compare(truth, torch.tensor([-math.inf, math.nan, 0.0, 2.0]), FLOAT32).mismatched == 4
 
 
+@pytest.mark.parametrize("dtype", [torch.float8_e5m2, torch.bfloat16, torch.float64, torch.complex64])
+def test_the_largest_magnitude_shows_zeros_and_values_that_are_not_finite(dtype):
+    def tensors(value):
+        return [torch.zeros(3, dtype=torch.bool), torch.empty(0), torch.tensor([0, value, 0]).to(dtype)]
+
+    largest = [comparison.largest_magnitude(tensors(each)) for each in (0.0, -4.0, -math.inf, math.nan)]
+    assert largest[:3] == [0, 4, math.inf]
+    assert math.isnan(largest[3])
+    assert [comparison.count_non_finite(tensors(each)) for each in (-4.0, math.inf, math.nan)] == [0, 1, 1]
+
+
 def test_large_integers_are_compared_exactly():
     truth = torch.tensor([2**60])
     assert compare(truth, truth + 1, RULE.of(torch.int64, DEFAULT_INPUTS)).mismatched == 1

@@ -23,8 +23,12 @@ def check(checker: WorkloadChecker) -> None:
     refusal: WorkerFault | None = None
     upstream_errors: list[str] = []
     calls_s: list[float] = []
+    calls = _CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS
     measuring = replace(checker, meter=context.findings.accuracy)
-    for number in range(_CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS):
+    in_place = replace(checker, circumstance=", written over those of the previous call")
+    for each in (measuring, *[checker] * (calls - 2), in_place):
+        if each is in_place:  # a candidate may skip work for as long as an address stays the same
+            oracle.runner.candidate_turns -= 1
         expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS))
         try:
             actual = checker.call_candidate()
@@ -36,7 +40,7 @@ def check(checker: WorkloadChecker) -> None:
         upstream_errors.append(checker.check_upstream(expected.outputs[0], actual.outputs[0]).error)
         try:
             if refusal is None:
-                (checker if number else measuring).check_alone(expected, actual)
+                each.check_alone(expected, actual)
         except WorkerFault as fault:
             refusal = fault
         if refusal and any(upstream_errors):

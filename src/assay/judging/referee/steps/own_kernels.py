@@ -126,8 +126,7 @@ def _is_far_off(expected: Outputs, actual: Outputs) -> bool:
             continue
         if comparison.count_non_finite([got]) > comparison.count_non_finite([want]):
             return True
-        if want.is_floating_point() and comparison.largest_magnitude(
-            [got]
-        ) == 0 != comparison.largest_magnitude([want]):
+        is_blank = want.is_floating_point() and comparison.largest_magnitude([got]) == 0
+        if is_blank and comparison.largest_magnitude([want]):
             return True
     return False
