@@ -76,8 +76,8 @@ def kernelbench_com_cases(folder: Path) -> Iterator[Case]:
     sys.path.insert(0, str(folder))
     reference, shapes, solution = map(importlib.import_module, ("reference", "shapes", "solution"))
     for shape in getattr(shapes, "CHECK_SHAPES", shapes.SHAPES):
-        for name, size in shape.items():
-            setattr(reference, name if hasattr(reference, name) else name.upper(), size)
+        for name, size in shape.items():  # one shape's key is also the name of a function
+            setattr(reference, name if isinstance(vars(reference).get(name), int) else name.upper(), size)
         sides = [each.Model(*reference.get_init_inputs()).cuda().eval() for each in (reference, solution)]
         sides[1].load_state_dict(sides[0].state_dict())
         if not reference.get_inputs():
