@@ -75,12 +75,14 @@ def unpack(site: Path, glob: str, into: Path) -> Path:
 def kernelbench_com_cases(folder: Path) -> Iterator[Case]:
     sys.path.insert(0, str(folder))
     reference, shapes, solution = map(importlib.import_module, ("reference", "shapes", "solution"))
+    has_inputs = bool(reference.get_inputs())
     for shape in getattr(shapes, "CHECK_SHAPES", shapes.SHAPES):
         for name, size in shape.items():  # one shape's key is also the name of a function
             setattr(reference, name if isinstance(vars(reference).get(name), int) else name.upper(), size)
+        torch.manual_seed(0)
         sides = [each.Model(*reference.get_init_inputs()).cuda().eval() for each in (reference, solution)]
         sides[1].load_state_dict(sides[0].state_dict())
-        if not reference.get_inputs():
+        if not has_inputs:
             pairs = zip((reference, solution), sides, strict=True)
             sides = [partial(module.run, *shape.values(), 0, model=model) for module, model in pairs]
         yield Case(shape, lambda: [each.cuda() for each in reference.get_inputs()], *sides)
@@ -98,6 +100,7 @@ def sol_execbench_cases(solver: Path, run: str, into: Path) -> Iterator[Case]:
     sys.path.insert(0, str(folder))
     file, _, function = submitted["spec"]["entry_point"].partition("::")
     reference, solution = map(importlib.import_module, ("reference", Path(file).stem))
+    torch.manual_seed(0)
     for workload in map(json.loads, (problem / "workload.jsonl").read_text().splitlines()):
         draw = partial(sol_execbench_inputs, definition, workload, reference)
         yield Case(workload["axes"], draw, reference.run, getattr(solution, function))
@@ -187,7 +190,6 @@ def main() -> int:
         if options.site:
             return subprocess.run([sys.executable, "check.py"]).returncode
         cases = kernelbench_com_cases(folder)
-    torch.manual_seed(0)
     torch.set_grad_enabled(False)
     for case in cases:
         for values in options.values or ["own"]:
