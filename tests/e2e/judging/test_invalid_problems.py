@@ -63,11 +63,12 @@ def test_a_lesser_flaw_is_a_warning_and_a_copy_still_passes(bench, text, warning
 def test_a_narrow_sum_whose_order_changes_is_neither_random_nor_stateful(cpu):
     as_atomics = """
         total = torch.zeros_like(x[0])
-        for row in random.SystemRandom().sample(range(len(x)), len(x)):
+        for row in orders.sample(range(len(x)), len(x)):
             total += x[row]
         return total
     """
-    text = problem(as_atomics, "torch.randn(24, 64, 1024, dtype=torch.bfloat16)", top="import random")
+    top = "import random\norders = random.Random(0)"  # Assay seeds only the global generator
+    text = problem(as_atomics, "torch.randn(24, 64, 1024, dtype=torch.bfloat16)", top=top)
     for right in (ITSELF, candidate("x.sum(0)")):
         assert not {"stateful-reference", "random-reference"} & set(
             warnings(expect(cpu.judge(text, right), "accepted"))
