@@ -23,6 +23,7 @@ from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.judging.scheduler import JobHandle
 from assay.targets.lease import SLOTS, Lease
+from assay.timing.stopping import LEAST_ROUNDS
 
 
 def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
@@ -155,7 +156,7 @@ def test_nothing_else_runs_while_a_verdict_is_timed(bench):
     pauses = [tuple(map(float, pair)) for pair in re.findall(r"^([\d.]+) ([\d.]+)$", spinner.log, re.M)]
     calls = [float(line) for line in expect(timed, "accepted").log.split()]
     timed_calls = calls[17 : timed.workloads[0].calls_checked - 1]
-    assert len(timed_calls) > 3
+    assert len(timed_calls) >= LEAST_ROUNDS  # on a busy machine, a round is one call
     assert any(start < timed_calls[0] and timed_calls[-1] < end for start, end in pauses)
 
 
