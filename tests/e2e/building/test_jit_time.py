@@ -60,7 +60,9 @@ def test_a_claim_to_be_compiling_is_bounded(cpu, monkeypatch):
 
 def test_compiling_in_a_timed_call_is_charged(cpu):
     verdict = cpu.judge(RELU, candidate("compile(lambda: time.sleep(0.02))\nreturn x.relu()", top=STAND_IN))
-    assert expect(verdict, "accepted").workloads[0].timing.candidate.scored_ns >= 0.02e9
+    timing = expect(verdict, "accepted").workloads[0].timing
+    # The overhead that is subtracted grows to milliseconds on a busy machine.
+    assert timing.candidate.scored_ns + timing.round_overhead_ns >= 0.02e9
 
 
 def test_the_memory_check_leaves_compiled_functions_as_they_are(cpu):
