@@ -36,6 +36,9 @@ class CpuTarget:
     def release_cached_memory(self) -> None:
         """Large blocks go back to the system as they are freed."""
 
+    def reserved_bytes(self) -> int:
+        return 0
+
     def memory_bytes(self) -> tuple[int, int]:
         return host.memory_bytes()
 

@@ -45,6 +45,9 @@ class CudaTarget:
     def release_cached_memory(self) -> None:
         torch.cuda.empty_cache()
 
+    def reserved_bytes(self) -> int:
+        return torch.cuda.memory_reserved()
+
     def memory_bytes(self) -> tuple[int, int]:
         return gpus.memory_bytes(os.environ["CUDA_VISIBLE_DEVICES"]) or torch.cuda.mem_get_info()
 
@@ -74,4 +77,5 @@ class CudaTarget:
     @functools.cached_property
     def _flush_buffer(self) -> torch.Tensor:
         size = max(_FLUSH_BYTES, 2 * torch.cuda.get_device_properties(0).L2_cache_size)
+        self.release_cached_memory()  # or it would keep a larger segment, of which it became a part
         return torch.empty(size // 8, dtype=torch.int64, device=self.device)

@@ -69,10 +69,17 @@ class Lease:
         """Starts a job. One that wants all slots lets no other start, and waits for those under way."""
         self.leave()
         self._wait_for(_ENTRY_QUEUE, fcntl.F_WRLCK, poll)
-        _wait_until(lambda: slots < SLOTS or not self.has_co_tenants(), poll)
-        if not self.try_more_slots(slots):
-            self.await_slots(slots, poll)
+        if slots == SLOTS:
+            _wait_until(lambda: not self.has_co_tenants() and self._hold(SLOTS), poll)
+        is_entered = self.try_more_slots(slots)
+        self._try(_WAITING, fcntl.F_UNLCK if is_entered else fcntl.F_RDLCK)
         self._try(_ENTRY_QUEUE, fcntl.F_UNLCK)
+        if not is_entered:
+            self.await_slots(slots, poll)
+
+    @property
+    def slots(self) -> int:
+        return len(self._slots)
 
     def try_more_slots(self, slots: int) -> bool:
         """Never waits. While another job does, it takes none of the slots that a large job needs."""

@@ -31,6 +31,9 @@ class Target(Protocol):
 
     def release_cached_memory(self) -> None: ...
 
+    def reserved_bytes(self) -> int:
+        """What torch's allocator holds of a GPU's memory in this process."""
+
     def memory_bytes(self) -> tuple[int, int]:
         """Free and total memory."""
 

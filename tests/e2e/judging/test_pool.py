@@ -208,6 +208,41 @@ def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
     assert stages.count("Workload n=64: Timing") == 1
 
 
+def test_a_verdict_with_large_models_waits_for_memory_without_them(bench):
+    heavy = textwrap.dedent(f"""
+        import torch
+        from assay.targets import open_target
+
+        type(open_target({bench.target!r})).memory_bytes = lambda self: (2**23, 2**23)
+        class Model(torch.nn.Linear): pass
+        def get_inputs(): return [torch.randn(4, 512)]
+        def get_init_inputs(): return [512, 512]
+    """)
+    stages = []
+    with closing(LocalScheduler(bench.target, workers=1)) as pool:
+        gpu = pool.devices.first_gpu
+        with closing(Lease.open(gpu.uuid if gpu else "cpu")) as co_tenant:
+            co_tenant.enter(SLOTS // 2, lambda: None)
+            same = job(heavy, "from torch.nn import Linear as ModelNew", bench.target)
+            future = pool.submit(same, handle=JobHandle(progress=stages.append))
+            wait_until(lambda: stages and stages[-1].startswith("Waiting"))
+            assert stages[-2] == "Reading the problem"
+        assert expect(future.result(120), "accepted").attempts == 2
+
+
+@pytest.mark.gpu
+def test_processes_that_cannot_give_their_memory_back_are_replaced(referees):
+    pinning = RELU + textwrap.dedent("""
+        torch.empty(2**31, dtype=torch.uint8, device="cuda")
+        torch.kept = torch.empty(2**25, dtype=torch.uint8, device="cuda")
+    """)
+    with closing(LocalScheduler("cuda", workers=1)) as pool:
+        for texts, launched in (([RELU, RELU], 1), ([pinning, RELU], 2)):
+            for text in texts:
+                expect(pool.submit(job(text, candidate("x.relu()"), "cuda")).result(120), "accepted")
+            assert len(referees) == launched
+
+
 def test_a_referee_that_is_killed_costs_the_candidate_nothing(referees):
     def kill_first_referee(stage):
         if stage == "Loading the candidate" and len(referees) == 1:

@@ -47,6 +47,11 @@ def test_a_verdict_that_lacks_memory_reserves_more_before_it_runs_alone():
     assert [(each.slots, each.doubles_memory) for each in states] == [(1, False), (1, True), (SLOTS, True)]
 
 
+def test_a_verdict_enters_with_the_slots_that_it_has_asked_for():
+    states = run(RetryPolicy(), *(Retry(cause="needs_slots", slots=n) for n in (6, 24)), "done")[1]
+    assert [each.slots for each in states] == [1, 6, 24]
+
+
 def test_an_audit_takes_more_slots_by_degrees():
     _, states = run(RetryPolicy(for_audit=True), CONTENDED, STARVED, STARVED, "done")
     assert [state.slots for state in states] == [1, SLOTS // 4, SLOTS // 2, SLOTS]

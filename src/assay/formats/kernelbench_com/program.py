@@ -102,8 +102,12 @@ class KernelBenchComProgram(KernelBenchProgram):
             with _LargeTensorsOn("meta"):
                 return instantiate()
         if not self.load_context.on_cpu:  # drawing billions of weights on the CPU takes minutes
-            with suppress(RuntimeError, TypeError), _LargeTensorsOn(self.load_context.target):
-                return instantiate().eval()
+            try:
+                with _LargeTensorsOn(self.load_context.target):
+                    return instantiate().eval()
+            except (RuntimeError, TypeError) as error:  # a constructor may need its tensors on the host
+                if isinstance(error, torch.OutOfMemoryError):
+                    raise
         return instantiate().eval()
 
     def _read_shapes(self) -> list[Workload]:

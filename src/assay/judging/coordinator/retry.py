@@ -14,6 +14,7 @@ _MOST_ATTEMPTS = 100
 _PAUSES_AFTER_FAILURE_S = (0.2, 1.0)
 _GIVEN_UP = {
     "fatal_probe": "The reference crashes on a probe.",
+    "needs_slots": "It cannot reserve the memory that it needs.",
     "contended": "Other verdicts disturb it.",
     "gpu_is_shared": "Another process keeps the GPU busy.",
 }
@@ -65,6 +66,8 @@ class RetryPolicy:
         match retry.cause:
             case "fatal_probe":
                 return {"fatal_probes": tuple(dict.fromkeys((*state.fatal_probes, retry.probe)))}
+            case "needs_slots":
+                return {"slots": max(state.slots, retry.slots)}
             case "lacks_memory":
                 return {"doubles_memory": True}
             case "gpu_is_shared":

@@ -11,6 +11,7 @@ from assay.judging.protocol.seeds import derive
 from assay.judging.protocol.worker import LanguageFailure, Load, ModelInit
 from assay.problem import Problem, Record, Source
 from assay.suite import SuiteCase
+from assay.targets.lease import MOST_SHARED_SLOTS
 from assay.verdict import Accuracy, Evidence, Note, OwnKernels, Status, WorkloadResult
 
 Role = Literal["candidate", "reference", "baseline"]
@@ -133,8 +134,9 @@ class Retry(Record):
     """The attempt has learnt something that the next one can avoid."""
 
     kind: Literal["retry"] = "retry"
-    cause: Literal["fatal_probe", "lacks_memory", "contended", "gpu_is_shared"]
+    cause: Literal["fatal_probe", "needs_slots", "lacks_memory", "contended", "gpu_is_shared"]
     probe: str = ""
+    slots: Annotated[int, Field(ge=0, le=MOST_SHARED_SLOTS)] = 0
 
 
 class WorkerDied(Record):

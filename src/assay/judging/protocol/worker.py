@@ -124,6 +124,8 @@ class ResetDone(Record):
     kind: Literal["reset_done"] = "reset_done"
     dirty: bool
     """The code that it ran has changed torch's settings or functions."""
+    reserved_bytes: int = 0
+    """Of a GPU's memory, which it could not give back."""
 
 
 class Constant(Record):

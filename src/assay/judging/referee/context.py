@@ -99,16 +99,11 @@ class EvalContext:
 
     def reserve_memory(self, tensor_bytes: int, other_bytes: int = 0) -> None:
         """It may wait for co-tenants. No worker's last outputs may be used afterwards."""
-        self.sharing.reserve_memory(tensor_bytes, other_bytes, self._free_unused_memory)
+        self.sharing.reserve_memory(tensor_bytes, other_bytes, self.workers)
 
     def release_memory(self) -> None:
         """Between workloads."""
-        self.sharing.release_memory(self._free_unused_memory)
-
-    def _free_unused_memory(self) -> None:
-        for worker in (self.workers.candidate, self.workers.reference, self.workers.baseline):
-            worker.free_unused_memory()
-        self.target.release_cached_memory()
+        self.sharing.release_memory(self.workers)
 
     def give_up_if_too_slow(self, calls_s: Sequence[float], calls: int) -> None:
         """It would only hold the device until its limit."""

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, Protocol
 
 from assay.judging.protocol import codec
 from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, Exclusive, Retry, RetryState
@@ -19,6 +19,13 @@ _QUANTUM_S = 0.3
 _NOTICEABLE_WAIT_S = 1.0
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
 _SHARED_MEMORY = 0.7  # the rest is for contexts and libraries, also those of idle executors
+
+
+class Tenant(Protocol):
+    def model_bytes(self) -> int:
+        """What it cannot free without starting again."""
+
+    def free_unused_memory(self) -> None: ...
 
 
 class DeviceSharing:
@@ -39,7 +46,7 @@ class DeviceSharing:
         self._target = target
         self._running = running
         self._had_co_tenants = False
-        self._slots = self._least_slots = 0
+        self._least_slots = 0
         self._margin = 1
         self._shared_since = time.monotonic()
 
@@ -51,32 +58,33 @@ class DeviceSharing:
         with self._waiting() as poll:
             self._lease.enter(retry.slots, poll)
             self._lease.share(poll)
-        self._slots = self._least_slots = retry.slots
+        self._least_slots = retry.slots
         self._margin = 2 if retry.doubles_memory else 1
 
-    def reserve_memory(self, tensor_bytes: int, other_bytes: int, free_unused: Callable[[], None]) -> None:
-        """If the memory is taken, it calls `free_unused` and waits, with its workers stopped."""
+    def reserve_memory(self, tensor_bytes: int, other_bytes: int, tenant: Tenant) -> None:
+        """If the memory is taken, it waits with its workers stopped, or starts again with more slots."""
         needed = self._margin * (_MEMORY_PER_TENSOR_BYTE * tensor_bytes + other_bytes)
-        slot_bytes = _SHARED_MEMORY * self._target.memory_bytes()[1] / SLOTS
-        slots = min(MOST_SHARED_SLOTS, math.ceil(needed / slot_bytes))
-        if slots > self._slots and not self._lease.try_more_slots(slots):
-            free_unused()
-            self._target.synchronize()
-            with self._waiting() as poll, pausing.paused(self._running()):
-                self._lease.await_slots(slots, poll)
-                self._lease.share(poll)
-        self._slots = max(self._slots, slots)
+        slots = min(MOST_SHARED_SLOTS, math.ceil(needed / self._slot_bytes()))
+        if slots <= self._lease.slots or self._lease.try_more_slots(slots):
+            return
+        if self._has_large_models(tenant):  # several that wait with them would fill the device
+            raise RetryNeeded(Retry(cause="needs_slots", slots=min(MOST_SHARED_SLOTS, 2 * slots)))
+        tenant.free_unused_memory()
+        self._target.synchronize()
+        with self._waiting() as poll, pausing.paused(self._running()):
+            self._lease.await_slots(slots, poll)
+            self._lease.share(poll)
 
-    def release_memory(self, free_unused: Callable[[], None]) -> None:
+    def release_memory(self, tenant: Tenant) -> None:
         """Goes back to the slots that it entered with."""
-        if self._slots > self._least_slots:
-            free_unused()
+        if self._lease.slots > self._least_slots and not self._has_large_models(tenant):
+            tenant.free_unused_memory()
             self._lease.keep_slots(self._least_slots)
-            self._slots = self._least_slots
 
     def is_contended(self) -> bool:
         """Whether a co-tenant has been under way at any time during this attempt."""
-        self._had_co_tenants = self._had_co_tenants or (self._slots < SLOTS and self._lease.has_co_tenants())
+        lease = self._lease
+        self._had_co_tenants = self._had_co_tenants or (lease.slots < SLOTS and lease.has_co_tenants())
         return self._had_co_tenants
 
     def retry_if_contended(self, cause: Literal["contended", "lacks_memory"] = "contended") -> None:
@@ -120,6 +128,12 @@ class DeviceSharing:
     def await_builds(self) -> float:
         """Returns the seconds that this attempt's builds have taken."""
         return self._ask(AwaitBuilds())
+
+    def _slot_bytes(self) -> float:
+        return _SHARED_MEMORY * self._target.memory_bytes()[1] / SLOTS
+
+    def _has_large_models(self, tenant: Tenant) -> bool:
+        return tenant.model_bytes() > self._slot_bytes()
 
     def _ask(self, question: AwaitBuilds | Exclusive) -> float:
         return codec.parse(self.link.request(question, self.yield_device), BUILD_TIME).seconds

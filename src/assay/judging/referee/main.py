@@ -185,4 +185,4 @@ def _trusted_processes_are_sound(outcome: Outcome) -> bool:
         case WorkerDied():
             return outcome.role == "candidate"
         case Retry():
-            return outcome.cause in ("lacks_memory", "contended")
+            return outcome.cause in ("needs_slots", "lacks_memory", "contended")

@@ -21,6 +21,7 @@ from assay.targets import open_target
 from assay.targets.lease import Lease
 
 _CACHE_BYTES = 256 << 20
+_MOST_IDLE_BYTES = 1 << 30
 
 
 class RefereeSession:
@@ -58,16 +59,18 @@ class RefereeSession:
         self.is_new = False
         self.handles.pop("candidate").close()
         try:
-            dirty = [handle.reset() for handle in self.handles.values()]
+            states = [handle.reset() for handle in self.handles.values()]
         except WorkerFault:
             return "never"
-        dirty.append(self._torch_state.has_changed())
+        is_dirty = self._torch_state.has_changed() or any(each.dirty for each in states)
         self._torch_state.restore_threads()
         gc.collect()
         self.target.release_cached_memory()
-        if self.target.lasting_fault():
+        # One small tensor that lives on, such as cuBLAS's workspace, keeps the whole segment around it.
+        kept_bytes = self.target.reserved_bytes() + sum(each.reserved_bytes for each in states)
+        if self.target.lasting_fault() or kept_bytes > _MOST_IDLE_BYTES:
             return "never"
-        return "same_problem" if any(dirty) else "always"
+        return "same_problem" if is_dirty else "always"
 
 
 class Workers:
@@ -82,6 +85,14 @@ class Workers:
         """Returns at once."""
         limit, device = TimeLimit.of(role, self._request.spec.options), self._session.target.device
         self._session.handles[role].load(load, limit, self._sharing, device, self._request.host_heap_bytes)
+
+    def model_bytes(self) -> int:
+        return len(self._request.spec.roles) * self.reference.await_model().weight_bytes
+
+    def free_unused_memory(self) -> None:
+        for worker in (self.candidate, self.reference, self.baseline):
+            worker.free_unused_memory()
+        self._session.target.release_cached_memory()
 
     def replace_candidate(self, channel: int, group: int) -> None:
         self.candidate.close()

@@ -87,17 +87,17 @@ class WorkerHandle:
     def is_usable(self) -> bool:
         return not self._is_broken
 
-    def reset(self) -> bool:
-        """Makes it ready to load other code. Returns whether the last has changed torch."""
+    def reset(self) -> ResetDone:
+        """Makes it ready to load other code."""
         if self._is_broken:
             raise WorkerExited(self.role)
         if not self._is_loaded:
-            return False
+            return ResetDone(dirty=False)
         self.await_model()
         self._is_loaded = False
         if self._importer:
             self._importer.release(keep_heap=True)
-        return self.ask(protocol.Reset(), ResetDone).dirty
+        return self.ask(protocol.Reset(), ResetDone)
 
     def free_unused_memory(self) -> None:
         """What its calls have left behind. It keeps its model."""

@@ -175,7 +175,7 @@ class Worker:
         self._torch_state.restore_threads()
         if self._loaded.tf32 and self._target.device.type == "cuda":
             torch.backends.cuda.matmul.allow_tf32 = False
-        return ResetDone(dirty=self._torch_state.has_changed())
+        return ResetDone(dirty=self._torch_state.has_changed(), reserved_bytes=self._target.reserved_bytes())
 
     def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
         codec.send(self._coordinator, request)

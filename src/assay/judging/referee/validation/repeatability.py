@@ -12,7 +12,7 @@ from assay.errors import ProblemError
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.reference.cache import ProblemFacts
 from assay.judging.referee.reference.oracle import Oracle
-from assay.judging.referee.validation.answers import agree, call, thinned, thinned_output
+from assay.judging.referee.validation.answers import call, thinned, thinned_output
 
 _MORE_SEEDS, _FEW_ELEMENTS = 32, 4096
 _REORDERED_SHARE, _REORDERED_ERROR = 0.02, 8
@@ -34,11 +34,11 @@ def _repeats(oracle: Oracle, first: Outputs, second: Outputs) -> bool:
     """Atomic sums change their order from call to call. In a narrow type, a few then lie far apart."""
 
     def is_near(name: str, expected: torch.Tensor) -> bool:
-        if agree(oracle, {name: expected}, second, DEFAULT_INPUTS):
-            return True
-        tolerance = oracle.tolerances.of(expected.dtype, DEFAULT_INPUTS)
         if name not in second or second[name].shape != expected.shape:
             return False
+        tolerance = oracle.tolerances.of(expected.dtype, DEFAULT_INPUTS)
+        if comparison.certainly_close(expected, second[name], tolerance):
+            return True
         found = comparison.compare(expected, second[name], tolerance)
         is_rare = found.mismatched <= _REORDERED_SHARE * found.elements
         return is_rare and found.largest_error <= _REORDERED_ERROR * tolerance.relative
