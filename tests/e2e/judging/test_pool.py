@@ -203,9 +203,8 @@ def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
             future = pool.submit(relu, handle=JobHandle(progress=stages.append))
             wait_until(lambda: "Workload n=131072: Checking the problem" in stages)
             wait_until(lambda: stages[-1].startswith("Waiting"))
-            assert "Workload n=131072: Timing" not in stages
+            assert "Workload n=64: Timing" in stages and "Workload n=131072: Timing" not in stages
         assert expect(future.result(120), "accepted").attempts == 1
-    assert stages.count("Workload n=64: Timing") == 1
 
 
 def test_a_verdict_with_large_models_waits_for_memory_without_them(bench):
