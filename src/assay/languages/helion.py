@@ -35,7 +35,7 @@ LANGUAGE = Language(
     ],
     environment={
         "HELION_AUTOTUNE_BENCHMARK_SUBPROCESS": "0",  # a worker's children cannot open the GPU
-        "HELION_AUTOTUNE_PRECOMPILE_JOBS": str(min(len(os.sched_getaffinity(0)), 32)),  # processes are limited
+        "HELION_AUTOTUNE_PRECOMPILE_JOBS": str(min(os.cpu_count() or 1, 32)),  # processes are limited
         "HELION_AUTOTUNE_BUDGET_SECONDS": "240",  # a full search can outlast the limit on builds
         "HELION_CAP_REBENCHMARK_REPEAT": "100",  # or one step of a search can outlast the running time
     },
