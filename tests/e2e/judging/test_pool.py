@@ -1,5 +1,6 @@
 """Verdicts that run side by side, or one after another in the same processes."""
 
+import itertools
 import os
 import re
 import signal
@@ -7,7 +8,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
@@ -183,46 +184,50 @@ def test_a_candidate_that_is_killed_beside_a_co_tenant_is_tried_again_alone():
         assert expect(killed.result(120), "runtime_error", "signal 9").attempts == 2
 
 
-def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
-    # The problem makes the device look so small that its second workload needs most of it.
-    growing = textwrap.dedent(f"""
-        import torch
-        from assay.targets import open_target
+@contextmanager
+def half_of_a_small_device_taken(pool):
+    """Gives the opening of a problem that makes the device look as small as 8 MiB."""
+    gpu = pool.devices.first_gpu
+    with closing(Lease.open(gpu.uuid if gpu else "cpu")) as co_tenant:
+        co_tenant.enter(SLOTS // 2, lambda: None)
+        yield textwrap.dedent(f"""
+            import torch
+            from assay.targets import open_target
 
-        type(open_target({bench.target!r})).memory_bytes = lambda self: (2**23, 2**23)
+            type(open_target({pool.devices.target!r})).memory_bytes = lambda self: (2**23, 2**23)
+        """)
+
+
+def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
+    growing = textwrap.dedent("""
         WORKLOADS = [dict(n=64), dict(n=2**17), dict(n=128)]
         def inputs(n): return [torch.randn(n)]
         def reference(x): return x.relu()
     """)
     stages = []
     with closing(LocalScheduler(bench.target, workers=1)) as pool:
-        gpu = pool.devices.first_gpu
-        with closing(Lease.open(gpu.uuid if gpu else "cpu")) as co_tenant:
-            co_tenant.enter(SLOTS // 2, lambda: None)
-            relu = job(growing, "def kernel(x): return x.relu()", bench.target)
+        with half_of_a_small_device_taken(pool) as opening:
+            relu = job(opening + growing, "def kernel(x): return x.relu()", bench.target)
             future = pool.submit(relu, handle=JobHandle(progress=stages.append))
             wait_until(lambda: "Workload n=131072: Checking the problem" in stages)
             wait_until(lambda: stages[-1].startswith("Waiting"))
             assert "Workload n=64: Timing" in stages and "Workload n=131072: Timing" not in stages
         assert expect(future.result(120), "accepted").attempts == 1
+    # After a wait, the stage that goes on is announced again.
+    begun = [stage for before, stage in itertools.pairwise(stages) if not before.startswith("Waiting")]
+    assert begun.count("Workload n=64: Timing") == 1
 
 
 def test_a_verdict_with_large_models_waits_for_memory_without_them(bench):
-    heavy = textwrap.dedent(f"""
-        import torch
-        from assay.targets import open_target
-
-        type(open_target({bench.target!r})).memory_bytes = lambda self: (2**23, 2**23)
+    heavy = textwrap.dedent("""
         class Model(torch.nn.Linear): pass
         def get_inputs(): return [torch.randn(4, 512)]
         def get_init_inputs(): return [512, 512]
     """)
     stages = []
     with closing(LocalScheduler(bench.target, workers=1)) as pool:
-        gpu = pool.devices.first_gpu
-        with closing(Lease.open(gpu.uuid if gpu else "cpu")) as co_tenant:
-            co_tenant.enter(SLOTS // 2, lambda: None)
-            same = job(heavy, "from torch.nn import Linear as ModelNew", bench.target)
+        with half_of_a_small_device_taken(pool) as opening:
+            same = job(opening + heavy, "from torch.nn import Linear as ModelNew", bench.target)
             future = pool.submit(same, handle=JobHandle(progress=stages.append))
             wait_until(lambda: stages and stages[-1].startswith("Waiting"))
             assert stages[-2] == "Reading the problem"
