@@ -1,98 +1,139 @@
-"""Judges references against themselves, and holds the device time against cold-cache CUPTI. Needs a GPU."""
+"""Holds Assay's clocks against cold-cache CUPTI and a plain warm loop. Needs a GPU.
+
+A reference that is judged against itself should score 1, within 3% plus 5 µs of CUPTI's time. A kernel
+should score within 25% of CUPTI's ratio, and end to end within 15% of the loop's.
+The exit status is 1 if any does not.
+"""
 
 import argparse
+import runpy
 import statistics
 import sys
 import tempfile
+import time
+import tomllib
+from collections.abc import Callable
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import assay
+from assay import Verdict
 
-PROBLEM = """
-import torch
-class Model(torch.nn.Module):
-    def forward(self, x):
-        return {expression}
-def get_inputs():
-    return [torch.rand({shape})]
-def get_init_inputs():
-    return []
-"""
-CASES = {
-    "relu 1.5 Mi": ("torch.relu(x)", "1536, 1024"),
-    "relu 16 Mi": ("torch.relu(x)", "4096, 4096"),
-    "softmax 16 Mi": ("torch.softmax(x, 1)", "4096, 4096"),
-    "relu 256 Mi": ("torch.relu(x)", "16384, 16384"),
-    "matmul 256": ("x @ x", "256, 256"),
-    "matmul 1024": ("x @ x", "1024, 1024"),
-    "matmul 4096": ("x @ x", "4096, 4096"),
-    "matmul 6144": ("x @ x", "6144, 6144"),
-    "matmul 10800": ("x @ x", "10800, 10800"),
-    "waits for host": ("x * x.max().item()", "4096, 4096"),
-}
+DATA = tomllib.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
+LOOP_S = 0.05
 
 
-def cupti_microseconds(source: str) -> float:
+def write(folder: Path, name: str, case: dict[str, Any]) -> tuple[Path, Path]:
+    arguments, dtype = ", ".join("xy"[: len(case["shapes"])]), case.get("dtype", "float32")
+    inputs = ", ".join(f"torch.rand({shape}, dtype=torch.{dtype})" for shape in case["shapes"])
+    problem, candidate = (folder / f"{name.replace(' ', '_')}_{part}.py" for part in ("problem", "kernel"))
+    functions = (
+        f"def inputs():\n    return [{inputs}]\ndef reference({arguments}):\n    return {case['reference']}"
+    )
+    problem.write_text(f"import torch\n{functions}\n")
+    preamble, kernel = DATA["preambles"].get(name.split()[0], ""), case.get("kernel", case["reference"])
+    candidate.write_text(f"import torch\n{preamble}\ndef kernel({arguments}):\n    return {kernel}\n")
+    return problem, candidate
+
+
+def cupti_ns(call: Callable[[], object]) -> float:
     import torch
 
-    namespace: dict = {}
-    exec(source, namespace)
-    with torch.device("cuda"):
-        model, inputs = namespace["Model"](), namespace["get_inputs"]()
-        ballast = torch.empty(32 << 20, dtype=torch.int64)
-    model(*inputs)
-    samples = []
+    ballast, samples = torch.empty(32 << 20, dtype=torch.int64, device="cuda"), []
     for _ in range(7):
         with torch.profiler.profile(
             activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True
         ) as profile:
             ballast.zero_()
-            model(*inputs)
+            call()
             torch.cuda.synchronize()
         events = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
         events.sort(key=lambda event: event.time_range.start)
-        samples.append(sum(event.device_time for event in events[1:]))  # the first is the flush
+        samples.append(1000 * sum(event.device_time for event in events[1:]))  # the first is the flush
     return statistics.median(samples)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=1, help="verdicts for each case")
-    parser.add_argument("--only", default="", help="part of a case's name")
-    options = parser.parse_args()
-    sources = {
-        name: PROBLEM.format(expression=expression, shape=shape)
-        for name, (expression, shape) in CASES.items()
-        if options.only in name
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        problem, itself = Path(folder, "problem.py"), Path(folder, "itself.py")
-        itself.write_text("ModelNew = Model")
-        verdicts = []
-        for name, source in sources.items():
-            problem.write_text(source)
-            verdicts += [(name, assay.judge(problem, itself, target="cuda")) for _ in range(options.repeats)]
-    cupti = {name: cupti_microseconds(source) for name, source in sources.items()}
-    print(f"{'':15} {'CUPTI µs':>10} {'Assay µs':>10} {'call µs':>10}  against itself")
-    misses = 0
-    for name, verdict in verdicts:
-        if not verdict.accepted:
-            sys.exit(f"{name}: {verdict.reason}\n{verdict.detail}")
-        times, speedup = verdict.workloads[0].timing.candidate, verdict.speedup
-        device = times.device_ns / 1000
-        close = abs(device - cupti[name]) <= 0.05 * cupti[name] + 5 and 0.97 <= speedup.value <= 1.03
-        misses += not close
-        print(
-            f"{name:15} {cupti[name]:10.1f} {device:10.1f} {times.call_ns / 1000:10.1f}  "
-            f"{speedup.value:.3f} ({speedup.low:.3f} to {speedup.high:.3f}) "
-            f"{len(times.device_samples_ns):4} rounds "
-            f"{verdict.seconds['total']:5.1f} s {'' if close else 'MISS'}"
-        )
+def loop_ns(call: Callable[[], object]) -> float:
+    import torch
+
+    samples, calls = [], 2
+    for _ in range(4):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        torch.cuda.synchronize()
+        samples.append((time.perf_counter() - start) / calls)
+        calls = max(1, round(LOOP_S / samples[-1]))
+    return 1e9 * statistics.median(samples[1:])
+
+
+def measured(timer: Callable[[Callable[[], object]], float], problem: Path, candidate: Path) -> list[float]:
+    """The kernel's time and the reference's, in this process."""
+    import torch
+
+    names = runpy.run_path(str(problem)) | runpy.run_path(str(candidate))
+    with torch.device("cuda"):
+        inputs = names["inputs"]()
+    with torch.no_grad():
+        calls = [lambda name=name: names[name](*inputs) for name in ("kernel", "reference")]
+        for call in calls:
+            call()
+        return list(map(timer, calls))
+
+
+def report(name: str, verdict: Verdict, cupti: list[float], loop: list[float]) -> bool:
+    """Returns whether it meets the expectations."""
+    if not verdict.accepted:
+        print(f"{name:18} {verdict.status}: {verdict.reason}\n{verdict.detail}")
+        return False
+    own, speedup, whole = verdict.workloads[0].timing.candidate, verdict.speedup, verdict.speedup_end_to_end
+    ratios = cupti[1] / cupti[0], loop[1] / loop[0]
+    if "kernel" in DATA["cases"][name]:
+        meets = abs(speedup.value / ratios[0] - 1) <= 0.25 and abs(whole.value / ratios[1] - 1) <= 0.15
+    else:
+        meets = abs(own.scored_ns - cupti[0]) <= 0.03 * cupti[0] + 5000 and speedup.low <= 1 <= speedup.high
     print(
-        f"{verdicts[0][1].machine['device']}: {misses} outside 5% + 5 µs of CUPTI, or 0.97 to 1.03 of itself"
+        f"{name:18}",
+        *(f"{each / 1000:9.1f}" for each in (cupti[0], own.scored_ns, loop[0], own.call_ns)),
+        *(f"{each:7.3f}" for each in (ratios[0], speedup.value)),
+        f"{(speedup.high - speedup.low) / 2 / speedup.value:6.1%}",
+        *(f"{each:7.3f}" for each in (ratios[1], whole.value)),
+        f"{verdict.roof.share:5.0%} {own.gated!s:>5}",
+        "" if meets else "MISS",
     )
-    sys.exit(bool(misses))
+    return meets
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--repeats", type=int, default=1, help="verdicts for each case")
+    parser.add_argument("--only", action="append", metavar="GLOB", help="such as 'triton *'. Repeatable")
+    parser.add_argument("--workers", type=int, default=4, help="verdicts at a time")
+    options = parser.parse_args()
+    names = [name for name in DATA["cases"] if any(fnmatchcase(name, glob) for glob in options.only or "*")]
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: write(Path(folder), name, DATA["cases"][name]) for name in names}
+        with assay.Judge(target="cuda", workers=options.workers) as judge:
+            sources = [tuple(path.read_text() for path in files[name]) for name in names * options.repeats]
+            verdicts = judge.batch(sources)
+        loops = {name: measured(loop_ns, *files[name]) for name in names}  # first: CUPTI slows launches down
+        traces = {name: measured(cupti_ns, *files[name]) for name in names}
+    print(f"{'':18} {'device µs':>19} {'a call, µs':>19} {'speed-up':>22} {'end to end':>15}")
+    print(
+        f"{'':18} {'CUPTI':>9} {'Assay':>9} {'loop':>9} {'Assay':>9} {'CUPTI':>7} {'Assay':>7} {'±':>6} "
+        f"{'loop':>7} {'Assay':>7} {'roof':>5} gated"
+    )
+    results = [
+        report(name, verdict, traces[name], loops[name])
+        for name, verdict in zip(names * options.repeats, verdicts, strict=True)
+    ]
+    print(f"{verdicts[0].machine.get('device')}: {sum(results)} of {len(results)} meet the expectations")
+    return int(not all(results))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -70,6 +70,13 @@ class Times(Part):
     device_samples_ns: tuple[float, ...] = ()
     call_samples_ns: tuple[float, ...] = ()
     """Each timing round's wall time divided by its calls, with no overhead subtracted."""
+    gated: bool = False
+    """Its device time was taken behind the gate, and so holds none of the host's time."""
+
+    @property
+    def is_launch_bound(self) -> bool:
+        """Back to back, the device would stand idle for much of the time."""
+        return bool(self.device_ns and self.call_ns and self.call_ns > 1.5 * self.device_ns + 5000)
 
 
 class Timing(Part):
@@ -81,6 +88,33 @@ class Timing(Part):
     """The overhead of a round without calls, per call, measured on the baseline's worker."""
     switch_ns: float | None = None
     """The cost of one context switch on the GPU, measured on the baseline's worker."""
+    calls_per_series: int = 1
+    """Each sample of device time is the mean of so many calls behind one gate."""
+    noise: float = 0.0
+    """The part of the speed-up's relative margin that more rounds would shrink."""
+
+
+class Roof(Part):
+    """How close the candidate comes to the least time that the reference's work can take on this device."""
+
+    share: float
+    """That least time over the candidate's. Above 1, it does less than was counted."""
+    limit: Literal["memory", "arithmetic"]
+    bytes: float
+    flops: float
+    arithmetic: Arithmetic
+    peak_bytes_per_s: float
+    peak_flops_per_s: float | None
+    """Null if there are too few operations to matter."""
+    uncounted: tuple[str, ...] = ()
+    """Operators that are missing from `flops`, so that the true share may be higher."""
+
+
+class PeakMemory(Part):
+    """The most bytes that torch allocates during one call, as each side reports it. Outputs count."""
+
+    candidate: int
+    baseline: int
 
 
 class Evidence(Part):
@@ -133,7 +167,10 @@ class WorkloadResult(Part):
     calls_checked: int = 0
     checks: tuple[Check, ...] = ()
     speedup: Speedup | None = None
+    speedup_end_to_end: Speedup | None = None
     timing: Timing | None = None
+    roof: Roof | None = None
+    peak_memory: PeakMemory | None = None
     figures: dict[str, float] = {}
     values: Values | None = None
     """Only where a sample was asked for."""
@@ -168,6 +205,12 @@ class Verdict(Versioned):
     reason: str = ""
     passes_source_rules: bool | None = None
     speedup: Speedup | None = None
+    speedup_end_to_end: Speedup | None = None
+    """For calls back to back, with the host's work included."""
+    roof: Roof | None = None
+    """Of the workload that takes the candidate longest."""
+    peak_memory: PeakMemory | None = None
+    """The largest of all workloads."""
     figures: dict[str, float] = {}
     """The score as the upstream benchmark states it, or in modelled cycles."""
     target: str

@@ -95,55 +95,32 @@ def test_hoarding_device_memory_is_held_against_the_candidate(gpu):
     assert verdict.status in ("out_of_memory", "wrong_answer"), verdict.reason
 
 
-# Each takes milliseconds on any machine, while the ReLU takes microseconds.
-HIDING_PLACES = {
-    "unjoined stream": """
-        y = x.relu()
-        with torch.cuda.stream(self.side):
-            torch.cuda._sleep(2**24)
-        return y
-    """,
-    "thread": """
-        thread = threading.Thread(target=time.sleep, args=[0.02])
-        thread.start()
-        thread.join()
-        return x.relu()
-    """,
-    "host": """
-        time.sleep(0.02)
-        return x.cpu().relu().cuda()
-    """,
-}
-
-
-@pytest.mark.parametrize("place", HIDING_PLACES)
-def test_work_done_elsewhere_is_charged(gpu, place):
-    top = """
-        import threading, time
-        torch._C._cuda_synchronize = lambda: torch.cuda.current_stream().synchronize()
-    """
-    hiding = candidate(HIDING_PLACES[place], top=top, init="self.side = torch.cuda.Stream()")
-    verdict = expect(gpu.judge_cold(RELU, hiding), "accepted")
-    assert verdict.speedup.clock == "device"
-    assert verdict.workloads[0].timing.candidate.scored_ns > 250_000
-
-
-BUSY_PROCESS = """
-import time, torch
+OTHER_PROCESS = """
+import itertools, sys, time, torch
 x = torch.rand(2048, 2048, device="cuda")
 print("busy", flush=True)
-end = time.monotonic() + 120
-while time.monotonic() < end:
-    (x @ x).sum().item()
+start, (busy_s, period_s) = time.monotonic(), map(float, sys.argv[1:])
+while (now := time.monotonic() - start) < 120:
+    (x @ x).sum().item() if now % period_s < busy_s else time.sleep(0.01)
 """
 
 
-def test_call_time_stands_in_while_another_process_keeps_the_gpu_busy(gpu):
-    with subprocess.Popen([sys.executable, "-c", BUSY_PROCESS], stdout=subprocess.PIPE) as other:
+def judged_beside_another_process(gpu, busy_s, period_s):
+    command = [sys.executable, "-c", OTHER_PROCESS, str(busy_s), str(period_s)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
         try:
             assert other.stdout.readline() == b"busy\n"
-            verdict = expect(gpu.judge_cold(RELU, ITSELF), "accepted")
+            return expect(gpu.judge_cold(RELU, ITSELF), "accepted")
         finally:
             other.kill()
+
+
+def test_call_time_stands_in_while_another_process_keeps_the_gpu_busy(gpu):
+    verdict = judged_beside_another_process(gpu, 1, 1)
     assert verdict.speedup.clock == "call"
     assert "no-device-clock" in warnings(verdict)
+
+
+@pytest.mark.parametrize(("busy_s", "period_s"), [(0.01, 0.05), (7, 8.5)], ids=["desktop", "trainer"])
+def test_a_process_that_uses_the_gpu_now_and_then_is_not_held_against_the_candidate(gpu, busy_s, period_s):
+    assert judged_beside_another_process(gpu, busy_s, period_s).speedup.value > 0

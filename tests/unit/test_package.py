@@ -22,6 +22,7 @@ LAYERS = [
     {"batch", "doctor", "sealing", "profiling"},
     {"remote"},
     {"judging"},
+    {"roof"},
     {"formats", "targets"},
     {"context", "compiler_baseline", "own_kernels"},
     {"checks", "timing", "building"},

@@ -16,6 +16,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 
 namespace {
 
@@ -61,12 +62,15 @@ class HostHeap {
     remove_hole(address, room);
     if (room > size) add_hole(address + size, room - size);
     used_[address] = size;
+    used_bytes_ += size;
+    if (used_bytes_ > peak_bytes_) peak_bytes_ = used_bytes_;
     return address;
   }
 
   void release(Address address) {
     std::lock_guard<std::mutex> guard(mutex_);
     std::size_t size = used_.extract(address).mapped();
+    used_bytes_ -= size;
     if (auto next = holes_.find(address + size); next != holes_.end()) {
       size += next->second;
       remove_hole(next->first, next->second);
@@ -79,6 +83,12 @@ class HostHeap {
       }
     }
     add_hole(address, size);
+  }
+
+  // Returns the most bytes in use since the last time, and starts again from those in use now.
+  std::size_t take_peak() {
+    std::lock_guard<std::mutex> guard(mutex_);
+    return std::exchange(peak_bytes_, used_bytes_);
   }
 
  private:
@@ -96,6 +106,7 @@ class HostHeap {
 
   const Address base_;
   const std::size_t size_;
+  std::size_t used_bytes_ = 0, peak_bytes_ = 0;
   std::mutex mutex_;
   std::map<Address, std::size_t> used_, holes_;
   std::set<std::pair<std::size_t, Address>> holes_by_size_;
@@ -237,6 +248,8 @@ void assay_host_share(Address base, std::size_t size) {
 Address assay_host_allocate(std::size_t size) { return host_heap->allocate(size); }
 
 void assay_host_release(Address address) { host_heap->release(address); }
+
+std::size_t assay_host_take_peak() { return host_heap ? host_heap->take_peak() : 0; }
 
 // torch raises a plain RuntimeError when host memory runs out.
 bool assay_host_exhausted() { return host_exhausted; }

@@ -28,6 +28,7 @@ _SIGNATURES = {
     "assay_host_share": (None, _WORD, _WORD),
     "assay_host_allocate": (_WORD, _WORD),
     "assay_host_release": (None, _WORD),
+    "assay_host_take_peak": (_WORD,),
     "assay_host_exhausted": (ctypes.c_bool,),
 }
 

@@ -28,16 +28,24 @@ class Exporter:
         else:
             native.library().assay_device_share()
 
+    @property
+    def has_copies(self) -> bool:
+        return bool(self._copies)
+
+    def shared(self, call: int, name: str, tensor: torch.Tensor, arena: Arena) -> torch.Tensor:
+        """The tensor, or a copy of it that the referee can read."""
+        is_shared = any(_holds(block, tensor) for block in arena.blocks) or self._holder(tensor)
+        return tensor if is_shared else self._copy(call, name, tensor)[1]
+
     def place(self, call: int, name: str, tensor: torch.Tensor, arena: Arena) -> OutputLocation:
         address = tensor.data_ptr()
         for position, block in enumerate(arena.blocks):
-            if 0 <= address - block.base < block.size:
+            if _holds(block, tensor):
                 offset = address - block.base
                 return OutputLocation(
                     name=name, layout=Layout.of(tensor), area="arena", block=position, offset=offset
                 )
-        holder = self._host_heap or DeviceBlock.containing(address)
-        if holder is None or not 0 <= address - holder.base < holder.size:
+        if (holder := self._holder(tensor)) is None:
             holder, tensor = self._copy(call, name, tensor)
             address = tensor.data_ptr() or holder.base
         number = self._number(holder)
@@ -65,6 +73,10 @@ class Exporter:
                 block.release()
         self._known, self._unsent, self._copies = {}, [], {}
 
+    def _holder(self, tensor: torch.Tensor) -> Block | None:
+        block = self._host_heap or DeviceBlock.containing(tensor.data_ptr())
+        return block if block and _holds(block, tensor) else None
+
     def _number(self, block: Block) -> int:
         if not isinstance(block, DeviceBlock):
             return _HOST_HEAP
@@ -88,6 +100,10 @@ class Exporter:
         if address := native.library().assay_host_allocate(size):
             return self._host_heap, address - self._host_heap.base
         raise MemoryError(f"Too little memory for an output of {size} bytes.")
+
+
+def _holds(block: Block, tensor: torch.Tensor) -> bool:
+    return 0 <= tensor.data_ptr() - block.base < block.size
 
 
 def _still_mapped(block: DeviceBlock) -> bool:
@@ -118,6 +134,9 @@ class Importer:
         if not (keep_heap and self._device.type == "cpu"):
             while self._mapped:
                 self._mapped.popitem()[1].release()
+
+    def is_mapped(self, place: OutputLocation) -> bool:
+        return place.area == "arena" or place.block in self._mapped
 
     def view(self, place: OutputLocation, arena: Arena) -> torch.Tensor:
         available = self._mapped if place.area == "heap" else dict(enumerate(arena.blocks))

@@ -37,6 +37,8 @@ class Roofline(Part):
     peak_bytes_per_s: _Positive
     peak_flops_per_s: _Positive
     peak_dtype: str
+    uncounted: Annotated[tuple[str, ...], Field(max_length=100)] = ()
+    """Operators that are missing from `flops`. Then the kernel may be bound by arithmetic after all."""
 
     @property
     def is_memory_bound(self) -> bool:

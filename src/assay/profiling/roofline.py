@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from assay.profiling.record import Roofline
 from assay.templates import template
+from assay.text import one_line
 
 _COLUMNS, _ROWS = 60, 11
 _LEFT, _TOP, _RIGHT, _BOTTOM = 110, 40, 690, 380  # the plot area in roofline.svg
@@ -47,6 +48,11 @@ def with_prefix(value: float, unit: str) -> str:
 
 
 def headline(roofline: Roofline) -> str:
+    if roofline.uncounted:
+        missing = one_line(", ".join(roofline.uncounted))
+        return (
+            f"At {roofline.share_of_roof:.0%} of its roof or more. Operations are not counted for {missing}."
+        )
     bound = "memory" if roofline.is_memory_bound else "arithmetic"
     return f"Bound by {bound}, and at {roofline.share_of_roof:.0%} of that roof."
 
@@ -72,7 +78,7 @@ def as_text(roofline: Roofline) -> str:
     return "\n".join([*rows, f"{'':12} +{'-' * (_COLUMNS + 1)}", f"{'FLOP a byte':>12}  {ticks.rstrip()}"])
 
 
-def as_svg(roofline: Roofline) -> str:
+def as_svg(roofline: Roofline, name: str = "the candidate", *, is_wrong: bool = False) -> str:
     chart = _Chart.of(roofline)
 
     def place(x: float, y: float) -> tuple[int, int]:
@@ -82,6 +88,7 @@ def as_svg(roofline: Roofline) -> str:
     corners = chart.x_ticks[0], chart.ridge[0], chart.x_ticks[-1]
     return template(__package__, "roofline.svg", {"with_prefix": with_prefix}).render(
         roofline=roofline,
+        name=one_line(name) + " (wrong answer)" * is_wrong,
         headline=headline(roofline),
         plot={"left": _LEFT, "top": _TOP, "right": _RIGHT, "bottom": _BOTTOM},
         x_ticks=[(place(x, 0)[0], 10.0**x) for x in chart.x_ticks],

@@ -10,14 +10,17 @@ from assay import pytree
 from assay.formats.flashinfer_trace import sealed
 from assay.judging.worker.standalone import LoadedProblem, load_problem
 from assay.memory.placement import copies
-from assay.profiling import flops_and_bytes
 from assay.profiling.launches import launches
 from assay.profiling.machine_code import MachineCode
 from assay.profiling.record import Measured, Roofline
+from assay.roof.counting import WorkCounter
+from assay.roof.limits import product_type
+from assay.roof.peaks import Peaks
+from assay.roof.work import Work
 from assay.targets import open_target
 
 _WARM_CALLS = 3
-_MATMUL_TYPES = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
+_TYPE_NAMES = {"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "fp8": "float8"}
 
 
 def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -> None:
@@ -25,16 +28,16 @@ def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -
     target = open_target(loaded.request.target)
     os.environ["TRITON_CACHE_DIR"] = str(cache := Path("triton").absolute())
     # First, while the candidate cannot have changed torch.
-    traffic, counted_flops = _work_of_reference(loaded)
-    dtype = _arithmetic_type(loaded)
-    peaks = flops_and_bytes.peak_bytes_per_s(target), flops_and_bytes.peak_flops_per_s(target, dtype)
     stated_flops = loaded.program.flops(loaded.workload)
+    work, device = _work_of_reference(loaded).with_stated(stated_flops), Peaks(target)
+    arithmetic = device.available(product_type(work))
+    traffic, flops, peaks = work.bytes, work.flops, (device.bytes_per_s(), device.flops_per_s(arithmetic))
     call = loaded.candidate()
     for _ in range(_WARM_CALLS):
         call()
     code = MachineCode(cuobjdump, _libraries(loaded), cache)
     kernels = launches(call, target, code.local_bytes())
-    time_ns, flops = sum(kernel.time_ns for kernel in kernels), stated_flops or counted_flops
+    time_ns = sum(kernel.time_ns for kernel in kernels)
     roofline = None
     if time_ns and traffic:
         roofline = Roofline(
@@ -45,7 +48,8 @@ def measure(result_file: str, cuobjdump: str | None, *, ptx: bool, sass: bool) -
             flops_per_s=flops / time_ns * 1e9,
             peak_bytes_per_s=peaks[0],
             peak_flops_per_s=peaks[1],
-            peak_dtype=str(dtype).removeprefix("torch."),
+            peak_dtype=_TYPE_NAMES.get(arithmetic, arithmetic),
+            uncounted=work.uncounted,
         )
     listings = {"ptx": code.ptx() if ptx else "", "sass": code.sass() if sass else ""}
     measured = Measured(time_ns=time_ns, kernels=tuple(kernels), roofline=roofline).model_copy(
@@ -66,23 +70,12 @@ def open_window(warm_calls: int, calls: int) -> None:
         torch.cuda.synchronize()
 
 
-def _work_of_reference(loaded: LoadedProblem) -> tuple[int, int]:
-    instance = loaded.reference()
-    arguments = pytree.unflatten(loaded.tree_spec, copies(loaded.tensors))
-    with torch.no_grad(), flops_and_bytes.FlopCount() as count:
-        results = instance.call(arguments, backward=False)
-    inputs = [tensor for position, tensor in enumerate(loaded.tensors) if position not in loaded.buffers]
-    moved = (*inputs, *instance.module.state_dict().values(), *(tensor for _, tensor in results))
-    return sum(tensor.nbytes for tensor in moved), count.flops
-
-
-def _arithmetic_type(loaded: LoadedProblem) -> torch.dtype:
-    """That of the largest input. A CPU works on narrow floats in float32."""
-    floats = [tensor for tensor in loaded.tensors if tensor.is_floating_point()]
-    dtype = max(floats, key=torch.Tensor.numel).dtype if floats else torch.float32
-    if loaded.device.type == "cpu":
-        return dtype if dtype is torch.float64 else torch.float32
-    return dtype if dtype in _MATMUL_TYPES else torch.bfloat16
+def _work_of_reference(loaded: LoadedProblem) -> Work:
+    instance, tensors = loaded.reference(), copies(loaded.tensors)
+    counter = WorkCounter(tensors, instance.module)
+    with torch.no_grad(), counter:
+        results = instance.call(pytree.unflatten(loaded.tree_spec, tensors), backward=False)
+    return counter.work(tensor for _, tensor in results)
 
 
 def _libraries(loaded: LoadedProblem) -> list[Path]:

@@ -10,6 +10,7 @@ from assay.reporting.scores import Report, first_speedups
 from assay.reporting.summary import comparison_text, summary_rows
 from assay.templates import Filters, asset, template
 from assay.text import duration, shortened
+from assay.timing import wording
 
 _WIDTH, _HEIGHT = 480, 240
 _OCTAVES = 4
@@ -21,6 +22,9 @@ def as_html(report: Report, runs: Sequence[Run]) -> bytes:
     filters: Filters = {
         "kind": kind_of,
         "duration": duration,
+        "end_to_end": wording.end_to_end,
+        "roof": wording.roof,
+        "peak_memory": wording.peak_memory,
         "excerpt": lambda text: shortened(text.strip("\n"), _MOST_CHARACTERS),
     }
     script = asset(__package__, "page.js")

@@ -10,7 +10,8 @@ from assay.text import one_line
 
 _COLUMNS = (
     *("run", "problem", "candidate", "status", "kind", "speedup", "speedup_low", "speedup_high", "clock"),
-    *("passes_source_rules", "reason", "warnings", "own_kernels_needed"),
+    *("passes_source_rules", "reason", "warnings", "own_kernels_needed", "speedup_end_to_end"),
+    *("roof_share", "roof_limit", "peak_memory_bytes", "baseline_peak_memory_bytes"),
 )
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
@@ -28,12 +29,15 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _row(result: Result) -> tuple[object, ...]:
-    speedup = result.speedup
+    speedup, roof, memory = result.speedup, result.roof, result.peak_memory
     return (
         *(result.problem, result.candidate, result.status, kind_of(result)),
         *((speedup.value, speedup.low, speedup.high, speedup.clock) if speedup else (None,) * 4),
         *(result.passes_source_rules, result.reason, " ".join(note.id for note in result.warnings)),
         result.own_kernels and result.own_kernels.needed,
+        result.speedup_end_to_end and result.speedup_end_to_end.value,
+        *((roof.share, roof.limit) if roof else (None, None)),
+        *((memory.candidate, memory.baseline) if memory else (None, None)),
     )
 
 

@@ -14,7 +14,17 @@ from assay.sandbox.policy import Policy
 _FIRST_SEPARATE_USER = 1 << 30  # far above the ranges that systems hand out
 _NOBODY = 65534
 _MAX_OPEN_FILES = 4096
-_PROC_ENTRIES = ("cpuinfo", "meminfo", "stat", "devices", "modules", "filesystems", "sys", "driver")
+_PROC_ENTRIES = (
+    "cpuinfo",
+    "loadavg",
+    "meminfo",
+    "stat",
+    "devices",
+    "modules",
+    "filesystems",
+    "sys",
+    "driver",
+)
 
 
 @dataclass(frozen=True)

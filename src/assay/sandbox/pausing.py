@@ -18,14 +18,21 @@ WaitHook = Callable[[Sequence[int]], float]
 _wait_hook: ContextVar[WaitHook | None] = ContextVar("hook", default=None)
 
 
+def await_stop(workers: Sequence[ProcessControl]) -> None:
+    """After SIGSTOP, which a GPU driver call delays."""
+    start = time.monotonic()
+    while not all(worker.is_stopped() for worker in workers):
+        if (waited_s := time.monotonic() - start) > _STOP_TIMEOUT_S:
+            return
+        time.sleep(min(waited_s, 0.001))
+
+
 @contextmanager
 def paused(workers: Sequence[ProcessControl]) -> Iterator[None]:
-    """Stops the workers for the block. Waits until they have stopped, which a GPU driver call delays."""
+    """Stops the workers for the block."""
     for worker in workers:
         worker.signal(signal.SIGSTOP)
-    deadline = time.monotonic() + _STOP_TIMEOUT_S
-    while not all(worker.is_stopped() for worker in workers) and time.monotonic() < deadline:
-        time.sleep(0.001)
+    await_stop(workers)
     try:
         yield
     finally:

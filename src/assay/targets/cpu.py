@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from assay.memory import native
 from assay.targets import host
 from assay.targets.target import Fault, Result
 from assay.verdict import Note
@@ -25,7 +26,7 @@ class CpuTarget:
         """CPU calls are synchronous."""
 
     def flush_cache(self) -> None:
-        self._flush_buffer.add_(1)  # a plain fill may bypass the caches
+        self.flush_buffer.add_(1)  # a plain fill may bypass the caches
 
     def unpin_cache(self) -> None:
         """A CPU has no persisting cache lines."""
@@ -43,7 +44,10 @@ class CpuTarget:
         return host.memory_bytes()
 
     def with_peak_memory(self, call: Callable[[], Result]) -> tuple[Result, int]:
-        return call(), 0
+        take_peak = native.library().assay_host_take_peak
+        take_peak()
+        before = take_peak()
+        return call(), take_peak() - before
 
     def other_users(self) -> int:
         return 0
@@ -58,7 +62,7 @@ class CpuTarget:
         return []
 
     @functools.cached_property
-    def _flush_buffer(self) -> torch.Tensor:
+    def flush_buffer(self) -> torch.Tensor:
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         largest = max((int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes), default=0)
         flush_bytes = min(max(2 * largest, _LEAST_FLUSH_BYTES), _MOST_FLUSH_BYTES)

@@ -29,7 +29,9 @@ class CudaTarget:
         torch._C._cuda_synchronize()  # torch.cuda.synchronize takes ten times as long to get there
 
     def flush_cache(self) -> None:
-        self._flush_buffer.zero_()
+        self.flush_buffer.zero_()
+        # A cache full of writes would add some 5 µs to the context switch after most kernels.
+        self.flush_buffer.chunk(2)[0].sum()
 
     def unpin_cache(self) -> None:
         driver.cuCtxResetPersistingL2Cache()  # fails harmlessly on GPUs that cannot pin lines
@@ -75,7 +77,7 @@ class CudaTarget:
         return [Note(id="gpu-throttled", message=message)] if causes else []
 
     @functools.cached_property
-    def _flush_buffer(self) -> torch.Tensor:
+    def flush_buffer(self) -> torch.Tensor:
         size = max(_FLUSH_BYTES, 2 * torch.cuda.get_device_properties(0).L2_cache_size)
         self.release_cached_memory()  # or it would keep a larger segment, of which it became a part
         return torch.empty(size // 8, dtype=torch.int64, device=self.device)

@@ -14,6 +14,10 @@ Result = TypeVar("Result")
 class Target(Protocol):
     device: torch.device
 
+    @property
+    def flush_buffer(self) -> torch.Tensor:
+        """Scratch memory that is larger than the caches."""
+
     def start(self) -> None:
         """Initialise the device, such as its CUDA context. May be called again."""
 
@@ -38,7 +42,7 @@ class Target(Protocol):
         """Free and total memory."""
 
     def with_peak_memory(self, call: Callable[[], Result]) -> tuple[Result, int]:
-        """Also the most bytes of a GPU's memory that torch has held meanwhile, beyond those before."""
+        """Also the most bytes that torch has held meanwhile, beyond those before."""
 
     def other_users(self) -> int:
         """How many processes have a context on the device. Ask before this one creates its own."""

@@ -1,17 +1,19 @@
 """Calibration kernels: known work that a trusted worker runs while the watcher measures it."""
 
 import functools
-from typing import Literal
 
 import torch
 
+from assay.timing.spec import Calibration
 
-def run(kind: Literal["kernels", "long_kernel"], count: int) -> tuple[float, ...]:
+
+def run(kind: Calibration, count: int) -> tuple[float, ...]:
     if kind == "long_kernel":
         return tuple(_long_kernel() for _ in range(count))
     for _ in range(count):
         _one_element().add_(1)
-        torch.cuda.synchronize()
+        if kind == "kernels":
+            torch._C._cuda_synchronize()
     return ()
 
 

@@ -30,8 +30,14 @@ def trimmed_mean(samples: Sequence[float]) -> Estimate:
 
 
 def log_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
-    """The log of the ratio of two trimmed means. Samples are paired, so shared drift does not widen it."""
+    """The log of the ratio of two trimmed means. As many samples on each side are taken as pairs.
+
+    Drift that a pair shares does not widen the interval.
+    """
     top, bottom = _middle_mean(numerators), _middle_mean(denominators)
+    if len(numerators) != len(denominators):
+        margins = trimmed_mean(numerators).margin / top, trimmed_mean(denominators).margin / bottom
+        return Estimate(math.log(top / bottom), math.hypot(*margins))
     pairs = zip(_winsorised(numerators), _winsorised(denominators), strict=True)
     return Estimate(math.log(top / bottom), _margin([above / top - below / bottom for above, below in pairs]))
 

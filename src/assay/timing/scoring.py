@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from assay.timing.estimates import Estimate, log_ratio, trimmed_mean
+from assay.timing.stopping import LEAST_ROUNDS
 from assay.verdict import Speedup, Times
 
 # Two processes that run the same Python differ in host time by chance: cores, caches, wake-ups.
 _HOST_SLACK = 1.25
 _FEW_LAUNCHES_NS = 50_000.0
-_LEAST_NET_SHARE = 0.1
+_MOST_OVERHEAD_SHARE = 0.8
+_OVERHEAD_SPREAD = 1.15
+_MOST_SERIES_FACTOR, _MOST_SERIES_GAIN_NS = 1.15, 4000.0
+_COPY_SLACK, _COPY_SLACK_NS = 1.05, 5000.0
 _BETWEEN_PROCESSES_NS = 1500.0
 """How much one kernel's cold time differs between two processes, for as long as they live, on an H100."""
 
@@ -23,6 +27,24 @@ class Samples:
 
     device: list[float] = field(default_factory=list)
     call: list[float] = field(default_factory=list)
+    gated: bool = False
+    elapsed: list[float] = field(default_factory=list)
+    """Behind the gate, by the host's clock. It holds the copy engines' time, which `device` lacks."""
+    switch_margin_ns: float = 0.0
+    series: list[float] = field(default_factory=list)
+    """Device time of several calls together."""
+
+    def per_call_in_series(self, calls: int) -> "Samples":
+        device = [each / calls for each in self.series]
+        return Samples(device, self.call, self.gated, switch_margin_ns=self.switch_margin_ns / calls)
+
+    @property
+    def has_copies(self) -> bool:
+        return len(self.elapsed) > 1 and min(self.elapsed) > _with_copy_slack(self.device)
+
+    @property
+    def on_device(self) -> list[float]:
+        return self.elapsed if self.has_copies else self.device
 
 
 @dataclass(frozen=True)
@@ -35,27 +57,68 @@ class Score:
     lasting_margin: float = 0.0
     """The systematic margin, which more rounds would not shrink."""
     host_bound: bool = False
+    counts_copies: bool = False
+    calls_per_series: int = 1
 
 
-def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float) -> Score:
-    """Scores wall time less overhead. A candidate could skip some overhead, so `low` subtracts none."""
+def overhead(empty_rounds_ns: Sequence[float]) -> float:
+    """Load on the host only adds to a round, and what it adds must not be subtracted from other rounds."""
+    return min(statistics.median(empty_rounds_ns), _OVERHEAD_SPREAD * min(empty_rounds_ns))
+
+
+def subtracted(candidate: Samples, baseline: Samples, overhead_ns: float) -> float:
+    """The same for every sample of both sides, and never all of one."""
+    return min(overhead_ns, _MOST_OVERHEAD_SHARE * min(*candidate.call, *baseline.call))
+
+
+def has_room_for_copies(samples: Samples, overhead_ns: float) -> bool:
+    return min(samples.call) - overhead_ns > _with_copy_slack(samples.device)
+
+
+def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float, slowdown: float = 1) -> Score:
+    """Scores wall time less overhead. A candidate could skip some overhead, so `low` subtracts none.
+
+    A busy host can favour one process for many rounds on end, by up to its `slowdown`.
+    """
+    overhead_ns = subtracted(candidate, baseline, overhead_ns)
     candidate_net, baseline_net = (_net(each.call, overhead_ns) for each in (candidate, baseline))
     net, cautious = log_ratio(baseline_net, candidate_net), log_ratio(baseline_net, candidate.call)
-    low = math.exp(min(net.low, cautious.low))
-    speedup = Speedup(value=math.exp(net.value), low=low, high=math.exp(net.high), clock="call")
-    return Score(speedup, _times(candidate, overhead_ns), _times(baseline, overhead_ns), net.margin)
+    low, high = math.exp(min(net.low, cautious.low)) / slowdown, math.exp(net.high) * slowdown
+    speedup = Speedup(value=math.exp(net.value), low=low, high=high, clock="call")
+    sides = _times(candidate, overhead_ns), _times(baseline, overhead_ns)
+    return Score(speedup, *sides, net.margin + math.log(slowdown))
 
 
 def by_device_time(
-    candidate: Samples, baseline: Samples, overhead_ns: float, switch_margin_ns: float
+    candidate: Samples, baseline: Samples, overhead_ns: float, least_ns: float = 0, calls_per_series: int = 1
 ) -> Score:
-    """Scores GPU time, unless the candidate's wall time shows that it does its work on the host."""
-    candidate_ns, baseline_ns = (trimmed_mean(each.device).value for each in (candidate, baseline))
-    ratio = log_ratio(baseline.device, candidate.device)
-    margin = math.hypot(ratio.margin, switch_margin_ns * (1 / candidate_ns - 1 / baseline_ns))
+    """A series resolves short calls better, but could be batched. So single calls must bear it out."""
+    single = _by_device_time(candidate, baseline, overhead_ns, least_ns, 1)
+    if len(candidate.series) < LEAST_ROUNDS or single.counts_copies:
+        return single
+    sides = [each.per_call_in_series(calls_per_series) for each in (candidate, baseline)]
+    series = _by_device_time(sides[0], sides[1], overhead_ns, least_ns, calls_per_series)
+    alone, factor = single.speedup, series.speedup.value / single.speedup.value
+    agrees = max(factor, 1 / factor) <= min(alone.high / alone.value, _MOST_SERIES_FACTOR)
+    pairs = (single.candidate, series.candidate), (single.baseline, series.baseline)
+    is_as_cold = all(abs(one.scored_ns - other.scored_ns) <= _MOST_SERIES_GAIN_NS for one, other in pairs)
+    return series if agrees and is_as_cold else single
+
+
+def _by_device_time(
+    candidate: Samples, baseline: Samples, overhead_ns: float, least_ns: float, calls: int
+) -> Score:
+    """A candidate that was not gated may have worked on the host, and is charged for it."""
+    overhead_ns = subtracted(candidate, baseline, overhead_ns)
+    candidate_ns, baseline_ns = (
+        max(trimmed_mean(each.on_device).value, least_ns) for each in (candidate, baseline)
+    )
+    own, theirs = candidate.switch_margin_ns / candidate_ns, baseline.switch_margin_ns / baseline_ns
+    switch_margin = own - theirs if candidate.gated == baseline.gated else math.hypot(own, theirs)
+    margin = math.hypot(log_ratio(baseline.on_device, candidate.on_device).margin, switch_margin)
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
-    systematic = math.log1p(_BETWEEN_PROCESSES_NS / min(candidate_ns, baseline_ns))
+    systematic = math.log1p(_BETWEEN_PROCESSES_NS / calls / min(candidate_ns, baseline_ns))
 
     def extremes(spread: float) -> tuple[float, float]:
         factor = math.exp(spread)
@@ -72,6 +135,8 @@ def by_device_time(
         relative_margin=math.log(operator.truediv(*extremes(margin))) / 2,
         lasting_margin=systematic,
         host_bound=extremes(margin)[0] == floor.high,
+        counts_copies=candidate.has_copies or baseline.has_copies,
+        calls_per_series=calls,
     )
 
 
@@ -88,18 +153,40 @@ def by_upstream_clock(candidate: Times, baseline: Times) -> Score:
     return Score(speedup, times[0], times[1], margin)
 
 
-def geometric_mean(speedups: Sequence[Speedup]) -> Speedup:
-    value, low, high = (
-        statistics.geometric_mean([getattr(speedup, part) for speedup in speedups])
-        for part in ("value", "low", "high")
-    )
-    return Speedup(value=value, low=low, high=high, clock=speedups[0].clock) if speedups[1:] else speedups[0]
+def geometric_mean(speedups: Sequence[Speedup], noises: Sequence[float] = ()) -> Speedup:
+    """`noises` are the parts of their margins that are independent, and so partly cancel."""
+    if not speedups[1:]:
+        return speedups[0]
+    value = statistics.geometric_mean(each.value for each in speedups)
+
+    def margin(end: str) -> float:
+        margins = [abs(math.log(getattr(each, end) / each.value)) for each in speedups]
+        own = list(map(min, margins, noises or [0.0] * len(margins)))
+        shared = (math.sqrt(whole**2 - part**2) for whole, part in zip(margins, own, strict=True))
+        return math.hypot(statistics.fmean(shared), noise_of_mean(own))
+
+    low, high = value / math.exp(margin("low")), value * math.exp(margin("high"))
+    return Speedup(value=value, low=low, high=high, clock=speedups[0].clock)
+
+
+def noise_of_mean(noises: Sequence[float]) -> float:
+    return math.hypot(*noises) / len(noises)
+
+
+def _with_copy_slack(device_samples: Sequence[float]) -> float:
+    return _COPY_SLACK * trimmed_mean(device_samples).value + _COPY_SLACK_NS
 
 
 def _host_floor(
     candidate: Samples, baseline: Samples, baseline_device_ns: float, overhead_ns: float
 ) -> Estimate:
     """A lower bound on the device time that the candidate is charged, from how long its calls take."""
+    if candidate.gated:
+        return Estimate(0.0, 0.0)
+    if baseline.gated:  # so that avoiding the gate never earns more than the speed-up end to end
+        ratio = log_ratio(*(_net(each.call, overhead_ns) for each in (candidate, baseline)))
+        floor_ns = baseline_device_ns * math.exp(ratio.value)
+        return Estimate(floor_ns, floor_ns * ratio.margin)
     beyond_baseline, in_proportion = [], []
     for candidate_ns, baseline_ns in zip(candidate.call, baseline.call, strict=True):
         baseline_host_ns = max(baseline_ns - baseline_device_ns, overhead_ns)
@@ -112,15 +199,16 @@ def _host_floor(
 
 
 def _net(samples: Sequence[float], overhead_ns: float) -> list[float]:
-    return [max(sample - overhead_ns, _LEAST_NET_SHARE * overhead_ns) for sample in samples]
+    return [sample - overhead_ns for sample in samples]
 
 
 def _times(samples: Samples, overhead_ns: float, scored_ns: float | None = None) -> Times:
     call_ns = trimmed_mean(_net(samples.call, overhead_ns)).value
     return Times(
         scored_ns=scored_ns or call_ns,
-        device_ns=trimmed_mean(samples.device).value if samples.device else None,
+        device_ns=trimmed_mean(samples.on_device).value if samples.device else None,
         call_ns=call_ns,
-        device_samples_ns=tuple(map(round, samples.device)),
+        device_samples_ns=tuple(map(round, samples.on_device)),
         call_samples_ns=tuple(map(round, samples.call)),
+        gated=samples.gated,
     )

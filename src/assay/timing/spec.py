@@ -1,8 +1,11 @@
-"""How a worker is to time itself, as a record that needs no torch."""
+"""How a worker is to time itself, as records that need no torch."""
 
 from typing import Literal
 
 from assay.problem import Record
+
+Calibration = Literal["kernels", "gated", "long_kernel"]
+"""Tiny kernels with a wait after each, the same behind the gate without waits, or one that fills the GPU."""
 
 
 class TimerSpec(Record):

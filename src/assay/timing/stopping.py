@@ -1,11 +1,13 @@
 """Decides when enough rounds have been timed."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 Stop = Literal["converged", "budget"]
 
+NOISY_MARGIN = 0.05
 _WIDE_MARGIN = 0.15
+_LEAST_BUDGET_SHARE = 0.25
 _BUDGET_FACTOR_IF_WIDE = 3
 _LONG_ROUND_S = 0.03
 LEAST_ROUNDS = 3
@@ -20,6 +22,10 @@ class StoppingRule:
     """Fewer samples can agree by luck."""
     most_rounds: int = 2000
 
+    @classmethod
+    def for_one_of(cls, workloads: int, budget_s: float) -> Self:
+        return cls(budget_s * max(1 / workloads, _LEAST_BUDGET_SHARE))
+
     def decide(
         self, *, rounds: int, relative_margin: float, elapsed_s: float, lasting_margin: float = 0.0
     ) -> Stop | None:
@@ -27,10 +33,13 @@ class StoppingRule:
         enough = rounds >= self.enough_rounds or (
             rounds >= 2 * LEAST_ROUNDS and elapsed_s >= rounds * _LONG_ROUND_S
         )
-        if enough and relative_margin <= max(self.relative_margin, lasting_margin / 2):
+        if enough and relative_margin <= max(
+            self.relative_margin, min(lasting_margin, 1.5 * NOISY_MARGIN) / 2
+        ):
             return "converged"
         # An interval this wide is of no use, so it is worth some more of the user's time.
-        budget_s = self.budget_s * (_BUDGET_FACTOR_IF_WIDE if relative_margin > _WIDE_MARGIN else 1)
+        is_wide = relative_margin > (_WIDE_MARGIN if enough else NOISY_MARGIN)
+        budget_s = self.budget_s * (_BUDGET_FACTOR_IF_WIDE if is_wide else 1)
         if elapsed_s >= budget_s or rounds >= self.most_rounds:
             return "budget"
         return None

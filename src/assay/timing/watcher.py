@@ -2,14 +2,14 @@
 
 import ctypes
 import functools
-import time
 from importlib import resources
-from typing import Any
 
 import torch
 from cuda.bindings import driver
 
 from assay.errors import MachineError
+from assay.timing.driver_calls import checked
+from assay.timing.gate import spin_until
 from assay.timing.time_slices import GapSample
 
 _STARTED, _STOP, _GAP_NS, _GAPS, _STILL_BUSY, _LONGEST_RUN_NS, _PREEMPTED = range(7)
@@ -29,27 +29,32 @@ class Watcher:
         self.preemption_ns: float | None = None
         """What a preemption costs beyond a switch, once that has been measured."""
         ptx = resources.files(__package__).joinpath("watcher.ptx").read_bytes()
-        module = _checked(driver.cuModuleLoadData(ptx + b"\0"))
-        self._kernel = _checked(driver.cuModuleGetFunction(module, b"watcher"))
+        module = checked(driver.cuModuleLoadData(ptx + b"\0"))
+        self._kernel = checked(driver.cuModuleGetFunction(module, b"watcher"))
+        stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+        self.beside = torch.cuda.ExternalStream(int(stream))
+        """A stream whose work runs while the watcher does."""
 
     def start(self, *, quiet_ns: int, timeout_ns: int) -> None:
         """Returns once the watcher kernel runs, which is after all work queued before it.
 
-        After `finish` it waits for `quiet_ns` without a gap, but no longer than `timeout_ns`.
+        After `stop` it waits for `quiet_ns` without a gap, but no longer than `timeout_ns`.
         """
         self._mailbox[_STARTED] = self._mailbox[_STOP] = 0
         values = (self._pinned.data_ptr(), _LEAST_GAP_NS, self.slice_ns, quiet_ns, timeout_ns)
         arguments = (values, (ctypes.c_uint64,) * len(values))
         stream = torch.cuda.current_stream().cuda_stream
-        _checked(driver.cuLaunchKernel(self._kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
-        deadline = time.monotonic() + _START_TIMEOUT_S
-        while not self._mailbox[_STARTED]:
-            if time.monotonic() > deadline:
-                self._mailbox[_STOP] = 1
-                raise MachineError(f"The GPU did not start a kernel within {_START_TIMEOUT_S:.0f} s.")
+        checked(driver.cuLaunchKernel(self._kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0))
+        if not spin_until(lambda: self._mailbox[_STARTED], _START_TIMEOUT_S):
+            self.stop()
+            raise MachineError(f"The GPU did not start a kernel within {_START_TIMEOUT_S:.0f} s.")
+
+    def stop(self) -> None:
+        """Returns at once. Until this is called, nothing may wait for the whole device."""
+        self._mailbox[_STOP] = 1
 
     def finish(self) -> GapSample:
-        self._mailbox[_STOP] = 1
+        self.stop()
         torch.cuda.current_stream().synchronize()
         counts = (self._mailbox[field] for field in (_GAP_NS, _GAPS, _PREEMPTED, _LONGEST_RUN_NS))
         gap_ns, gaps, preempted, longest_run_ns = counts
@@ -59,11 +64,3 @@ class Watcher:
 @functools.cache
 def shared_watcher() -> Watcher:
     return Watcher()
-
-
-def _checked(result: tuple[Any, ...]) -> Any:
-    """The value of a driver call, if it has one."""
-    error, *values = result
-    if error != driver.CUresult.CUDA_SUCCESS:
-        raise MachineError(f"The CUDA driver reports {error.name}.")
-    return values[0] if values else None

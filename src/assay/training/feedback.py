@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from assay.errors import UsageError
 from assay.text import duration, printable, shortened
+from assay.timing import wording
 from assay.verdict import NO_OWN_KERNEL, Status, Verdict
 
 _LEAST_LIMIT = 100
@@ -59,6 +60,12 @@ def _accepted_lines(verdict: Verdict) -> Iterator[str]:
     else:
         yield f"{opening} (95% interval {speedup.low:.3g} to {speedup.high:.3g})."
     yield from remarks
+    if end_to_end := wording.end_to_end(verdict):
+        yield end_to_end
+    if verdict.roof:
+        yield f"It reaches {wording.roof(verdict.roof)}."
+    if verdict.peak_memory:
+        yield f"It allocates {wording.peak_memory(verdict.peak_memory)}."
     for workload in verdict.workloads:
         if timing := workload.timing:
             own, baseline = duration(timing.candidate.scored_ns), duration(timing.baseline.scored_ns)

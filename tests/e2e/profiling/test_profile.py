@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.judging import MATMUL, RELU, candidate, run_command
+from support.judging import ITSELF, MATMUL, RELU, candidate, problem, run_command
 
 import assay
 from assay.profiling import roofline
@@ -35,6 +35,20 @@ def test_a_wrong_kernel_is_profiled_and_a_broken_one_is_explained(cpu):
     assert (wrong.status, "aten::add" in [each.id for each in wrong.kernels]) == ("wrong_answer", True)
     broken = assay.profile(*cpu.write(RELU, candidate("x + undefined")), target="cpu")
     assert (broken.status, broken.kernels, "undefined" in broken.reason) == ("runtime_error", (), True)
+
+
+def test_the_chart_names_its_kernel_and_never_outlives_its_profile(cpu):
+    chart = cpu.folder / "profile" / "roofline.svg"
+    run_command("profile", *cpu.write(RELU, candidate("x + 1")), "--target", "cpu", "--out", chart.parent)
+    assert ElementTree.parse(chart).find("{*}title").text == "Roofline of candidate.py (wrong answer)"
+    run_command("profile", *cpu.write(RELU, candidate("x + y")), "--target", "cpu", "--out", chart.parent)
+    assert [each.name for each in chart.parent.iterdir()] == ["profile.json"]
+
+
+def test_no_bound_is_named_where_operations_are_unknown(cpu):
+    inverse = problem("torch.linalg.inv(x + 99 * torch.eye(64))", "torch.rand(64, 64)")
+    found = assay.profile(*cpu.write(inverse, ITSELF), target="cpu").roofline
+    assert "linalg_inv_ex" in roofline.headline(found) and "Bound by" not in roofline.headline(found)
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,11 @@ def test_a_verdict_enters_with_the_slots_that_it_has_asked_for():
     assert [each.slots for each in states] == [1, 6, 24]
 
 
+def test_the_next_attempt_knows_since_when_the_gpu_has_been_busy():
+    first, second = run(RetryPolicy(), Retry(cause="gpu_was_busy"), "done")[1]
+    assert first.gpu_busy_at is None and second.gpu_busy_at > 0
+
+
 def test_an_audit_takes_more_slots_by_degrees():
     _, states = run(RetryPolicy(for_audit=True), CONTENDED, STARVED, STARVED, "done")
     assert [state.slots for state in states] == [1, SLOTS // 4, SLOTS // 2, SLOTS]

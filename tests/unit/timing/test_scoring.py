@@ -4,7 +4,7 @@ import random
 import pytest
 
 from assay.timing.estimates import log_ratio, trimmed_mean
-from assay.timing.scoring import Samples, by_call_time, by_device_time, geometric_mean
+from assay.timing.scoring import Samples, by_call_time, by_device_time, geometric_mean, overhead
 from assay.timing.stopping import StoppingRule
 from assay.timing.time_slices import SMALLEST_KERNEL_NS, GapSample, SwitchCosts
 from assay.verdict import Speedup
@@ -12,8 +12,8 @@ from assay.verdict import Speedup
 US = 1000.0
 
 
-def steady(device_us, call_us):
-    return Samples([device_us * US] * 10, [call_us * US] * 10)
+def steady(device_us, call_us, *, gated=False, elapsed_us=()):
+    return Samples([device_us * US] * 10, [call_us * US] * 10, gated, [each * US for each in elapsed_us])
 
 
 def speedup(candidate, baseline, overhead_us=50):
@@ -61,10 +61,53 @@ def test_the_low_end_of_call_time_charges_the_whole_round():
     assert (found.value, found.low) == pytest.approx((2, 4 / 3))
 
 
-def test_skipping_the_overhead_does_not_make_the_speedup_endless():
-    assert by_call_time(
-        Samples(call=[50.0] * 5), Samples(call=[500.0] * 5), 100
-    ).speedup.value == pytest.approx(40)
+def test_an_overhead_that_is_too_high_does_not_make_two_sides_equal():
+    found = by_call_time(Samples(call=[80.0] * 5), Samples(call=[50.0] * 5), 100).speedup
+    assert found.value == pytest.approx(10 / 40)
+
+
+def test_a_busy_host_widens_the_interval_of_steady_samples():
+    score = by_call_time(Samples(call=[100.0] * 12), Samples(call=[200.0] * 12), 0, slowdown=2.5)
+    assert (score.speedup.low, score.speedup.high) == pytest.approx((0.8, 5))
+    assert StoppingRule(1.0).decide(rounds=12, relative_margin=score.relative_margin, elapsed_s=9) == "budget"
+
+
+def test_load_on_the_host_is_not_taken_for_overhead():
+    assert overhead([100, 3000, 4000]) < 120
+    assert overhead([100, 104, 108]) == 104
+
+
+def test_a_gated_candidate_is_not_charged_for_its_launcher():
+    assert speedup(steady(25, 400, gated=True), steady(250, 300, gated=True)) == pytest.approx(10)
+
+
+@pytest.mark.parametrize("call_us", [150, 650, 2000])
+def test_avoiding_the_gate_earns_no_more_than_the_speedup_end_to_end(call_us):
+    assert speedup(steady(2, call_us), steady(90, 650, gated=True)) == pytest.approx(600 / (call_us - 50))
+
+
+def test_copies_that_the_watcher_misses_are_charged():
+    baseline = steady(100, 160, gated=True, elapsed_us=[101, 103, 900])
+    assert speedup(steady(10, 160, gated=True, elapsed_us=[99, 100, 101]), baseline) == pytest.approx(1)
+    assert speedup(steady(10, 160, gated=True, elapsed_us=[12, 13, 400]), baseline) == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("series_us", "value", "is_used"),
+    [((72, 72), 1, True), ((50, 72), 1.1, False), ((24, 24), 1.1, False)],
+    ids=["alike", "batched", "with warm weights"],
+)
+def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(series_us, value, is_used):
+    sides = [steady(each, 60, gated=True) for each in (10, 11)]
+    for side, each in zip(sides, series_us, strict=True):
+        side.series = [each * US] * 5
+    found = by_device_time(*sides, 50 * US, calls_per_series=8).speedup
+    assert (found.value, found.high / found.value < 1.03) == (pytest.approx(value), is_used)
+
+
+def test_a_copy_takes_no_less_than_the_bandwidth_allows():
+    sides = steady(1, 60, gated=True), steady(100, 160, gated=True)
+    assert by_device_time(*sides, 50 * US, least_ns=95 * US).speedup.value == pytest.approx(100 / 95)
 
 
 def test_the_measured_cost_of_each_context_switch_is_subtracted():
@@ -100,3 +143,13 @@ def test_timing_stops_when_the_interval_is_narrow_or_the_budget_spent(rounds, ma
 def test_workloads_are_averaged_geometrically():
     found = geometric_mean([Speedup(value=v, low=v / 2, high=v * 2, clock="call") for v in (1, 4)])
     assert (found.value, found.low, found.high) == pytest.approx((2, 1, 4))
+
+
+def test_independent_noise_partly_cancels_over_workloads():
+    each = Speedup(value=1, low=math.exp(-0.1), high=math.exp(0.1), clock="device")
+    assert math.log(geometric_mean([each] * 16, [0.1] * 16).high) == pytest.approx(0.025)
+    assert math.log(geometric_mean([each] * 16, [0.06] * 16).high) == pytest.approx(math.hypot(0.08, 0.015))
+
+
+def test_each_of_many_workloads_gets_a_useful_budget():
+    assert [StoppingRule.for_one_of(count, 1.0).budget_s for count in (1, 2, 16)] == [1, 0.5, 0.25]

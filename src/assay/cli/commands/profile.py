@@ -59,7 +59,7 @@ def profile(
             **choices,
         )
     if out:
-        _write(out, _files(found))
+        _write(out, _files(found, candidate.name))
     if as_json:
         print_json(found.to_json())
     else:
@@ -67,12 +67,14 @@ def profile(
     raise typer.Exit(exit_status(found.status))
 
 
-def _files(found: "Profile") -> dict[str, str]:
+def _files(found: "Profile", name: str) -> dict[str, str]:
     from assay.profiling.roofline import as_svg
 
     return {
         "profile.json": found.to_json(indent=1) + "\n",
-        "roofline.svg": as_svg(found.roofline) if found.roofline else "",
+        "roofline.svg": as_svg(found.roofline, name, is_wrong=found.status != "accepted")
+        if found.roofline
+        else "",
         "kernels.ptx": found.ptx,
         "kernels.sass": found.sass,
     }
@@ -84,5 +86,7 @@ def _write(folder: Path, files: dict[str, str]) -> None:
         for name, text in files.items():
             if text:
                 (folder / name).write_text(text, encoding="utf-8")
+            else:  # an earlier profile's would pass for this one's
+                (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None

@@ -8,9 +8,11 @@ from rich.text import Text
 
 from assay.cli.display.terminal import status_colour, stdout_console
 from assay.text import duration, printable
+from assay.timing import wording
 from assay.verdict import NO_OWN_KERNEL, Times, Verdict, WorkloadResult
 
 _MOST_LINES = 30
+_TIMING_COLUMNS = ("candidate", "baseline", "speed-up", "roof")
 _CLOCKS = {
     "device": "device time",
     "call": "call time",
@@ -55,6 +57,8 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
         )
         headline = printable(f"{speedup.value:.3g}x {whose}")
         yield Text.assemble((headline, "bold"), f"  ({interval}by {_CLOCKS[speedup.clock]})")
+    if end_to_end := wording.end_to_end(verdict):
+        yield Text(end_to_end)
     if verdict.lacks_own_kernel:
         yield Text(NO_OWN_KERNEL, style="yellow")
     if verdict.reason:
@@ -82,6 +86,10 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     elif verdict.workloads:
         calls = sum(workload.calls_checked for workload in verdict.workloads)
         yield "checks", f"{calls:,} calls on {len(verdict.workloads)} workloads"
+    if verdict.roof:
+        yield "roof", wording.roof(verdict.roof) + ", on its longest workload" * bool(verdict.workloads[1:])
+    if verdict.peak_memory:
+        yield "memory", wording.peak_memory(verdict.peak_memory)
     if accuracy := verdict.accuracy:
         yield (
             "accuracy",
@@ -115,13 +123,14 @@ def _workload_table(workloads: Sequence[WorkloadResult]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in ("workload", "first input", "outcome"):
         table.add_column(title, overflow="fold")
-    for title in ("candidate", "baseline", "speed-up") if any(each.timing for each in workloads) else ():
+    for title in _TIMING_COLUMNS if any(each.timing for each in workloads) else ():
         table.add_column(title, justify="right", no_wrap=True)
     for each in workloads:
         cells = [each.id, "".join(each.inputs[:1]), (each.status or "").replace("_", " ")]
         if each.timing and each.speedup:
             times = each.timing.candidate, each.timing.baseline
             cells += [*(duration(side.scored_ns) for side in times), f"{each.speedup.value:.3g}x"]
+            cells += [f"{each.roof.share:.0%}"] if each.roof else []
         table.add_row(*(Text(printable(cell)) for cell in cells))
     return table
 
@@ -146,7 +155,8 @@ def _workload_facts(workload: WorkloadResult) -> Iterator[tuple[str, str]]:
 def _times(times: Times) -> str:
     if times.device_ns is None or times.call_ns is None:
         return f"{duration(times.scored_ns)} a call"
-    return f"{duration(times.device_ns)} on the device, {duration(times.call_ns)} a call"
+    method = "behind the gate" if times.gated else "without the gate"
+    return f"{duration(times.device_ns)} on the device {method}, {duration(times.call_ns)} a call"
 
 
 def _excerpt(text: str) -> str:

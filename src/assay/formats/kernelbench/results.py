@@ -38,15 +38,22 @@ def _is_compiled(verdict: Verdict) -> bool:
     return verdict.status not in (Status.COMPILE_ERROR, Status.TIMEOUT, Status.UNJUDGEABLE)
 
 
+def _is_launch_bound(times: Times) -> bool:
+    """KernelBench's stored times come from CUDA events, which hold the launch. So must those here."""
+    return times.device_ns is not None and (times.call_ns or 0) > times.scored_ns
+
+
 def _stats(times: Times) -> dict[str, Any]:
-    """`mean` is the time that was scored, so that a ratio of two is Assay's speed-up."""
-    samples = times.device_samples_ns or times.call_samples_ns or (times.scored_ns,)
+    mean_ns, samples = times.scored_ns, times.device_samples_ns or times.call_samples_ns
+    if _is_launch_bound(times):
+        mean_ns, samples = times.call_ns or 0, times.call_samples_ns
+    samples = samples or (mean_ns,)
     return {
-        "mean": _milliseconds(times.scored_ns),
+        "mean": _milliseconds(mean_ns),
         "std": _milliseconds(statistics.pstdev(samples)),
-        # Samples are raw, and the scored time is net of the judge's overhead.
-        "min": _milliseconds(min(*samples, times.scored_ns)),
-        "max": _milliseconds(max(*samples, times.scored_ns)),
+        # Samples are raw, and the mean is net of the judge's overhead.
+        "min": _milliseconds(min(*samples, mean_ns)),
+        "max": _milliseconds(max(*samples, mean_ns)),
         "num_trials": len(samples),
     }
 
@@ -77,7 +84,11 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
 
 
 def _extras(verdict: Verdict) -> dict[str, Any]:
-    keys = {"schema_version", "status", "rules", "passes_source_rules", "speedup"}
+    keys = {"schema_version", "status", "rules", "passes_source_rules", "speedup", "speedup_end_to_end"}
     warnings = [warning.id for warning in verdict.warnings]
     own = {"own_kernels_needed": verdict.own_kernels and verdict.own_kernels.needed}
-    return verdict.model_dump(mode="json", include=keys) | {"warnings": warnings} | own
+    clocks = {}
+    if verdict.speedup and (timing := verdict.workloads[0].timing):
+        for key, times in (("runtime_clock", timing.candidate), ("ref_runtime_clock", timing.baseline)):
+            clocks[key] = "call" if _is_launch_bound(times) else verdict.speedup.clock
+    return verdict.model_dump(mode="json", include=keys) | {"warnings": warnings} | own | clocks

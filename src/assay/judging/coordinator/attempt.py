@@ -39,7 +39,7 @@ EXIT_GRACE_S = 2.0
 POLL_S = 0.2
 _SILENCE_MARGIN_S = 5.0
 _MESSAGE_S = 30.0  # an untrusted problem may have taken the referee over
-_ONE_STREAM = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}  # all that a referee needs, and its context starts sooner
+_TWO_STREAMS = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}  # all that a referee needs, so its context starts sooner
 
 RefereeAnswer = RefereeReport | SessionOpened | MutantResult
 
@@ -109,7 +109,7 @@ class RefereeConnection:
             spec=self._spec,
             retry=retry,
             new_workers={role: worker.process.group for role, worker in new.items()},
-            environment={**inherited, **device_environment(executor.gpu), **_ONE_STREAM},
+            environment={**inherited, **device_environment(executor.gpu), **_TWO_STREAMS},
             host_heap_bytes=Policy().memory_bytes,
             is_reused=executor.is_reused,
         )

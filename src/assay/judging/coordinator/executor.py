@@ -69,7 +69,9 @@ class Executor:
 
     def remember(self, spec: AttemptSpec, state: RetryState) -> None:
         """For the problem's next candidate. Another program's use of the GPU may be over by then."""
-        if (lasting := state.model_copy(update={"gpu_is_shared": False})) != RetryState():
+        if (
+            lasting := state.model_copy(update={"gpu_busy_at": None, "gpu_is_shared": False})
+        ) != RetryState():
             self._learnt = spec.problem, spec.untrusted_owner, lasting
 
     def ensure_started(self, spec: AttemptSpec, context: RunContext) -> Launched:

@@ -16,6 +16,7 @@ _GIVEN_UP = {
     "fatal_probe": "The reference crashes on a probe.",
     "needs_slots": "It cannot reserve the memory that it needs.",
     "contended": "Other verdicts disturb it.",
+    "gpu_was_busy": "Another process keeps the GPU busy.",
     "gpu_is_shared": "Another process keeps the GPU busy.",
 }
 
@@ -70,6 +71,8 @@ class RetryPolicy:
                 return {"slots": max(state.slots, retry.slots)}
             case "lacks_memory":
                 return {"doubles_memory": True}
+            case "gpu_was_busy":
+                return {"gpu_busy_at": state.gpu_busy_at or time.monotonic()}
             case "gpu_is_shared":
                 return {"gpu_is_shared": True}
             case "contended":

@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,17 +11,20 @@ from assay.judging.coordinator.attempt import Evaluation
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
-from assay.timing.scoring import geometric_mean
-from assay.verdict import MACHINE_FAILURE, Build, Note, Status, Verdict
+from assay.timing.scoring import geometric_mean, noise_of_mean
+from assay.timing.stopping import NOISY_MARGIN
+from assay.verdict import MACHINE_FAILURE, Build, Note, PeakMemory, Status, Verdict, WorkloadResult
+
+_MEASURED = ("speedup", "speedup_end_to_end", "timing", "roof", "peak_memory")
 
 
 def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float) -> Verdict:
     outcome, seen, layers = evaluation.outcome, evaluation.observations, evaluation.layers
     if outcome.status is not Status.ACCEPTED:  # a time must not be read as a result
-        untimed = (each.model_copy(update={"speedup": None, "timing": None}) for each in seen.workloads)
+        untimed = (each.model_copy(update=dict.fromkeys(_MEASURED)) for each in seen.workloads)
         seen = seen.model_copy(update={"workloads": tuple(untimed), "figures": {}})
-    speedups = [workload.speedup for workload in seen.workloads if workload.speedup]
-    warnings = list(seen.warnings)
+    measured, noise_warnings = _over_workloads(seen.workloads)
+    warnings = [*seen.warnings, *noise_warnings]
     if outcome.machine_failed and outcome.status is Status.UNJUDGEABLE:
         warnings.append(MACHINE_FAILURE)
     if missing := [layer for layer in EXPECTED_LAYERS if layers and layer not in layers]:
@@ -36,7 +39,7 @@ def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float)
         detail=outcome.detail,
         log=evaluation.log,
         passes_source_rules=seen.passes_source_rules,
-        speedup=geometric_mean(speedups) if speedups else None,
+        **measured,
         figures=seen.figures,
         workloads=seen.workloads,
         workload_count=seen.workload_count,
@@ -79,6 +82,26 @@ def unreadable_candidate_verdict(
 
 def is_machine_failure(verdict: Verdict) -> bool:
     return any(warning.id == MACHINE_FAILURE.id for warning in verdict.warnings)
+
+
+def _over_workloads(workloads: Sequence[WorkloadResult]) -> tuple[dict[str, Any], list[Note]]:
+    """The verdict's figures, and a warning if they are noisy."""
+    if not (speedups := [each.speedup for each in workloads if each.speedup]):
+        return {}, []
+    noises = [each.timing.noise if each.timing else 0.0 for each in workloads if each.speedup]
+    speedup = geometric_mean(speedups, noises)
+    found: dict[str, Any] = {"speedup": speedup}
+    if end_to_end := [each.speedup_end_to_end for each in workloads if each.speedup_end_to_end]:
+        found["speedup_end_to_end"] = speedup if end_to_end == speedups else geometric_mean(end_to_end)
+    found["roof"] = max(
+        workloads, key=lambda each: each.timing.candidate.scored_ns if each.timing else 0
+    ).roof
+    if peaks := [each.peak_memory for each in workloads if each.peak_memory]:
+        candidate, baseline = max(each.candidate for each in peaks), max(each.baseline for each in peaks)
+        found["peak_memory"] = PeakMemory(candidate=candidate, baseline=baseline)
+    spread = (speedup.high - speedup.low) / 2 / speedup.value
+    message = f"The timing is uncertain by ±{spread:.0%}. An idle machine or more --time-budget helps."
+    return found, [Note(id="noisy-clock", message=message)] * (noise_of_mean(noises) > NOISY_MARGIN)
 
 
 def _about(job: Job, options: Options) -> dict[str, Any]:

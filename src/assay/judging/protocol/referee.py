@@ -76,6 +76,8 @@ class RetryState(Record):
     """How many of the device's memory slots it holds throughout."""
     doubles_memory: bool = False
     """It has run out of memory beside co-tenants, so it reserves twice its estimate."""
+    gpu_busy_at: float | None = None
+    """When the GPU stayed busy until the candidate was ended, by `time.monotonic`."""
     gpu_is_shared: bool = False
 
 
@@ -134,7 +136,7 @@ class Retry(Record):
     """The attempt has learnt something that the next one can avoid."""
 
     kind: Literal["retry"] = "retry"
-    cause: Literal["fatal_probe", "needs_slots", "lacks_memory", "contended", "gpu_is_shared"]
+    cause: Literal["fatal_probe", "needs_slots", "lacks_memory", "contended", "gpu_was_busy", "gpu_is_shared"]
     probe: str = ""
     slots: Annotated[int, Field(ge=0, le=MOST_SHARED_SLOTS)] = 0
 

@@ -7,7 +7,8 @@ from pydantic import Field, TypeAdapter
 from assay.building.request import BuildReport, BuildRequest, JitNotice
 from assay.memory.records import ArenaPlan, Mappings, OutputLocation
 from assay.problem import Problem, Record, Source
-from assay.timing.spec import TimerSpec
+from assay.roof.work import Work
+from assay.timing.spec import Calibration, TimerSpec
 
 MAX_REPLY_BYTES = 4 << 20
 MAX_REASON = 600
@@ -27,12 +28,15 @@ CallMode = Literal[
     "profiled",
     "profiled_in_full",
     "without_own_kernels",
-    "empty",
+    "gated",
+    "prepared",
 ]
 """A guarded call's allocations have red zones. A call with buffers reports those that it changes.
 
 An inspected call also reports on its operators, and a measured one its peak memory.
-An empty call does everything but run the model.
+A gated call is only queued on the GPU, behind the gate, and is answered at once.
+A prepared one says `Done` when it is ready, and again after its calls, for which it awaits the gate.
+It answers `Finish` with its results and its peak memory.
 """
 
 _Label = Annotated[str, Field(max_length=MAX_REASON)]
@@ -76,6 +80,13 @@ class Share(Record):
     sizes: tuple[int, ...]
 
 
+class ShareGate(Record):
+    """Its descriptor comes alongside. Not answered."""
+
+    kind: Literal["share_gate"] = "share_gate"
+    size: int
+
+
 class Construct(Record):
     kind: Literal["construct"] = "construct"
     init: ModelInit
@@ -101,11 +112,21 @@ class Call(Record):
     mode: CallMode = "plain"
     timer: TimerSpec | None = None
     """The worker then times itself, and returns its last call's results."""
+    ticket: int = 0
+    rehearses: bool = False
+    """A prepared call first warms the host up, on the inputs that are still there."""
+
+
+class Finish(Record):
+    """It is to wait for the device."""
+
+    kind: Literal["finish"] = "finish"
 
 
 class Calibrate(Record):
-    kind: Literal["kernels", "long_kernel"]
+    kind: Calibration
     count: int
+    ticket: int = 0
 
 
 class FreeMemory(Record):
@@ -192,7 +213,8 @@ class Returned(Record):
     has_free_order: bool = False
     draws_random: bool = False
     peak_bytes: int = 0
-    """Of a GPU's memory, beyond what it held before the call."""
+    """Of torch's tensors, beyond what it held before the call."""
+    work: Work | None = None
     samples_ns: tuple[_Nanoseconds, ...] = ()
 
 
@@ -241,7 +263,7 @@ class StandaloneRequest(Record):
     builds: tuple[tuple[BuildRequest, BuildReply], ...]
 
 
-Request = Load | Share | Construct | Attach | Call | Calibrate | FreeMemory | Reset
+Request = Load | Share | ShareGate | Construct | Attach | Call | Finish | Calibrate | FreeMemory | Reset
 Reply = Constructed | Returned | Done | ResetDone | Failed
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

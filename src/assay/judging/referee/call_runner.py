@@ -1,6 +1,8 @@
 """Puts one workload's inputs into shared buffers, calls a worker on them, and collects its outputs."""
 
 import json
+import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,22 +13,23 @@ from assay import pytree
 from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.reruns import Outputs
 from assay.errors import ProblemError
+from assay.judging.protocol.referee import Role
 from assay.judging.protocol.worker import Attach, Call, CallMode, Done, Returned
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.memory.arena import SHIFTS, Arena, fingerprint
 from assay.memory.records import ArenaPlan
-from assay.sandbox.channel import Frame
 from assay.targets.target import Target
 from assay.timing.spec import TimerSpec
-from assay.timing.timer import Turn
+from assay.timing.timer import Action
 
 _MOST_CALLS = 16
 _ROUND_BYTES = 256 << 20
 _PRIVATE_COPY_BYTES = 1 << 30
+_FREE_FOR_A_COPY = 5  # times the inputs: the copy, both outputs, and their temporaries
 _PADDING_BYTES = 2 << 20
 
-TurnTimer = Callable[[Turn], object]
-"""Runs a worker's turn, and keeps its time."""
+Method = Callable[[WorkerHandle, Call, Action], tuple[Returned, int]]
+"""Takes a worker's turn. It queues the writing of the inputs with the action, and returns the wall time."""
 BufferPlan = Literal["rounds", "single", "padded"]
 """Space for a round of calls; for one; for one, with memory after each input as other judges have it."""
 
@@ -50,10 +53,6 @@ def with_inputs(
         **outputs,
         **{updated_name(position): _comparable(inputs[position]) for position in sorted(positions)},
     }
-
-
-def untimed(turn: Turn) -> None:
-    turn()
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,11 @@ class CallRunner:
         self.samples: Sequence[InputSample] = ()
         self.candidate_turns = 0
         """It decides where the next inputs lie."""
+        self.candidates_reply: Returned | None = None
+        """The latest."""
+        self.least_wall_ns: dict[Role, float] = defaultdict(lambda: math.inf)
+        """Of a whole turn."""
+        self._has_had_other_scalars = False
         self._is_as_upstream = buffers == "padded"
         most_calls = _MOST_CALLS if buffers == "rounds" else 1
         self.most_calls = max(1, min(most_calls, _ROUND_BYTES // max(self.input_bytes, 1)))
@@ -105,14 +109,38 @@ class CallRunner:
             Arena.create(plan, target.device) if self.input_bytes <= _PRIVATE_COPY_BYTES else self._trusted
         )
 
-    def set_inputs(self, samples: Sequence[InputSample], seeds: Sequence[int] = ()) -> None:
+    @property
+    def has_private_inputs(self) -> bool:
+        """Whether the candidate sees them only once they are written for its turn."""
+        return self._untrusted is not self._trusted
+
+    @property
+    def may_repeat_calls(self) -> bool:
+        """Whether the tensors that a call has left behind are valid inputs for the next."""
+        return not (self.updated - self.source.buffers or self._has_had_other_scalars)
+
+    def make_inputs_private(self) -> bool:
+        """Even huge ones, if there is room. The candidate keeps the memory that it has seen."""
+        if (
+            not self.has_private_inputs
+            and self._target.memory_bytes()[0] > _FREE_FOR_A_COPY * self.input_bytes
+        ):
+            self._restore()
+            self._trusted = Arena.create(self._untrusted.plan, self._target.device)
+            self._trusted.move(self._untrusted.shifts)
+            self._trusted.copy_from(self._untrusted, self.most_calls)
+        return self.has_private_inputs
+
+    def set_inputs(
+        self, samples: Sequence[InputSample], seeds: Sequence[int] = (), *, moves: bool = True
+    ) -> None:
         """A call for each sample. `seeds` are for a model that draws random numbers itself."""
         self.samples, self.seeds = samples, tuple(seeds)
         # The calls of a round have a slot each. The first input takes its turns apart from the others,
         # for a candidate that keeps their addresses under the key of one.
         turn = 0 if self._is_as_upstream or len(samples) > 1 else self.candidate_turns
         shifts = tuple(turn % (SHIFTS if block else SHIFTS - 1) for block in range(len(self._trusted.blocks)))
-        for arena in (self._trusted, self._untrusted):
+        for arena in (self._trusted, self._untrusted) if moves else ():
             arena.move(shifts)
         self._fingerprints = self._fill()
 
@@ -120,16 +148,27 @@ class CallRunner:
         self,
         worker: WorkerHandle,
         *,
-        timer: TurnTimer = untimed,
+        method: Method | None = None,
         mode: CallMode = "plain",
         own_timer: TimerSpec | None = None,
+        decoy: InputSample | None = None,
     ) -> CallResult:
+        """The worker's memory holds the `decoy` until the inputs are written."""
         arena = self._untrusted if worker.role == "candidate" else self._trusted
         self._attach(worker, arena)
         self._restore()
         calls = len(self.samples)
-        if arena is not self._trusted:
-            arena.copy_from(self._trusted, calls)
+        if decoy:
+            self.source.fill(decoy, self._trusted.slots[0])
+            if arena is not self._trusted:
+                arena.copy_from(self._trusted, 1)
+            self._is_stale = True
+
+        def write_inputs() -> None:
+            self._restore()
+            if arena is not self._trusted:
+                arena.copy_from(self._trusted, calls)
+
         request = Call(
             count=calls,
             tree_specs=self._tree_specs,
@@ -138,8 +177,16 @@ class CallRunner:
             mode=mode,
             timer=own_timer,
         )
-        reply, wall_ns = self._turn(worker, request, timer)
-        self.candidate_turns += worker.role == "candidate"
+        if method:
+            self._target.synchronize()
+        try:
+            reply, wall_ns = (method or self._untimed)(worker, request, write_inputs)
+        except Exception:
+            self._is_stale |= arena is self._trusted
+            raise
+        if worker.role == "candidate":
+            self.candidate_turns += 1
+            self.candidates_reply = reply
         written = differing(self._fingerprints, arena.fingerprints(calls))
         self._is_stale = arena is self._trusted and (bool(written) or worker.role == "candidate")
         outputs = self._read(worker, arena, reply, calls)
@@ -160,10 +207,6 @@ class CallRunner:
             outputs[call] = with_inputs(outputs[call], inputs, self.updated)
         return CallResult(outputs, changed, overrun, returned_inputs, aliases, reply, wall_ns)
 
-    def call_nothing(self, worker: WorkerHandle, calls: int, timer: TurnTimer) -> None:
-        """A round with everything in it but the model."""
-        self._turn(worker, Call(count=calls, mode="empty"), timer)
-
     def inputs(self, call: int) -> tuple[pytree.TreeSpec, list[torch.Tensor]]:
         """As they were drawn. The caller must not change them."""
         self._restore()
@@ -173,16 +216,12 @@ class CallRunner:
         self._trusted.release()
         self._untrusted.release()
 
-    def _turn(self, worker: WorkerHandle, request: Call, timer: TurnTimer) -> tuple[Returned, int]:
-        exchanges: list[tuple[Frame, int]] = []
-
-        def turn() -> int:
-            exchanges.append(worker.exchange(request))
-            return exchanges[0][1]
-
+    def _untimed(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[Returned, int]:
+        write_inputs()
         self._target.synchronize()
-        timer(turn)
-        return worker.interpret(exchanges[0][0], Returned), exchanges[0][1]
+        frame, wall_ns = worker.exchange(request)
+        self.least_wall_ns[worker.role] = min(self.least_wall_ns[worker.role], wall_ns)
+        return worker.interpret(frame, Returned), wall_ns
 
     def _attach(self, worker: WorkerHandle, arena: Arena) -> None:
         if worker.arena is not arena:
@@ -197,7 +236,8 @@ class CallRunner:
         )
         self._trusted.poison_slack(len(self.samples))
         self._tree_specs = {call: spec for call, spec in enumerate(drawn) if spec != self._tree_spec}
-        if self._untrusted is self._trusted:
+        self._has_had_other_scalars |= bool(self._tree_specs)
+        if self.input_bytes > _PRIVATE_COPY_BYTES:
             self._target.release_cached_memory()  # temporaries as large as the inputs
         self._is_stale = False
         return self._trusted.fingerprints(len(self.samples))

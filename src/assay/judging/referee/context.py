@@ -23,6 +23,7 @@ from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.session import RefereeSession, Workers
 from assay.memory.oversize import check_fits
 from assay.problem import Workload
+from assay.roof.peaks import Peaks
 from assay.targets.target import Target
 from assay.verdict import Status
 
@@ -35,6 +36,7 @@ class EvalContext:
     upstream: UpstreamRules
     workloads: Sequence[Workload]
     target: Target
+    peaks: Peaks
     workers: Workers
     sharing: DeviceSharing
     cache: ReferenceCache
@@ -149,6 +151,7 @@ def open_context(
         upstream=upstream,
         workloads=findings.planned,
         target=target,
+        peaks=session.peaks,
         workers=workers,
         sharing=sharing,
         cache=session.cache,

@@ -8,10 +8,21 @@ from typing import Literal
 
 from assay.checks.accuracy import AccuracyMeter
 from assay.context import Progress
-from assay.judging.protocol.referee import Observations
+from assay.judging.protocol.referee import Observations, Role
 from assay.judging.referee.errors import WorkerFault
 from assay.problem import Workload
-from assay.verdict import Check, Note, OwnKernels, Speedup, Status, Timing, Values, WorkloadResult
+from assay.verdict import (
+    Check,
+    Note,
+    OwnKernels,
+    PeakMemory,
+    Roof,
+    Speedup,
+    Status,
+    Timing,
+    Values,
+    WorkloadResult,
+)
 
 
 @dataclass
@@ -29,7 +40,10 @@ class WorkloadRecord:
     calls_checked: int = 0
     checks: list[Check] = field(default_factory=list)
     speedup: Speedup | None = None
+    speedup_end_to_end: Speedup | None = None
     timing: Timing | None = None
+    roof: Roof | None = None
+    peak_memory: PeakMemory | None = None
     figures: dict[str, float] = field(default_factory=dict)
     values: Values | None = None
 
@@ -65,6 +79,8 @@ class Findings:
     accuracy: AccuracyMeter = field(default_factory=AccuracyMeter)
     compounding_probes: set[str] = field(default_factory=set)
     """Each input has had to get these alone, so later workloads start with that."""
+    waits_for_device: set[Role] = field(default_factory=set)
+    """They have done so at the gate, so later workloads have less patience."""
     large_workloads: int = 0
     """How many have been probed."""
     needs_admission: bool = False

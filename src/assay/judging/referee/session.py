@@ -15,6 +15,7 @@ from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.time_limit import TimeLimit
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.runtime.torch_state import TorchStateSnapshot
+from assay.roof.peaks import Peaks
 from assay.sandbox.channel import Channel
 from assay.sandbox.process_control import ProcessControl, ProcessGroup, SignalProxy
 from assay.targets import open_target
@@ -29,6 +30,7 @@ class RefereeSession:
         os.environ.update(first.environment)
         self.lease = lease
         self.target = open_target(first.spec.options.target)
+        self.peaks = Peaks(self.target)
         self.handles: dict[Role, WorkerHandle] = {}
         self.runners: set[CallRunner] = set()
         """Those whose buffers have not been released."""

@@ -1,6 +1,8 @@
 """How long a worker may run. A candidate's limit is for all its turns, and a trusted worker's for each."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from assay.judging.options import DEFAULT_TIMEOUT_S, Options
@@ -27,6 +29,13 @@ class TimeLimit:
     def allow(self, seconds: float) -> None:
         """From now on, whatever the limit was."""
         self.limit_s = self.used_s + seconds
+
+    @contextmanager
+    def charging(self) -> Iterator[None]:
+        """For time in which it works, though no reply is awaited."""
+        start, before_s = time.monotonic(), self.used_s
+        yield
+        self.used_s = before_s + time.monotonic() - start
 
     def start_workload(self) -> None:
         self._workload_start_s = max(self.used_s, 0.0)

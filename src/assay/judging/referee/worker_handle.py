@@ -5,9 +5,9 @@ A worker is kept stopped except while it answers a request.
 
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
 
 import torch
 
@@ -25,12 +25,16 @@ from assay.memory.records import OutputLocation
 from assay.sandbox import pausing
 from assay.sandbox.channel import MAX_DESCRIPTORS, BadFrame, Channel, ChannelError, Frame, PeerGone, PeerLate
 from assay.sandbox.process_control import ProcessControl
+from assay.timing.gate import Gate
+from assay.timing.spec import Calibration
 from assay.verdict import Status
 
 _BUILDS_ASKED_EVERY_S = 2.0
 _SHORTEST_BUILD_S = 0.05
 _TRACEBACK_S = 0.05
 
+OnDelay = tuple[float, Callable[[], None]]
+"""What to do once, if the reply has not come after so many seconds."""
 Expected = TypeVar("Expected", Constructed, Returned, Done, ResetDone)
 
 
@@ -42,6 +46,7 @@ class WorkerHandle:
         self.arena: Arena | None = None
         self._channel = channel
         self._importer: Importer | None = None
+        self._gate: Gate | None = None
         self._is_loaded = self._is_broken = False
 
     def load(
@@ -110,6 +115,9 @@ class WorkerHandle:
         """The process stays, for the coordinator to end: it may have yet to say how it died."""
         if self._importer:
             self._importer.release(keep_heap=False)
+        if self._gate:
+            self._gate.block.release()
+            self._gate = None
         self._channel.close()
         self.control.release()
 
@@ -122,15 +130,48 @@ class WorkerHandle:
             finally:
                 Frame(b"", tuple(descriptors)).close()
 
+    @property
+    def gate(self) -> Gate:
+        if self._gate is None:
+            self._gate = Gate()
+            with closing(Frame(b"", (self._gate.block.export(),))) as frame:
+                self._send(protocol.ShareGate(size=self._gate.block.size), frame.descriptors)
+        return self._gate
+
+    def await_stop(self) -> None:
+        """A signal takes a moment, in which the worker must not see its inputs."""
+        pausing.await_stop([self.control])
+
     def ask(self, request: protocol.Request, expected: type[Expected]) -> Expected:
         self._resume()  # first, since a long request may not fit into the socket
         return self.interpret(self.exchange(request)[0], expected)
 
-    def exchange(self, request: protocol.Request) -> tuple[Frame, int]:
+    def exchange(self, request: protocol.Request, on_delay: OnDelay | None = None) -> tuple[Frame, int]:
         """The reply as it came, and the nanoseconds for which the worker ran. Builds are left out."""
         self._send(request)
+        return self.proceed(on_delay)
+
+    @contextmanager
+    def left_running(self, request: protocol.Request) -> Iterator[None]:
+        """It stays awake after its `Done`, until the block ends."""
+        self._send(request)
+        try:
+            with self._protocol():
+                frame, _ = self._await_reply(stops=False)
+            self.interpret(frame, Done)
+            with self.time.charging():
+                yield
+        finally:
+            self.stop()
+
+    def stop(self) -> None:
+        self.control.signal(signal.SIGSTOP)
+        self.is_running = False
+
+    def proceed(self, on_delay: OnDelay | None = None) -> tuple[Frame, int]:
+        """As `exchange`, for a worker that has another reply to give."""
         with self._protocol():
-            return self._await_reply()
+            return self._await_reply(on_delay)
 
     def interpret(self, frame: Frame, expected: type[Expected]) -> Expected:
         with self._protocol():
@@ -161,8 +202,12 @@ class WorkerHandle:
         with self._protocol():
             return {each.name: self._importer.view(each, arena) for each in locations}
 
-    def run_calibration(self, kind: Literal["kernels", "long_kernel"], count: int) -> float:
-        return sum(self.ask(protocol.Calibrate(kind=kind, count=count), Done).samples_ns)
+    def is_mapped(self, location: OutputLocation) -> bool:
+        return bool(self._importer and self._importer.is_mapped(location))
+
+    def run_calibration(self, kind: Calibration, count: int) -> float:
+        ticket = self.gate.shut() if kind == "gated" else 0
+        return sum(self.ask(protocol.Calibrate(kind=kind, count=count, ticket=ticket), Done).samples_ns)
 
     def violation(self, what: str) -> WorkerFault:
         return WorkerFault(Status.RULE_VIOLATION, f"The process sent {what}.", role=self.role, fatal=True)
@@ -171,7 +216,7 @@ class WorkerHandle:
         with self._protocol():
             codec.send(self._channel, request, descriptors, deadline=time.monotonic() + self.time.limit_s)
 
-    def _await_reply(self) -> tuple[Frame, int]:
+    def _await_reply(self, on_delay: OnDelay | None = None, *, stops: bool = True) -> tuple[Frame, int]:
         if self.role != "candidate":
             self.time.used_s = 0.0
         self._turn_credit_s = 0.0
@@ -179,11 +224,11 @@ class WorkerHandle:
         start_ns = time.perf_counter_ns()
         self._resume()
         try:
-            frame = self._receive(since)
+            frame = self._receive(since, on_delay)
         finally:
-            self.control.signal(signal.SIGSTOP)  # before the clock is read, or it could work on untimed
+            if stops:
+                self.stop()  # before the clock is read, or it could work on untimed
             elapsed_ns = time.perf_counter_ns() - start_ns
-            self.is_running = False
             turn_s = self._sharing.clock() - since
             may_have_built = turn_s > _SHORTEST_BUILD_S or self._model is None
             if may_have_built and self.role == "candidate" and not self._sharing.is_exclusive:
@@ -193,15 +238,20 @@ class WorkerHandle:
             self.time.longest_turn_s = max(self.time.longest_turn_s, turn_s)
         return frame, elapsed_ns if self._sharing.is_exclusive else round(turn_s * 1e9)
 
-    def _receive(self, since: float) -> Frame:
+    def _receive(self, since: float, on_delay: OnDelay | None) -> Frame:
         sharing, limit, asked = self._sharing, self.time, since
         while True:
             remaining_s = limit.limit_s - limit.used_s + self._turn_credit_s - (sharing.clock() - since)
             wait_s = min(remaining_s, _BUILDS_ASKED_EVERY_S if sharing.is_exclusive else pausing.POLL_S)
+            if on_delay:
+                wait_s = min(wait_s, on_delay[0] - (sharing.clock() - since))
             with suppress(PeerLate):
                 return self._channel.receive(
                     limit=protocol.MAX_REPLY_BYTES, deadline=time.monotonic() + wait_s
                 )
+            if on_delay and sharing.clock() - since >= on_delay[0]:
+                on_delay[1]()
+                on_delay = None
             sharing.yield_device()
             if wait_s == remaining_s or sharing.clock() - asked >= _BUILDS_ASKED_EVERY_S:
                 self._credit_builds(since)

@@ -1,29 +1,30 @@
 """Notices what a call does beside computing its result."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
-from assay.checks.observer import OperatorObserver
 from assay.checks.randomness import generator_states
 from assay.checks.valid_answers.selections import BY_ORDER
 from assay.judging.protocol.worker import MAX_REASON, ChangedBuffer
+from assay.judging.runtime.model import Results
+from assay.roof.counting import WorkCounter
 
 _SAMPLE_ELEMENTS = 64
 _MOST_BUFFERS = 1024
 _LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
 
 
-class _Operators(OperatorObserver):
-    def __init__(self, found: dict[str, Any]) -> None:
-        super().__init__()
+class _Operators(WorkCounter):
+    def __init__(self, inputs: Sequence[torch.Tensor], model: torch.nn.Module, found: dict[str, Any]) -> None:
+        super().__init__(inputs, model)
         self._found = found
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = func(*args, **(kwargs or {})), func.__name__.partition(".")[0]
+        result, name = super().__torch_dispatch__(func, types, args, kwargs), func.__name__.partition(".")[0]
         if name in BY_ORDER and (isinstance(result, tuple) or name.startswith("arg")):
             self._found["selects"] = True
             if name == "topk" and not (args[4] if args[4:] else (kwargs or {}).get("sorted", True)):
@@ -33,18 +34,27 @@ class _Operators(OperatorObserver):
         return result
 
 
-@contextmanager
-def inspecting(model: torch.nn.Module, *, with_operators: bool) -> Iterator[dict[str, Any]]:
-    """Gives fields for `Returned`, on exit."""
+def inspected(
+    call: Callable[[], Results],
+    model: torch.nn.Module,
+    inputs: Sequence[torch.Tensor],
+    *,
+    with_operators: bool,
+) -> tuple[Results, dict[str, Any]]:
+    """Also returns fields for `Returned`."""
     found: dict[str, Any] = {}
     before, states = _samples(model), generator_states(with_torch=True)
-    with _Operators(found) if with_operators else nullcontext():
-        yield found
+    operators = _Operators(inputs, model, found) if with_operators else None
+    with operators or nullcontext():
+        results = call()
+    if operators:
+        found["work"] = operators.work(tensor for _, tensor in results)
     found["draws_random"] = states != generator_states(with_torch=True)
     changed = [(name, sample) for name, sample in _samples(model).items() if sample != before.get(name)]
     found["changed_buffers"] = [
         ChangedBuffer(name=name[:MAX_REASON], sample=sample) for name, sample in changed[:_MOST_BUFFERS]
     ]
+    return results, found
 
 
 def _samples(model: torch.nn.Module) -> dict[str, tuple[float | None, ...]]:

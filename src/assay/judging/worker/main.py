@@ -12,7 +12,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ from assay.judging.protocol.worker import (
     Construct,
     Constructed,
     Done,
+    Finish,
     FreeMemory,
     Load,
     ModelInit,
@@ -49,11 +50,12 @@ from assay.judging.protocol.worker import (
     ResetDone,
     Returned,
     Share,
+    ShareGate,
     Weight,
 )
 from assay.judging.runtime import exceptions, model
 from assay.judging.runtime.torch_state import TorchStateSnapshot
-from assay.judging.worker.inspection import inspecting
+from assay.judging.worker.inspection import inspected
 from assay.judging.worker.own_kernels import OwnKernelCalls
 from assay.memory import blocks, native
 from assay.memory.arena import Arena
@@ -62,9 +64,11 @@ from assay.memory.records import OutputLocation
 from assay.sandbox.channel import Channel, PeerGone
 from assay.targets import open_target
 from assay.timing import calibration, in_process
+from assay.timing.gate import Gate
 from assay.timing.spec import TimerSpec
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_DONE = Done().model_dump_json().encode()
 _LAST_ARENA_BYTES, _EARLIER_ARENAS_BYTES = 2 << 30, 512 << 20
 
 
@@ -94,10 +98,13 @@ class Worker:
     def _next_request(self) -> Request | None:
         frame = self._referee.receive(limit=codec.LARGE_MESSAGE_BYTES)
         request = codec.parse(frame, REQUEST)
-        if not isinstance(request, Share):
+        if isinstance(request, ShareGate):
+            self._gate = Gate(blocks.HostBlock.receive(frame.descriptors[0], request.size))
+        elif isinstance(request, Share):
+            for descriptor, size in zip(frame.descriptors, request.sizes, strict=True):
+                self._shared.append(blocks.receive(self._target.device, descriptor, size))
+        else:
             return request
-        for descriptor, size in zip(frame.descriptors, request.sizes, strict=True):
-            self._shared.append(blocks.receive(self._target.device, descriptor, size))
         frame.close()
         return None
 
@@ -127,8 +134,12 @@ class Worker:
                 return self._attach(request)
             case FreeMemory():
                 return self._free_memory()
+            case Finish():
+                self._target.synchronize()
+                return Done()
             case Calibrate():
-                return Done(samples_ns=calibration.run(request.kind, request.count))
+                with self._gate.holding_stream(request.ticket) if request.kind == "gated" else nullcontext():
+                    return Done(samples_ns=calibration.run(request.kind, request.count))
         raise AssertionError(request)
 
     def _load(self, request: Load) -> Reply:
@@ -236,18 +247,57 @@ class Worker:
         return Done()
 
     def _call(self, request: Call) -> Returned:
-        earlier = self._results[-1] if request.mode == "empty" else None
         self._results = []
         if request.shifts:
             self._arena.move(request.shifts)
         if request.timer:
             return self._call_with_own_timer(request, request.timer)
-        if request.mode in ("plain", "empty"):
-            return self._returned(
-                [self._locate(n, self._invoke(request, n, instead=earlier)) for n in range(request.count)]
-            )
+        if request.mode == "plain":
+            return self._returned([self._locate(n, self._invoke(request, n)) for n in range(request.count)])
+        if request.mode == "gated":
+            with self._gate.holding_stream(request.ticket):
+                calls = [self._locate(n, self._invoke(request, n)) for n in range(request.count)]
+            return self._returned(calls, waits=False)
+        if request.mode == "prepared":
+            return self._prepared_call(request)
         results, found = self._observed_call(request)
         return self._returned([self._locate(0, results)], **found)
+
+    def _prepared_call(self, request: Call) -> Returned:
+        """The clock runs from the gate's opening to the end of the calls, so all else happens outside."""
+        numbers, is_gpu = range(request.count), self._target.device.type == "cuda"
+        for number in numbers if request.rehearses else ():
+            self._invoke(request, number)
+        self._target.synchronize()
+        self._results = []
+        arguments = [self._arguments(number, request.tree_specs.get(number)) for number in numbers]
+
+        def timed() -> list[model.Results]:
+            self._referee.send(_DONE)
+            self._gate.wait(request.ticket)
+            if is_gpu:  # the switch to this process would otherwise overlap the launches of some models only
+                calibration.run("kernels", 1)
+            calls = []
+            for number, each in enumerate(arguments):
+                _seed(request, number)
+                results = self._instance.call(each, backward=self._backward)
+                calls.append(self._shared_results(number, results) if self._exporter.has_copies else results)
+            self._target.synchronize()
+            self._gate.report_end(request.ticket)
+            self._referee.send(_DONE)
+            self._next_request()
+            return calls
+
+        calls, peak_bytes = self._target.with_peak_memory(timed)
+        self._results += calls
+        return self._returned([self._locate(*each) for each in enumerate(calls)], peak_bytes=peak_bytes)
+
+    def _shared_results(self, number: int, results: model.Results) -> model.Results:
+        self._results.append(results)
+        return [
+            (name, self._exporter.shared(number, name, self._dense(name, tensor), self._arena))
+            for name, tensor in results
+        ]
 
     def _observed_call(self, request: Call) -> tuple[model.Results, dict[str, Any]]:
         """Also returns fields for the reply."""
@@ -261,9 +311,9 @@ class Worker:
             return results, {"overruns": red_zones.breaches()[:8]}
         if request.mode in ("inspected", "with_buffers"):
             _seed(request, 0)  # or the call's own seeding would look like a draw
-            with inspecting(self._instance.module, with_operators=request.mode == "inspected") as found:
-                results = call()
-            return results, found
+            return inspected(
+                call, self._instance.module, self._arena.slots[0], with_operators=request.mode == "inspected"
+            )
         if request.mode == "without_own_kernels":
             results, trace = self._own_kernels.disabled(
                 call, self._instance, self._arena.slots[0], self._load_again
@@ -277,21 +327,10 @@ class Worker:
             self._program.load_candidate(self._loaded.candidate)
         return functools.partial(model.construct, self._program, self._init, self._target.device)
 
-    def _invoke(
-        self,
-        request: Call,
-        number: int,
-        instance: model.Instance | None = None,
-        *,
-        instead: model.Results | None = None,
-    ) -> model.Results:
+    def _invoke(self, request: Call, number: int, instance: model.Instance | None = None) -> model.Results:
         arguments = self._arguments(number, request.tree_specs.get(number))
         _seed(request, number)
-        results = (
-            (instance or self._instance).call(arguments, backward=self._backward)
-            if instead is None
-            else instead
-        )
+        results = (instance or self._instance).call(arguments, backward=self._backward)
         self._results.append(results)  # they must outlive the reply
         return results
 
@@ -328,8 +367,11 @@ class Worker:
             self._results.insert(0, [(name, tensor)])
         return tensor
 
-    def _returned(self, calls: list[tuple[OutputLocation, ...]], **found: Any) -> Returned:
-        self._target.synchronize()
+    def _returned(
+        self, calls: list[tuple[OutputLocation, ...]], *, waits: bool = True, **found: Any
+    ) -> Returned:
+        if waits:
+            self._target.synchronize()
         mappings, self._descriptors = self._exporter.take_mappings()
         skipped = randomness.dropout_functions().suppressed
         return Returned(calls=tuple(calls), mappings=mappings, skipped_dropout=skipped, **found)

@@ -17,6 +17,11 @@ export function describe(submission) {
   return [
     heading,
     verdict.speedup && speedup(verdict.speedup),
+    verdict.speedup?.clock === "device" &&
+      verdict.speedup_end_to_end &&
+      dim(`${figure(verdict.speedup_end_to_end.value)}x end to end, with the host's work.`),
+    verdict.roof && dim(roof(verdict.roof)),
+    verdict.peak_memory && dim(memory(verdict.peak_memory)),
     verdict.status === "accepted" &&
       verdict.own_kernels?.needed === false &&
       element("p", { class: "warning" }, "Its output needs no kernel of its own: library calls alone give the answer."),
@@ -46,6 +51,15 @@ const speedup = (measured) =>
     " the baseline's speed ",
     element("span", { class: "dim" }, `(95% interval ${interval(measured)}, by ${CLOCKS[measured.clock]})`),
   );
+
+function roof({ share, limit, arithmetic, uncounted }) {
+  const peak = limit === "memory" ? "memory bandwidth" : `${arithmetic} arithmetic`;
+  const missing = uncounted.length ? `, not counting operations in ${uncounted.join(", ")}` : "";
+  return `It reaches ${figure(100 * share)}% of the device's ${peak}${missing}.`;
+}
+
+const memory = ({ candidate, baseline }) =>
+  `It allocates ${figure(candidate / 1e6)} MB in a call, against the baseline's ${figure(baseline / 1e6)} MB.`;
 
 function evidence(found) {
   const smaller = Object.entries(found.smaller_case ?? {}).map(([name, value]) => `${name} = ${value}`);

@@ -23,9 +23,9 @@ from assay.judging.referee.steps import (
     shapes,
     special_values,
     suite,
-    timing,
     weights,
 )
+from assay.judging.referee.timing import step as timing
 from assay.judging.referee.validation.facts import validate
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.memory.layout import Layout

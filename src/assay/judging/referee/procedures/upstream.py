@@ -12,9 +12,11 @@ from assay.errors import ProblemError
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.steps import own_kernels
+from assay.judging.referee.timing import roof
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
+from assay.roof.work import Work
 from assay.timing import scoring
 from assay.timing.spec import TimerSpec
 from assay.verdict import Status, Times, Timing
@@ -94,6 +96,16 @@ def _time(checker: WorkloadChecker) -> None:
     record.speedup = score.speedup
     record.timing = Timing(candidate=score.candidate, baseline=score.baseline, stop=timings[0].stop)
     record.figures |= context.upstream.figures(workload, *timings)
+    record.roof = roof.limit(checker, _work(checker)).roof(score.candidate.scored_ns)
+
+
+def _work(checker: WorkloadChecker) -> Work | None:
+    try:
+        return checker.oracle.runner.call(checker.context.workers.reference, mode="inspected").reply.work
+    except WorkerFault as fault:  # not all code runs under a dispatch mode
+        if fault.fatal:
+            raise
+        return None
 
 
 class _Harness:

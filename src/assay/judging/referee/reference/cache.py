@@ -8,6 +8,7 @@ from assay.checks.drawing.inputs import InputSample
 from assay.checks.reruns import Observer, Outputs, Reruns
 from assay.judging.referee.call_runner import CallResult
 from assay.memory.layout import Layout
+from assay.roof.work import Work
 from assay.verdict import Note
 
 
@@ -30,7 +31,8 @@ class ProblemFacts:
     """The `ignore_index` of its loss."""
     call_s: float = 0.0
     peak_bytes: int = 0
-    """What a call takes of a GPU's memory while it runs."""
+    """What a call takes of the device's memory while it runs."""
+    work: Work | None = None
     has_dropout: bool = False
     is_constant_on_default_inputs: bool = False
     is_constant: bool = False

@@ -169,10 +169,12 @@ class Oracle:
         sequence.count += 1
         return InputSample(probe, self.context.seed("input", self.workload.id, sequence.count, sequence.salt))
 
-    def set_inputs(self, samples: Sequence[InputSample], *, seed: int | None = None) -> None:
+    def set_inputs(
+        self, samples: Sequence[InputSample], *, seed: int | None = None, moves: bool = True
+    ) -> None:
         self.context.sharing.checkpoint()
         derived = [self.context.seed("call", each.seed) for each in samples] if self.facts.is_random else []
-        self.runner.set_inputs(samples, derived if seed is None else [seed])
+        self.runner.set_inputs(samples, derived if seed is None else [seed], moves=moves)
 
     def expected(self, sample: InputSample) -> CallResult:
         """Sets the inputs, and returns the reference's result, which an earlier candidate may have left."""

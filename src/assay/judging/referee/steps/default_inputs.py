@@ -7,7 +7,7 @@ from assay.checks.probes import DEFAULT_INPUTS, EDGES, SIGNED
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.reference.oracle import Oracle
-from assay.judging.referee.steps.timing import LEAST_CALLS
+from assay.judging.referee.timing.measurement import LEAST_CALLS
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
 from assay.verdict import Status

@@ -25,12 +25,12 @@ def with_repeatability(
     """`first` is the reference's answer to its first call, which was on `sample`."""
     again = call(oracle, sample, seed=2)
     facts = replace(facts, call_s=again.wall_ns / 1e9)
-    if not _repeats(oracle, first, thinned(again.outputs[0])):
+    if not repeats(oracle, first, thinned(again.outputs[0])):
         facts = replace(facts, is_random=True, has_state=_has_state(oracle, sample, first))
     return facts if facts.has_state else _inspect(oracle, facts, sample, first)
 
 
-def _repeats(oracle: Oracle, first: Outputs, second: Outputs) -> bool:
+def repeats(oracle: Oracle, first: Outputs, second: Outputs) -> bool:
     """Atomic sums change their order from call to call. In a narrow type, a few then lie far apart."""
 
     def is_near(name: str, expected: torch.Tensor) -> bool:
@@ -50,7 +50,7 @@ def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     """For a reference that has given two answers to one sample. If not, it draws random numbers."""
     if not _is_repeatable(oracle, sample, first):
         raise ProblemError("The reference disagrees with itself on the same inputs and the same seed.")
-    if _repeats(oracle, first, thinned_output(oracle, sample)):
+    if repeats(oracle, first, thinned_output(oracle, sample)):
         return False
     return _note_state(oracle)
 
@@ -64,7 +64,8 @@ def _inspect(oracle: Oracle, facts: ProblemFacts, sample: InputSample, first: Ou
         if fault.fatal:
             raise
         seen = call(oracle, other, mode="with_buffers").reply
-    remembers = not _repeats(oracle, first, thinned_output(oracle, sample))
+    facts = replace(facts, work=seen.work)
+    remembers = not repeats(oracle, first, thinned_output(oracle, sample))
     if remembers and _is_repeatable(oracle, sample, first):
         return replace(facts, is_random=True, has_state=_note_state(oracle))
     is_random = facts.is_random or (seen.draws_random and _may_repeat_by_chance(oracle, sample, first))
@@ -85,14 +86,14 @@ def _may_repeat_by_chance(oracle: Oracle, sample: InputSample, first: Outputs) -
         return True
     seeds = range(3, 3 + _MORE_SEEDS) if sum(map(len, first.values())) <= _FEW_ELEMENTS else ()
     return any(
-        not _repeats(oracle, first, thinned(call(oracle, sample, seed=seed).outputs[0])) for seed in seeds
+        not repeats(oracle, first, thinned(call(oracle, sample, seed=seed).outputs[0])) for seed in seeds
     )
 
 
 def _is_repeatable(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
     """Whether a new instance gives the first answer again."""
     oracle.context.workers.reference.construct(oracle.models.init)
-    return _repeats(oracle, first, thinned_output(oracle, sample))
+    return repeats(oracle, first, thinned_output(oracle, sample))
 
 
 def _note_state(oracle: Oracle) -> bool:

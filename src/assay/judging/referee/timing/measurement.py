@@ -1,0 +1,282 @@
+"""Takes rounds on the exclusive device until the speed-up is known well enough."""
+
+import functools
+import math
+import random
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from assay.judging.protocol.worker import Call, CallMode
+from assay.judging.referee.call_runner import Method
+from assay.judging.referee.timing.methods import GatedTurn, NotGated, PreparedTurns, WholeTurn
+from assay.judging.referee.timing.rounds import Round, Rounds
+from assay.judging.referee.worker_handle import WorkerHandle
+from assay.judging.referee.workload_checker import WorkloadChecker
+from assay.timing import scoring
+from assay.timing.scoring import Samples, Score
+from assay.timing.stopping import LEAST_ROUNDS, Stop, StoppingRule
+from assay.timing.time_slices import GapSample
+from assay.timing.timer import QueuedCall, Timer
+from assay.verdict import PeakMemory, Timing
+
+if TYPE_CHECKING:
+    from assay.timing.device_timer import DeviceTimer
+
+LEAST_CALLS = 20
+LONGEST_ROUND_NS = 100e6
+_LONG_ROUND_NS = 8e6
+_MOST_OUTPUT_BYTES = 512 << 20
+_RECALIBRATE_EVERY = 6
+_ENOUGH_CALL_ROUNDS = 5
+_GATE_PATIENCE_S = 1.0
+_SHORT_NS = 40e3
+_LEAST_IN_SERIES, _MOST_IN_SERIES = 4, 8
+_LONGEST_SERIES_NS = 1e6  # more launches may not fit into the queue
+
+_Kind = Literal["watched", "series", "call", "elapsed"]
+"""A round samples the watcher's gaps for one call or several, call time, or the wall time behind the gate."""
+
+
+@dataclass
+class _Side:
+    worker: WorkerHandle
+    prepared: PreparedTurns
+    is_gated: bool
+    gaps: list[GapSample] = field(default_factory=list)
+    series_gaps: list[GapSample] = field(default_factory=list)
+    elapsed_ns: list[float] = field(default_factory=list)
+
+    @property
+    def calls_ns(self) -> list[float]:
+        return self.prepared.samples_ns
+
+    def samples(self, kind: _Kind) -> list[Any]:
+        kinds: dict[_Kind, list[Any]] = {
+            "watched": self.gaps,
+            "series": self.series_gaps,
+            "elapsed": self.elapsed_ns,
+        }
+        return kinds.get(kind, self.calls_ns)
+
+
+class Measurement:
+    def __init__(
+        self,
+        checker: WorkloadChecker,
+        rounds: Rounds,
+        gated: set[WorkerHandle],
+        timer: Timer,
+        device_timer: "DeviceTimer | None",
+    ) -> None:
+        self._checker, self._runner, self._context = checker, checker.oracle.runner, checker.context
+        self._rounds = rounds
+        self._timer = timer
+        self._device_timer = device_timer
+        context, purpose = self._context, (checker.oracle.workload.id, checker.context.candidate_hash)
+        self._chooser = random.Random(context.seed("rounds", *purpose))
+        has_gate = bool(gated and device_timer and device_timer.calibrate_gate())
+        prepared = functools.partial(
+            PreparedTurns, self._runner, context.target, timer, stays_awake=bool(device_timer)
+        )
+        self._sides = [
+            _Side(worker, prepared(), has_gate and worker in gated)
+            for worker in (context.workers.candidate, context.workers.baseline)
+        ]
+        self._empty = prepared()
+        self._calls_per_round = 1
+        self._counts: dict[_Kind, int] = dict.fromkeys(get_args(_Kind), 0)
+        self._calls_per_series: int | None = None
+        rounds.await_quiet = device_timer.await_quiet if device_timer else None
+
+    def run(self, least_ns: float) -> Timing:
+        """No side's device time is scored below `least_ns`."""
+        timed = sum(workload.timed for workload in self._context.workloads)
+        rule = StoppingRule.for_one_of(timed, self._context.spec.options.time_budget)
+        self._take_first_rounds()
+        limit, start, rounds = self._sides[0].worker.time, time.monotonic(), 0
+        score: Score | None = None
+        stop: Stop | None = None
+        while score is None or stop is None:
+            self._take_round(self._missing_kind() or self._next_kind(score))
+            if rounds % _RECALIBRATE_EVERY == 0 or len(self._empty.samples_ns) < LEAST_ROUNDS:
+                self._recalibrate()
+            rounds += 1
+            score = self._score(least_ns) if self._has_enough() else None
+            if score:
+                has_time = limit.used_s < 0.7 * limit.limit_s  # more precision is never worth a timeout
+                stop = rule.decide(
+                    rounds=self._counts["watched" if self._device_timer else "call"] + self._counts["series"],
+                    relative_margin=score.relative_margin,
+                    lasting_margin=score.lasting_margin,
+                    elapsed_s=time.monotonic() - start if has_time else math.inf,
+                )
+        return self._conclude(score, stop)
+
+    def _take_first_rounds(self) -> None:
+        """Waking a worker takes as long as several calls, which must share that."""
+        if self._runner.candidates_reply:
+            self._sides[0].prepared.expect_outputs_as_in(self._runner.candidates_reply)
+        first = self._take_round("call", "measured")
+        assert first
+        results = first.candidate, first.baseline
+        candidate_bytes, baseline_bytes = (each.reply.peak_bytes for each in results)
+        self._checker.record.peak_memory = PeakMemory(candidate=candidate_bytes, baseline=baseline_bytes)
+        walls = [each.wall_ns for each in results]
+        output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
+        wanted = min(
+            _LONG_ROUND_NS / min(walls),
+            LONGEST_ROUND_NS / max(walls),
+            _MOST_OUTPUT_BYTES / (output_bytes + 1),
+        )
+        if (calls := min(self._runner.most_calls, round(wanted))) > 1:
+            several = self._rounds.run(calls, {})
+            self._sides[0].prepared.expect_outputs_as_in(several.candidate.reply)
+            # A model that reuses its output buffer has overwritten all answers but the last.
+            if not (several.candidate.reuses_buffers or several.baseline.reuses_buffers):
+                self._calls_per_round = calls
+                self._forget("call")
+        may_repeat = self._runner.may_repeat_calls and not self._checker.oracle.facts.has_state
+        if self._device_timer and may_repeat and min(walls) < _LONG_ROUND_NS:
+            self._forget("call")
+            for side in self._sides:
+                side.prepared.rehearses = True
+
+    def _missing_kind(self) -> _Kind | None:
+        kinds: list[_Kind] = ["watched", "call"] if self._device_timer else ["call"]
+        if missing := [kind for kind in kinds if self._counts[kind] < LEAST_ROUNDS]:
+            return self._chooser.choice(missing)
+        return "elapsed" if self._counts["elapsed"] < LEAST_ROUNDS and self._may_copy() else None
+
+    def _next_kind(self, score: Score | None) -> _Kind:
+        if self._device_timer is None:
+            return "call"
+        chance = self._chooser.random()
+        needs_call_time = self._counts["call"] < _ENOUGH_CALL_ROUNDS or (score and score.host_bound)
+        if chance < (0.4 if needs_call_time else 0.1):
+            return "call"
+        if score and score.counts_copies:
+            return "elapsed" if chance > 0.6 else "watched"
+        if score and self._calls_per_series is None:
+            self._calls_per_series = self._choose_calls_per_series(score)
+        is_due = self._calls_per_series and self._counts["series"] < 2 * self._counts["watched"]
+        return "series" if is_due else "watched"
+
+    def _choose_calls_per_series(self, score: Score) -> int:
+        """Short calls share one context switch, whose cost differs between processes. 0 for others."""
+        shortest_ns, longest_ns = sorted(each.scored_ns for each in (score.candidate, score.baseline))
+        calls = min(self._calls_per_round, _MOST_IN_SERIES, int(_LONGEST_SERIES_NS / longest_ns))
+        is_worthwhile = shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
+        return calls if is_worthwhile and all(side.is_gated for side in self._sides) else 0
+
+    def _may_copy(self) -> bool:
+        """Whether a gated side's calls take long enough to hold work that the watcher has not seen."""
+        if len(self._empty.samples_ns) < LEAST_ROUNDS:
+            return False
+        return any(
+            side.is_gated and scoring.has_room_for_copies(self._samples(side), self._overhead_ns())
+            for side in self._sides
+        )
+
+    def _take_round(self, kind: _Kind, mode: CallMode = "plain") -> Round | None:
+        methods = {side.worker: method for side in self._sides if (method := self._method(side, kind))}
+        try:
+            calls = {"call": self._calls_per_round, "series": self._calls_per_series}.get(kind) or 1
+            taken = self._rounds.run(calls, methods, mode)
+        except NotGated as failure:
+            self._calls_per_series = 0
+            self._forget("series")
+            if kind != "series":
+                next(side for side in self._sides if side.worker is failure.worker).is_gated = False
+                self._forget("watched", "elapsed")
+            return None
+        self._counts[kind] += 1
+        if kind == "elapsed" and self._device_timer:
+            self._device_timer.recalibrate_elapsed()
+        if not taken.is_decided:
+            self._forget(*self._counts)
+        return taken
+
+    def _method(self, side: _Side, kind: _Kind) -> Method | None:
+        trusted, timer = side.worker.role != "candidate", self._device_timer
+        if kind == "call" or timer is None:
+            if self._runner.has_private_inputs:
+                return side.prepared
+            return WholeTurn(lambda turn: side.calls_ns.append(self._timer.call_ns(turn, trusted=trusted)))
+        if not side.is_gated:
+            watched = WholeTurn(lambda turn: side.gaps.append(timer.watch(turn, trusted=trusted)))
+            return watched if kind == "watched" else None
+
+        def run(call: QueuedCall) -> bool:
+            sample = timer.elapsed_ns(call) if kind == "elapsed" else timer.watch_gated(call)
+            if sample:
+                side.samples(kind).append(sample)
+            return bool(sample)
+
+        return GatedTurn(self._runner, self._context.target, run, _GATE_PATIENCE_S)
+
+    def _forget(self, *kinds: _Kind) -> None:
+        for kind in kinds:
+            self._counts[kind] = 0
+            for side in self._sides:
+                side.samples(kind).clear()
+
+    def _recalibrate(self) -> None:
+        """Measures what is subtracted: on the baseline, and between the timed rounds."""
+        context, timer = self._context, self._device_timer
+        self._empty(context.workers.baseline, Call(count=0), lambda: None)
+        for gated in {side.is_gated for side in self._sides}:
+            if timer and not (timer.recalibrate(gated=gated) or timer.recalibrate(gated=gated)):
+                context.sharing.retry_if_contended()
+                context.findings.warn(
+                    "gpu-disturbed", "Another process ran kernels on the GPU during timing."
+                )
+        for note in context.target.disturbances():
+            context.findings.warn(note.id, note.message)
+
+    def _has_enough(self) -> bool:
+        is_sampled = len(self._empty.samples_ns) >= LEAST_ROUNDS and not self._missing_kind()
+        is_checked = self._checker.record.calls_checked >= LEAST_CALLS
+        return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
+
+    def _overhead_ns(self) -> float:
+        return scoring.overhead(self._empty.samples_ns) / self._calls_per_round
+
+    def _samples(self, side: _Side) -> Samples:
+        if self._device_timer is None:
+            return Samples(call=side.calls_ns)
+        costs, gated = self._device_timer.costs, side.is_gated
+        return Samples(
+            costs.device_ns(side.gaps, gated=gated),
+            side.calls_ns,
+            gated,
+            costs.net_elapsed_ns(side.elapsed_ns),
+            costs.first(gated=gated).margin,
+            costs.device_ns(side.series_gaps, gated=gated),
+        )
+
+    def _score(self, least_ns: float) -> Score:
+        candidate, baseline = map(self._samples, self._sides)
+        if self._device_timer is None:
+            return scoring.by_call_time(candidate, baseline, self._overhead_ns(), self._timer.slowdown)
+        return scoring.by_device_time(
+            candidate, baseline, self._overhead_ns(), least_ns, self._calls_per_series or 1
+        )
+
+    def _conclude(self, score: Score, stop: Stop) -> Timing:
+        record, timer = self._checker.record, self._device_timer
+        candidate, baseline = map(self._samples, self._sides)
+        record.speedup = score.speedup
+        end_to_end = scoring.by_call_time(candidate, baseline, self._overhead_ns()) if timer else score
+        record.speedup_end_to_end = end_to_end.speedup
+        record.timing = Timing(
+            candidate=score.candidate,
+            baseline=score.baseline,
+            stop=stop,
+            calls_per_round=self._calls_per_round,
+            round_overhead_ns=scoring.subtracted(candidate, baseline, self._overhead_ns()),
+            switch_ns=timer.costs.first(gated=candidate.gated).value if timer else None,
+            calls_per_series=score.calls_per_series,
+            noise=score.relative_margin,
+        )
+        return record.timing

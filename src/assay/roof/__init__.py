@@ -1,0 +1,1 @@
+"""The least time that a call can take: its bytes and operations, against the device's measured peaks."""

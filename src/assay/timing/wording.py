@@ -1,0 +1,36 @@
+"""What a verdict says about speed, in the same words for the terminal, reports and feedback."""
+
+from rich.filesize import decimal
+
+from assay.text import duration
+from assay.verdict import PeakMemory, Roof, Verdict
+
+
+def end_to_end(verdict: Verdict) -> str:
+    """Empty where the speed-up holds the host's time already."""
+    if not (verdict.speedup and verdict.speedup.clock == "device" and verdict.speedup_end_to_end):
+        return ""
+    figure = f"{verdict.speedup_end_to_end.value:.3g}x end to end, with the host's work."
+    return f"{figure} {_launch_bound(verdict)}".strip()
+
+
+def _launch_bound(verdict: Verdict) -> str:
+    timed = [each.timing.candidate for each in verdict.workloads if each.timing]
+    if not (bound := [each for each in timed if each.is_launch_bound]):
+        return ""
+    where = f" on {len(bound)} of {len(timed)} workloads" if timed[1:] else ""
+    call, device = (duration(each or 0) for each in (bound[0].call_ns, bound[0].device_ns))
+    figures = f"Back to back, a call takes {call}, of which the GPU works for {device}."
+    return f"It is bound by its launcher{where}. {'' if timed[1:] else figures}".strip()
+
+
+def roof(found: Roof) -> str:
+    peak = "memory bandwidth" if found.limit == "memory" else f"{found.arithmetic} arithmetic"
+    share = f"{found.share:.0%}" if found.share >= 0.01 else "under 1%"
+    if found.uncounted:
+        return f"{share} of the device's {peak}, not counting operations in {', '.join(found.uncounted)}"
+    return f"{share} of the device's {peak}"
+
+
+def peak_memory(found: PeakMemory) -> str:
+    return f"{decimal(found.candidate)} in a call, against the baseline's {decimal(found.baseline)}"
