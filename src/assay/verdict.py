@@ -69,7 +69,7 @@ class Times(Part):
     call_ns: float | None = None
     device_samples_ns: tuple[float, ...] = ()
     call_samples_ns: tuple[float, ...] = ()
-    """Each timing round's wall time divided by its calls, with no overhead subtracted."""
+    """Each timing round's time divided by its calls, with no overhead subtracted."""
     gated: bool = False
     """Its device time was taken behind the gate, and so holds none of the host's time."""
 

@@ -1,4 +1,4 @@
-"""The gate: two flags in host memory, with which the referee holds back a worker's call."""
+"""The gate: flags in host memory, with which the referee holds back a worker's call."""
 
 import ctypes
 import functools
@@ -7,13 +7,16 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
 from assay.memory.blocks import HostBlock
 from assay.timing.driver_calls import checked
 
-_OPENED, _PASSED = 0, 32  # in words, and in different cache lines
+_OPENED, _PASSED, _LAUNCHING, _LAUNCHED = range(0, 128, 32)  # in words, and in different cache lines
+
+Result = TypeVar("Result")
 
 
 class Gate:
@@ -21,7 +24,7 @@ class Gate:
 
     def __init__(self, block: HostBlock | None = None) -> None:
         self.block = block or HostBlock.create(mmap.PAGESIZE)
-        self._flags = (ctypes.c_uint32 * (_PASSED + 1)).from_address(self.block.base)
+        self._flags = (ctypes.c_uint32 * (_LAUNCHED + 1)).from_address(self.block.base)
         self._ticket = 0
 
     def shut(self) -> int:
@@ -36,6 +39,22 @@ class Gate:
         """Opens it, and returns whether the worker then says in time that it has ended."""
         self.open()
         return spin_until(lambda: self._flags[_PASSED] == self._ticket, timeout_s)
+
+    def time_launches(self, timeout_s: float) -> int | None:
+        """The nanoseconds that the worker spends in `launching`. None if it is late."""
+        if not spin_until(lambda: self._flags[_LAUNCHING] == self._ticket, timeout_s):
+            return None
+        start_ns = time.perf_counter_ns()
+        has_ended = spin_until(lambda: self._flags[_LAUNCHED] == self._ticket, timeout_s)
+        return time.perf_counter_ns() - start_ns if has_ended else None
+
+    def launching(self, ticket: int, launch: Callable[[], Result]) -> Result:
+        """In the worker."""
+        self._flags[_LAUNCHING] = ticket
+        try:
+            return launch()
+        finally:
+            self._flags[_LAUNCHED] = ticket
 
     def wait(self, ticket: int) -> None:
         """In the worker. It spins, so that it goes on at once when it is woken."""

@@ -38,6 +38,16 @@ class Samples:
         device = [each / calls for each in self.series]
         return Samples(device, self.call, self.gated, switch_margin_ns=self.switch_margin_ns / calls)
 
+    def back_to_back(
+        self, launches_ns: Sequence[float], series_launches_ns: Sequence[float], calls_per_series: int
+    ) -> list[float]:
+        """The host queues a call while the device runs the one before, so the slower of them counts."""
+        times = list(map(max, launches_ns, self.device))
+        if len(self.series) >= LEAST_ROUNDS:
+            times = [each / calls_per_series for each in map(max, series_launches_ns, self.series)]
+        copies_ns = trimmed_mean(self.elapsed).value if self.has_copies else 0.0
+        return [max(each, copies_ns) for each in times]
+
     @property
     def has_copies(self) -> bool:
         return len(self.elapsed) > 1 and min(self.elapsed) > _with_copy_slack(self.device)
@@ -69,10 +79,6 @@ def overhead(empty_rounds_ns: Sequence[float]) -> float:
 def subtracted(candidate: Samples, baseline: Samples, overhead_ns: float) -> float:
     """The same for every sample of both sides, and never all of one."""
     return min(overhead_ns, _MOST_OVERHEAD_SHARE * min(*candidate.call, *baseline.call))
-
-
-def has_room_for_copies(samples: Samples, overhead_ns: float) -> bool:
-    return min(samples.call) - overhead_ns > _with_copy_slack(samples.device)
 
 
 def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float, slowdown: float = 1) -> Score:

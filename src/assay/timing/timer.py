@@ -33,6 +33,8 @@ class QueuedCall:
     snapshot: Action = lambda: None
     """Queues the work that records its outputs, as they are when the clock stops."""
     timeout_s: float = 2.0
+    launch_ns: int = 0
+    """How long the host took to queue it."""
 
 
 class TrustedWorker(Protocol):

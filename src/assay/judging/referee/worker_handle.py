@@ -5,7 +5,7 @@ A worker is kept stopped except while it answers a request.
 
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
@@ -27,13 +27,14 @@ from assay.sandbox.channel import MAX_DESCRIPTORS, BadFrame, Channel, ChannelErr
 from assay.sandbox.process_control import ProcessControl
 from assay.timing.gate import Gate
 from assay.timing.spec import Calibration
+from assay.timing.timer import Action
 from assay.verdict import Status
 
 _BUILDS_ASKED_EVERY_S = 2.0
 _SHORTEST_BUILD_S = 0.05
 _TRACEBACK_S = 0.05
 
-OnDelay = tuple[float, Callable[[], None]]
+OnDelay = tuple[float, Action]
 """What to do once, if the reply has not come after so many seconds."""
 Expected = TypeVar("Expected", Constructed, Returned, Done, ResetDone)
 
@@ -146,10 +147,13 @@ class WorkerHandle:
         self._resume()  # first, since a long request may not fit into the socket
         return self.interpret(self.exchange(request)[0], expected)
 
-    def exchange(self, request: protocol.Request, on_delay: OnDelay | None = None) -> tuple[Frame, int]:
+    def exchange(
+        self, request: protocol.Request, on_delay: OnDelay | None = None, meanwhile: Action | None = None
+    ) -> tuple[Frame, int]:
         """The reply as it came, and the nanoseconds for which the worker ran. Builds are left out."""
         self._send(request)
-        return self.proceed(on_delay)
+        with self._protocol():
+            return self._await_reply(on_delay, meanwhile)
 
     @contextmanager
     def left_running(self, request: protocol.Request) -> Iterator[None]:
@@ -168,10 +172,10 @@ class WorkerHandle:
         self.control.signal(signal.SIGSTOP)
         self.is_running = False
 
-    def proceed(self, on_delay: OnDelay | None = None) -> tuple[Frame, int]:
+    def proceed(self) -> tuple[Frame, int]:
         """As `exchange`, for a worker that has another reply to give."""
         with self._protocol():
-            return self._await_reply(on_delay)
+            return self._await_reply()
 
     def interpret(self, frame: Frame, expected: type[Expected]) -> Expected:
         with self._protocol():
@@ -216,7 +220,9 @@ class WorkerHandle:
         with self._protocol():
             codec.send(self._channel, request, descriptors, deadline=time.monotonic() + self.time.limit_s)
 
-    def _await_reply(self, on_delay: OnDelay | None = None, *, stops: bool = True) -> tuple[Frame, int]:
+    def _await_reply(
+        self, on_delay: OnDelay | None = None, meanwhile: Action | None = None, *, stops: bool = True
+    ) -> tuple[Frame, int]:
         if self.role != "candidate":
             self.time.used_s = 0.0
         self._turn_credit_s = 0.0
@@ -224,6 +230,8 @@ class WorkerHandle:
         start_ns = time.perf_counter_ns()
         self._resume()
         try:
+            if meanwhile:
+                meanwhile()
             frame = self._receive(since, on_delay)
         finally:
             if stops:

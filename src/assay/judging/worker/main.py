@@ -11,6 +11,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -69,6 +70,7 @@ from assay.timing.spec import TimerSpec
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _DONE = Done().model_dump_json().encode()
+_REHEARSAL_S = 0.002
 _LAST_ARENA_BYTES, _EARLIER_ARENAS_BYTES = 2 << 30, 512 << 20
 
 
@@ -255,33 +257,29 @@ class Worker:
         if request.mode == "plain":
             return self._returned([self._locate(n, self._invoke(request, n)) for n in range(request.count)])
         if request.mode == "gated":
-            with self._gate.holding_stream(request.ticket):
-                calls = [self._locate(n, self._invoke(request, n)) for n in range(request.count)]
-            return self._returned(calls, waits=False)
+            return self._gated_call(request)
         if request.mode == "prepared":
             return self._prepared_call(request)
         results, found = self._observed_call(request)
         return self._returned([self._locate(0, results)], **found)
 
+    def _gated_call(self, request: Call) -> Returned:
+        launch = self._prepare(request)
+        with self._gate.holding_stream(request.ticket):
+            calls = self._gate.launching(request.ticket, launch)
+            places = [self._locate(*each) for each in enumerate(calls)]
+        return self._returned(places, waits=False)
+
     def _prepared_call(self, request: Call) -> Returned:
         """The clock runs from the gate's opening to the end of the calls, so all else happens outside."""
-        numbers, is_gpu = range(request.count), self._target.device.type == "cuda"
-        for number in numbers if request.rehearses else ():
-            self._invoke(request, number)
-        self._target.synchronize()
-        self._results = []
-        arguments = [self._arguments(number, request.tree_specs.get(number)) for number in numbers]
+        launch, is_gpu = self._prepare(request), self._target.device.type == "cuda"
 
         def timed() -> list[model.Results]:
             self._referee.send(_DONE)
             self._gate.wait(request.ticket)
             if is_gpu:  # the switch to this process would otherwise overlap the launches of some models only
                 calibration.run("kernels", 1)
-            calls = []
-            for number, each in enumerate(arguments):
-                _seed(request, number)
-                results = self._instance.call(each, backward=self._backward)
-                calls.append(self._shared_results(number, results) if self._exporter.has_copies else results)
+            calls = launch()
             self._target.synchronize()
             self._gate.report_end(request.ticket)
             self._referee.send(_DONE)
@@ -289,8 +287,30 @@ class Worker:
             return calls
 
         calls, peak_bytes = self._target.with_peak_memory(timed)
-        self._results += calls
         return self._returned([self._locate(*each) for each in enumerate(calls)], peak_bytes=peak_bytes)
+
+    def _prepare(self, request: Call) -> Callable[[], list[model.Results]]:
+        """Returns what makes the calls, and little else."""
+
+        def prepared() -> Callable[[], list[model.Results]]:
+            self._results = []
+            arguments = [self._arguments(n, request.tree_specs.get(n)) for n in range(request.count)]
+            return functools.partial(self._launch, request, arguments)
+
+        end = time.monotonic() + _REHEARSAL_S
+        while request.rehearses and time.monotonic() < end:
+            prepared()()
+            self._target.synchronize()
+        return prepared()
+
+    def _launch(self, request: Call, arguments: list[list[object]]) -> list[model.Results]:
+        calls = []
+        for number, each in enumerate(arguments):
+            _seed(request, number)
+            results = self._instance.call(each, backward=self._backward)
+            calls.append(self._shared_results(number, results) if self._exporter.has_copies else results)
+        self._results += calls
+        return calls
 
     def _shared_results(self, number: int, results: model.Results) -> model.Results:
         self._results.append(results)

@@ -4,6 +4,7 @@ import functools
 import math
 import random
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -46,6 +47,8 @@ class _Side:
     gaps: list[GapSample] = field(default_factory=list)
     series_gaps: list[GapSample] = field(default_factory=list)
     elapsed_ns: list[float] = field(default_factory=list)
+    launches_ns: dict[_Kind, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """The host's time to queue the calls of each gated round."""
 
     @property
     def calls_ns(self) -> list[float]:
@@ -99,7 +102,7 @@ class Measurement:
         stop: Stop | None = None
         while score is None or stop is None:
             self._take_round(self._missing_kind() or self._next_kind(score))
-            if rounds % _RECALIBRATE_EVERY == 0 or len(self._empty.samples_ns) < LEAST_ROUNDS:
+            if rounds % _RECALIBRATE_EVERY == 0 or self._lacks_overhead:
                 self._recalibrate()
             rounds += 1
             score = self._score(least_ns) if self._has_enough() else None
@@ -113,6 +116,14 @@ class Measurement:
                 )
         return self._conclude(score, stop)
 
+    @property
+    def _are_gated(self) -> bool:
+        return all(side.is_gated for side in self._sides)
+
+    @property
+    def _lacks_overhead(self) -> bool:
+        return not self._are_gated and len(self._empty.samples_ns) < LEAST_ROUNDS
+
     def _take_first_rounds(self) -> None:
         """Waking a worker takes as long as several calls, which must share that."""
         if self._runner.candidates_reply:
@@ -122,7 +133,10 @@ class Measurement:
         results = first.candidate, first.baseline
         candidate_bytes, baseline_bytes = (each.reply.peak_bytes for each in results)
         self._checker.record.peak_memory = PeakMemory(candidate=candidate_bytes, baseline=baseline_bytes)
-        walls = [each.wall_ns for each in results]
+        walls = [
+            min(result.wall_ns, self._runner.least_wall_ns[side.worker.role])
+            for side, result in zip(self._sides, results, strict=True)
+        ]
         output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
         wanted = min(
             _LONG_ROUND_NS / min(walls),
@@ -139,21 +153,24 @@ class Measurement:
         may_repeat = self._runner.may_repeat_calls and not self._checker.oracle.facts.has_state
         if self._device_timer and may_repeat and min(walls) < _LONG_ROUND_NS:
             self._forget("call")
-            for side in self._sides:
-                side.prepared.rehearses = True
+            for side, wall_ns in zip(self._sides, walls, strict=True):
+                side.prepared.rehearses = wall_ns < _LONG_ROUND_NS
 
     def _missing_kind(self) -> _Kind | None:
-        kinds: list[_Kind] = ["watched", "call"] if self._device_timer else ["call"]
-        if missing := [kind for kind in kinds if self._counts[kind] < LEAST_ROUNDS]:
-            return self._chooser.choice(missing)
-        return "elapsed" if self._counts["elapsed"] < LEAST_ROUNDS and self._may_copy() else None
+        needed: dict[_Kind, object] = {
+            "watched": self._device_timer,
+            "call": not self._are_gated,
+            "elapsed": any(side.is_gated for side in self._sides),
+        }
+        missing = [kind for kind in needed if needed[kind] and self._counts[kind] < LEAST_ROUNDS]
+        return self._chooser.choice(missing) if missing else None
 
     def _next_kind(self, score: Score | None) -> _Kind:
         if self._device_timer is None:
             return "call"
         chance = self._chooser.random()
         needs_call_time = self._counts["call"] < _ENOUGH_CALL_ROUNDS or (score and score.host_bound)
-        if chance < (0.4 if needs_call_time else 0.1):
+        if not self._are_gated and chance < (0.4 if needs_call_time else 0.1):
             return "call"
         if score and score.counts_copies:
             return "elapsed" if chance > 0.6 else "watched"
@@ -167,16 +184,7 @@ class Measurement:
         shortest_ns, longest_ns = sorted(each.scored_ns for each in (score.candidate, score.baseline))
         calls = min(self._calls_per_round, _MOST_IN_SERIES, int(_LONGEST_SERIES_NS / longest_ns))
         is_worthwhile = shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
-        return calls if is_worthwhile and all(side.is_gated for side in self._sides) else 0
-
-    def _may_copy(self) -> bool:
-        """Whether a gated side's calls take long enough to hold work that the watcher has not seen."""
-        if len(self._empty.samples_ns) < LEAST_ROUNDS:
-            return False
-        return any(
-            side.is_gated and scoring.has_room_for_copies(self._samples(side), self._overhead_ns())
-            for side in self._sides
-        )
+        return calls if is_worthwhile and self._are_gated else 0
 
     def _take_round(self, kind: _Kind, mode: CallMode = "plain") -> Round | None:
         methods = {side.worker: method for side in self._sides if (method := self._method(side, kind))}
@@ -211,20 +219,24 @@ class Measurement:
             sample = timer.elapsed_ns(call) if kind == "elapsed" else timer.watch_gated(call)
             if sample:
                 side.samples(kind).append(sample)
+                side.launches_ns[kind].append(call.launch_ns)
             return bool(sample)
 
-        return GatedTurn(self._runner, self._context.target, run, _GATE_PATIENCE_S)
+        target, rehearses = self._context.target, side.prepared.rehearses and kind != "elapsed"
+        return GatedTurn(self._runner, target, run, _GATE_PATIENCE_S, self._are_gated, rehearses)
 
     def _forget(self, *kinds: _Kind) -> None:
         for kind in kinds:
             self._counts[kind] = 0
             for side in self._sides:
                 side.samples(kind).clear()
+                side.launches_ns[kind].clear()
 
     def _recalibrate(self) -> None:
         """Measures what is subtracted: on the baseline, and between the timed rounds."""
         context, timer = self._context, self._device_timer
-        self._empty(context.workers.baseline, Call(count=0), lambda: None)
+        if not self._are_gated:
+            self._empty(context.workers.baseline, Call(count=0), lambda: None)
         for gated in {side.is_gated for side in self._sides}:
             if timer and not (timer.recalibrate(gated=gated) or timer.recalibrate(gated=gated)):
                 context.sharing.retry_if_contended()
@@ -235,18 +247,18 @@ class Measurement:
             context.findings.warn(note.id, note.message)
 
     def _has_enough(self) -> bool:
-        is_sampled = len(self._empty.samples_ns) >= LEAST_ROUNDS and not self._missing_kind()
+        is_sampled = not (self._lacks_overhead or self._missing_kind())
         is_checked = self._checker.record.calls_checked >= LEAST_CALLS
         return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
 
     def _overhead_ns(self) -> float:
-        return scoring.overhead(self._empty.samples_ns) / self._calls_per_round
+        return 0.0 if self._are_gated else scoring.overhead(self._empty.samples_ns) / self._calls_per_round
 
     def _samples(self, side: _Side) -> Samples:
         if self._device_timer is None:
             return Samples(call=side.calls_ns)
         costs, gated = self._device_timer.costs, side.is_gated
-        return Samples(
+        samples = Samples(
             costs.device_ns(side.gaps, gated=gated),
             side.calls_ns,
             gated,
@@ -254,6 +266,10 @@ class Measurement:
             costs.first(gated=gated).margin,
             costs.device_ns(side.series_gaps, gated=gated),
         )
+        if self._are_gated:
+            launches_ns, calls = side.launches_ns, self._calls_per_series or 1
+            samples.call = samples.back_to_back(launches_ns["watched"], launches_ns["series"], calls)
+        return samples
 
     def _score(self, least_ns: float) -> Score:
         candidate, baseline = map(self._samples, self._sides)
@@ -267,7 +283,10 @@ class Measurement:
         record, timer = self._checker.record, self._device_timer
         candidate, baseline = map(self._samples, self._sides)
         record.speedup = score.speedup
-        end_to_end = scoring.by_call_time(candidate, baseline, self._overhead_ns()) if timer else score
+        lasting = math.exp(score.lasting_margin)
+        end_to_end = (
+            scoring.by_call_time(candidate, baseline, self._overhead_ns(), lasting) if timer else score
+        )
         record.speedup_end_to_end = end_to_end.speedup
         record.timing = Timing(
             candidate=score.candidate,

@@ -121,9 +121,15 @@ class GatedTurn:
     """Lets the call through. False if it does not end."""
     patience_s: float
     """For the reply. A worker that waits for the device sends none while the gate is shut."""
+    times_launches: bool = False
+    rehearses: bool = False
 
     def __call__(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[Returned, int]:
-        gate, snapshots, is_late = worker.gate, [], False
+        gate, snapshots, is_late, launch_ns = worker.gate, [], False, 0
+
+        def time_launches() -> None:
+            nonlocal launch_ns
+            launch_ns = gate.time_launches(self.patience_s) or round(1e9 * self.patience_s)
 
         def give_way() -> None:
             nonlocal is_late
@@ -132,9 +138,13 @@ class GatedTurn:
             self.target.synchronize()
             gate.open()
 
-        gated = request.model_copy(update={"mode": "gated", "ticket": gate.shut()})
+        changes = {"mode": "gated", "ticket": gate.shut(), "rehearses": self.rehearses}
         try:
-            frame, wall_ns = worker.exchange(gated, on_delay=(self.patience_s, give_way))
+            frame, wall_ns = worker.exchange(
+                request.model_copy(update=changes),
+                on_delay=(self.patience_s, give_way),
+                meanwhile=time_launches if self.times_launches else None,
+            )
             reply = worker.interpret(frame, Returned)
             worker.await_stop()
             call = QueuedCall(
@@ -143,6 +153,7 @@ class GatedTurn:
                 write_inputs=write_inputs,
                 snapshot=lambda: snapshots.append(_Snapshot(self.runner, worker, _places(reply))),
                 timeout_s=_LEAST_TIMEOUT_S + _TIMEOUT_IN_CALLS * self.runner.least_wall_ns[worker.role] / 1e9,
+                launch_ns=launch_ns,
             )
             with worker.time.charging():
                 has_ended = not is_late and self.run(call)
