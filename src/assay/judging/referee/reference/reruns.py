@@ -18,6 +18,8 @@ from assay.judging.referee.context import EvalContext
 from assay.judging.runtime import model
 from assay.memory.placement import copies
 
+_MODELS = 3  # beside the one in float64: each worker's, and the referee's
+
 
 @dataclass(frozen=True)
 class _Arguments:
@@ -76,6 +78,9 @@ class RefereeModels:
         if wide not in self._built:
             context = self._context
             instance = model.construct(context.program, self.init, context.target.device)
+            if wide and not _fits_in_float64(instance.module, context.target.memory_bytes()[1]):
+                self._built[False] = instance
+                raise MemoryError("its weights would not fit")
             if wide:
                 instance.module.double()
             self._built[wide] = instance
@@ -167,6 +172,13 @@ class CallReruns(Reruns):
         return _Arguments(
             tree_spec, copies(tensors) if copied else tensors, runner.updated, seed, self.observers
         )
+
+
+def _fits_in_float64(module: torch.nn.Module, memory_bytes: int) -> bool:
+    """Trying would leave the workers without memory."""
+    tensors = [*module.parameters(), *module.buffers()]
+    wide_bytes = sum(each.numel() * _widened(each.dtype).itemsize for each in tensors)
+    return wide_bytes + _MODELS * sum(each.nbytes for each in tensors) <= memory_bytes
 
 
 def _widened(dtype: torch.dtype) -> torch.dtype:
