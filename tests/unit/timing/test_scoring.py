@@ -105,6 +105,17 @@ def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(serie
     assert (found.value, found.high / found.value < 1.03) == (pytest.approx(value), is_used)
 
 
+@pytest.mark.parametrize(
+    ("launch_us", "series_us", "elapsed_us", "call_us"),
+    [(90, [], [], 90), (5, [], [], 20), (5, [64] * 3, [], 16), (90, [64] * 3, [], 45), (5, [], [70] * 3, 70)],
+    ids=["the host", "the device", "the device in series", "the host in series", "a copy engine"],
+)
+def test_behind_the_gate_the_slowest_part_sets_the_call_time(launch_us, series_us, elapsed_us, call_us):
+    samples = Samples([20 * US] * 3, elapsed=[US * each for each in elapsed_us])
+    samples.series = [US * each for each in series_us]
+    assert samples.back_to_back([launch_us * US] * 3, [2 * launch_us * US] * 3, 4) == [call_us * US] * 3
+
+
 def test_a_copy_takes_no_less_than_the_bandwidth_allows():
     sides = steady(1, 60, gated=True), steady(100, 160, gated=True)
     assert by_device_time(*sides, 50 * US, least_ns=95 * US).speedup.value == pytest.approx(100 / 95)
