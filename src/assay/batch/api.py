@@ -14,7 +14,9 @@ from assay.batch.run_folder import RunFolder
 from assay.batch.runner import Runner
 from assay.batch.summary import RunSummary
 from assay.batch.trace_sets import read_trace_set
+from assay.context import RunContext
 from assay.errors import UsageError
+from assay.judging.coordinator.evaluate import start_servers
 from assay.judging.options import Choices, Options
 
 
@@ -40,6 +42,8 @@ def run(
     check_machines(workers, ray)
     if server is not None and (workers, ray) != (None, None):
         raise UsageError("A server has its own machines, so --workers and --ray do not go with --server.")
+    if server is None and ray is None:
+        start_servers(RunContext())
     plan = _read_plan(Path(jobs), None if problems is None else Path(problems))
     seed = None if seed is None else str(seed)
     runner = Runner(plan, options, seed, Path(out), progress or (lambda _: None))

@@ -1,6 +1,7 @@
 """Reads a JSON Lines file of problems and candidates."""
 
 import codecs
+import functools
 import json
 import re
 from collections import Counter
@@ -47,7 +48,7 @@ def folder_of(path: Path) -> Path:
 
 def read_jobs_file(path: Path) -> Plan:
     pairs, bad_jobs = read_lines(path, lambda line: (path_in(line, "problem"), path_in(line, "candidate")))
-    base = folder_of(path)
+    locate = functools.cache(folder_of(path).joinpath)
     ids = _problem_ids(problem for problem, _ in pairs.values())
     repeats: Counter[tuple[str, str]] = Counter()
     samples: Counter[str] = Counter()
@@ -58,8 +59,8 @@ def read_jobs_file(path: Path) -> Plan:
                 problem=problem,
                 candidate=candidate,
                 repeat=repeats[problem, candidate],
-                problem_path=base / problem,
-                candidate_path=base / candidate,
+                problem_path=locate(problem),
+                candidate_path=locate(candidate),
                 named_in=path,
                 line=number,
                 level=None,

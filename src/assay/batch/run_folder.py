@@ -29,21 +29,32 @@ class RunFolder:
         if read_manifest(path) is None and (theirs := kernelbench_files.existing_kernelbench_files(path)):
             raise UsageError(f"{theirs[0]} is not Assay's, and would be replaced. Choose another folder.")
         self.results = Journal(path / RESULTS, Result, _key)
+        self._aside: Journal[Key, Result] | None = None
 
-    def begin(self, hashes: Mapping[Place, str]) -> None:
-        """From here on the folder describes this run alone, even if it is cut short."""
+    def begin(self) -> None:
         kernelbench_files.remove_kernelbench_files(self._path)
         replace_file(self._path / MANIFEST, [self._plan.manifest().model_dump_json(indent=1).encode(), b"\n"])
-        wanted = hashes.items()
-        # They are put aside, so that one mistyped option does not cost a night's verdicts.
-        with Journal(self._path / SUPERSEDED, Result, _key) as aside:
-            aside.record(self.results[key] for key in self.results if key not in wanted)
-            self.results.keep_only(wanted)
-            self.results.record(aside[key] for key in wanted if key in aside and key not in self.results)
-            aside.keep_only([key for key in aside if key not in wanted])
-            if not aside:
-                with writing(aside.path):
-                    aside.path.unlink()
+        self._aside = Journal(self._path / SUPERSEDED, Result, _key)
+
+    def places(self) -> set[Place]:
+        """Those that have a result, whatever its hash."""
+        return {place for place, _ in (*self.results, *(self._aside or ()))}
+
+    def result(self, key: Key) -> Result | None:
+        return self.results.get(key) or (self._aside.get(key) if self._aside else None)
+
+    def set_others_aside(self, hashes: Mapping[Place, str]) -> None:
+        """From here on the folder describes this run alone, even if it is cut short.
+
+        The other results are kept, so that one mistyped option does not cost a night's verdicts.
+        """
+        aside, wanted = self._aside, hashes.items()
+        assert aside is not None
+        aside.record(self.results[key] for key in self.results if key not in wanted)
+        self.results.keep_only(wanted)
+        self.results.record(aside[key] for key in wanted if key in aside and key not in self.results)
+        aside.keep_only([key for key in aside if key not in wanted])
+        self._close_aside()
 
     def finish(self, hashes: Mapping[Place, str]) -> None:
         def result_of(job: PlannedJob) -> Result | None:
@@ -53,7 +64,15 @@ class RunFolder:
         kernelbench_files.write_kernelbench_files(self._path, self._plan.jobs, result_of)
 
     def close(self) -> None:
-        self.results.close()
+        with self.results:
+            self._close_aside()
+
+    def _close_aside(self) -> None:
+        aside, self._aside = self._aside, None
+        if aside is not None:
+            with aside, writing(aside.path):
+                if not aside:
+                    aside.path.unlink()
 
 
 def _key(result: Result) -> Key:

@@ -1,22 +1,20 @@
 """Feeds a plan's jobs to a scheduler, and records each verdict as it comes."""
 
-import hashlib
-import json
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
-from assay.batch.plan import BadJob, Plan, PlannedJob
+from assay.batch.job_reader import JobReader, hash_of
+from assay.batch.plan import Plan, PlannedJob
 from assay.batch.results import Result
 from assay.batch.run_folder import Place, RunFolder
 from assay.batch.summary import RunSummary
 from assay.batch.trace_sets import write_traces
 from assay.errors import MachineError, UsageError
-from assay.formats.flashinfer_trace.traces import has_traces
 from assay.judging.coordinator.verdicts import is_machine_failure, machine_failure_verdict
 from assay.judging.job import Job
 from assay.judging.options import Options
@@ -25,7 +23,8 @@ from assay.judging.scheduler import Scheduler
 from assay.text import encodable
 from assay.verdict import CHECKS_VERSION, Note, Status, Verdict
 
-_PROGRESS_EVERY_S = 1.0
+_STEP_S = 0.4
+"""Reading files and waiting take turns, so that the verdicts' threads get the interpreter too."""
 
 
 class Runner:
@@ -43,10 +42,11 @@ class Runner:
         self._out = out
         self._progress = progress
         self._start = time.monotonic()
-        self._hashes: dict[Place, str] = {}
-        self._with_traces: set[Place] = set()
+        self._reader = JobReader(plan)
+        self._unchecked = deque(self._in_order())
+        self._waiting: deque[PlannedJob] = deque()
+        self._seeded_problem = "", ""
         self._under_way: dict[Future[Verdict], tuple[PlannedJob, Job]] = {}
-        self._bad_jobs = list(plan.bad_jobs)
         self._warnings: list[Note] = []
         self._statuses: Counter[Status] = Counter()
         self._kept = self._judged = self._machine_failures = 0
@@ -56,32 +56,38 @@ class Runner:
         self._warnings.append(warning)
 
     def read_jobs(self) -> bool:
-        """Finds the bad jobs now, and not hours into the run. False if no good one is left."""
-        for planned in self._plan.jobs:
-            self._read(planned, "")
-        self._bad_jobs.sort(key=lambda bad: (bad.file, bad.line or 0))
-        return bool(self._hashes)
+        """Finds the bad jobs of a short run before it starts. False if no good one is left."""
+        unread = deque(self._plan.jobs)
+        while unread:
+            for planned in _for_a_while(unread, 2 * _STEP_S):
+                self._reader.check(planned, self._options)
+            if unread and self._reader.hashes:
+                break
+            self._progress(self.summary())
+        return bool(self._reader.hashes)
 
     def judge(self, folder: RunFolder, scheduler: Scheduler) -> None:
         # The verdict on a GPU is not the one on a CPU, though both were asked for as `auto`.
         self._options = self._options.with_target(scheduler.target)
+        self._options_json = self._options.model_dump(mode="json", exclude_defaults=True)
         for number in folder.results.damaged_lines:
             message = f"Line {number} of {folder.results.path} was cut short, and is dropped."
             self.warn(Note(id="damaged-line", message=encodable(message)))
-        folder.begin(self._wanted())
-        jobs = self._jobs([planned for planned in self._in_order() if not self._keep(folder, planned)])
+        folder.begin()
+        judged = folder.places()  # the others need a verdict whatever their files hold, so they go first
+        self._unchecked = deque(sorted(self._unchecked, key=lambda planned: planned.place in judged))
         try:
-            while True:
+            while self._unchecked or self._waiting or self._under_way:
+                if self._unchecked:
+                    self._check_more(folder)
                 self._progress(self.summary())
-                for planned, job in islice(jobs, max(0, scheduler.max_in_flight - len(self._under_way))):
-                    self._under_way[scheduler.submit(job)] = planned, job
-                if not self._under_way:
-                    break
-                wait(self._under_way, _PROGRESS_EVERY_S, FIRST_COMPLETED)
+                self._submit(scheduler)
+                wait(self._under_way, _STEP_S, FIRST_COMPLETED)
                 self._record_finished(folder)
         except KeyboardInterrupt:
             self._record_finished(folder)
             raise
+        self._progress(self.summary())
         folder.finish(self._wanted())
         write_traces(self._out, self._traced(folder))
 
@@ -89,77 +95,65 @@ class Runner:
         seconds = time.monotonic() - self._start
         return RunSummary(
             out=encodable(str(self._out)),
-            jobs=len(self._hashes),
+            jobs=len(self._plan.jobs) - len(self._reader.refused),
             kept=self._kept,
             judged=self._judged,
             statuses={status: self._statuses[status] for status in Status if self._statuses[status]},
             machine_failures=self._machine_failures,
-            bad_jobs=tuple(self._bad_jobs),
+            bad_jobs=tuple(sorted(self._reader.bad_jobs, key=lambda bad: (bad.file, bad.line or 0))),
             warnings=tuple(self._warnings),
             seconds=round(seconds, 3),
             verdicts_per_minute=60 * self._judged / seconds if self._judged else None,
         )
 
-    def _read(self, planned: PlannedJob, seed: str) -> Job | None:
-        try:
-            job = Job.from_files(planned.problem_path, planned.candidate_path, self._options, seed)
-        except UsageError as error:
-            self._refuse(planned, error)
-            return None
-        # Not `job.hashes()`, which would miss a format's other files. Defaults are left out, so that a new
-        # option does not outdate every verdict.
-        content = job.model_dump(
-            mode="json", include={"problem", "candidate", "baseline", "suite_cases"}, exclude_defaults=True
-        )
-        self._hashes[planned.place] = _hash(content)
-        if has_traces(job.problem):
-            self._with_traces.add(planned.place)
-        return job
+    def _check_more(self, folder: RunFolder) -> None:
+        """It runs far ahead of the verdicts, so that a bad job shows now, and not hours into the run."""
+        for planned in _for_a_while(self._unchecked, _STEP_S):
+            if self._reader.check(planned, self._options) and not self._keep(folder, planned):
+                self._waiting.append(planned)
+        if not self._unchecked:
+            folder.set_others_aside(self._wanted())
 
-    def _refuse(self, planned: PlannedJob, error: BaseException | None) -> None:
-        self._bad_jobs.append(BadJob.at(planned.named_in, planned.line, str(error)))
-        self._hashes.pop(planned.place, None)
+    def _submit(self, scheduler: Scheduler) -> None:
+        """Files are read again when their turn comes, so that memory does not grow with the run."""
+        while self._waiting and len(self._under_way) < scheduler.max_in_flight:
+            planned = self._waiting.popleft()
+            if planned.problem != self._seeded_problem[0]:  # sharing work needs a shared seed
+                self._seeded_problem = planned.problem, new_seed_text() if self._seed is None else self._seed
+            if job := self._reader.read(planned, self._options, self._seeded_problem[1]):
+                self._under_way[scheduler.submit(job)] = planned, job
 
     def _traced(self, folder: RunFolder) -> Iterator[tuple[Job, Verdict]]:
         for planned in self._in_order():
-            job = self._read(planned, "") if planned.place in self._with_traces else None
+            is_traced = planned.place in self._reader.with_traces and planned.place in self._reader.hashes
+            job = self._reader.read(planned, self._options, "") if is_traced else None
             if job and (result := folder.results.get((planned.place, self._job_hash(planned.place)))):
                 yield job, result
 
     def _job_hash(self, place: Place) -> str:
-        options = self._options.model_dump(mode="json", exclude_defaults=True)
-        return _hash([self._hashes[place], options, self._seed, CHECKS_VERSION])
+        return hash_of([self._reader.hashes[place], self._options_json, self._seed, CHECKS_VERSION])
 
     def _wanted(self) -> dict[Place, str]:
-        return {place: self._job_hash(place) for place in self._hashes}
+        places = (planned.place for planned in self._plan.jobs)
+        return {place: self._job_hash(place) for place in places if place in self._reader.hashes}
 
     def _in_order(self) -> Iterator[PlannedJob]:
         """A problem's jobs stand together, since only those that are under way at once share work."""
-        for group in self._plan.by_problem().values():
-            yield from (planned for planned in group if planned.place in self._hashes)
+        return chain.from_iterable(self._plan.by_problem().values())
 
     def _keep(self, folder: RunFolder, planned: PlannedJob) -> bool:
-        result = folder.results.get((planned.place, self._job_hash(planned.place)))
+        result = folder.result((planned.place, self._job_hash(planned.place)))
         if result is None or is_machine_failure(result):
             return False
         self._kept += 1
         self._statuses[result.status] += 1
         return True
 
-    def _jobs(self, remaining: list[PlannedJob]) -> Iterator[tuple[PlannedJob, Job]]:
-        """Files are read again when their turn comes, so that memory does not grow with the run."""
-        problem, seed = None, ""
-        for planned in remaining:
-            if planned.problem != problem:  # sharing work needs a shared seed
-                problem, seed = planned.problem, new_seed_text() if self._seed is None else self._seed
-            if job := self._read(planned, seed):
-                yield planned, job
-
     def _record_finished(self, folder: RunFolder) -> None:
         finished = [future for future in self._under_way if future.done()]
         for future in [future for future in finished if isinstance(future.exception(), UsageError)]:
             finished.remove(future)
-            self._refuse(self._under_way.pop(future)[0], future.exception())
+            self._reader.refuse(self._under_way.pop(future)[0], future.exception())
         fatal = {
             future: error for future in finished if isinstance(error := future.exception(), MachineError)
         }
@@ -190,5 +184,7 @@ class Runner:
         )
 
 
-def _hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def _for_a_while(jobs: deque[PlannedJob], seconds: float) -> Iterator[PlannedJob]:
+    deadline = time.monotonic() + seconds
+    while jobs and time.monotonic() < deadline:
+        yield jobs.popleft()

@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import subprocess
+import time
 
 import pytest
 from support.gates import Gate
@@ -9,6 +10,7 @@ from support.judging import ITSELF, RELU, candidate, descendants, problem, run_c
 from support.servers import COMMAND, wait_until
 
 import assay
+from assay.batch.job_reader import JobReader
 from assay.batch.results import read_results
 from assay.judging.coordinator import executor
 
@@ -117,6 +119,26 @@ def test_bad_jobs_are_reported_by_line_and_the_others_run(tmp_path):
     assert "jobs.jsonl:1: Not JSON" in finished.stderr
     assert "jobs.jsonl:2: " in finished.stderr
     assert "\x1b" not in finished.stderr
+
+
+def test_a_long_run_judges_new_jobs_before_it_has_read_all_files(tmp_path, monkeypatch):
+    jobs, out = write_jobs(tmp_path, [(RELU, ITSELF), (RELU, WRONG)]), tmp_path / "out"
+    old, new = jobs.read_text().splitlines(keepends=True)
+    jobs.write_text(old)
+    assay.run(jobs, out=out, **QUICK)
+    jobs.write_text(old + new + "".join(new.replace("candidate1", f"absent{n}") for n in range(5000)))
+    read, summaries = JobReader.read, []
+    monkeypatch.setattr(JobReader, "read", lambda *given: time.sleep(0.05) or read(*given))
+
+    def stop_at_a_verdict(summary):
+        summaries.append(summary)
+        if summary.judged:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        assay.run(jobs, out=out, progress=stop_at_a_verdict, **QUICK)
+    assert 0 < len(summaries[-1].bad_jobs) < 5000
+    assert [result.status for result in read_results(out)] == ["accepted", "wrong_answer"]
 
 
 def test_a_kernelbench_folder_gets_kernelbenchs_own_result_files(tmp_path):
