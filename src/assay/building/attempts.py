@@ -2,16 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from assay.building.compile_commands import OUTPUT, CompileCommands
 from assay.building.request import Route, Status
-from assay.building.shim import fallback, nvcc
+from assay.building.shim import fallback, final_errors, nvcc
+from assay.building.shim.real_headers import RealHeaders
 from assay.building.shim.scanning import Code, expand
 from assay.building.shim.support import HOST_HEADER, ShimSupport
-from assay.building.shim.unit_headers import unit_headers
+from assay.building.shim.unit_headers import starts_with_torch, unit_headers
 from assay.languages import all_languages
 from assay.sandbox.commands import CommandResult, run_commands
 
@@ -67,34 +68,71 @@ class Attempts:
     commands: CompileCommands
     timeout_s: float
     progress: Callable[[str], None]
+    may_use_real_headers: bool = True
     _started: float = field(default_factory=time.monotonic)
 
-    def with_shim(self, shim: ShimSupport, host_header_dir: Path | None) -> BuildOutcome:
+    def with_shim(self, shim: ShimSupport, host_header_dir: Path | None, real: RealHeaders) -> BuildOutcome:
         """If the outcome has a `fallback_reason`, only the real headers can tell whether the code builds."""
         request = self.commands.request
         if fallback.is_too_large(request):
             return _needs_real_headers("the sources are too large to scan")
         texts = request.texts()
-        units = [expand(unit, texts, request.include_dirs) for unit in request.units]
-        for name, code in zip(request.units, units, strict=True):
+        units = {unit: expand(unit, texts, request.include_dirs) for unit in request.units}
+        for name, code in units.items():
             if reason := fallback.needs_real_headers(code, request.flags_for(name), shim.header_index):
                 return _needs_real_headers(f"{name} {reason}")
         self.progress(f"Compiling {request.name}")
         for complete in (False, True):
-            result = self._compile_with_shim(units, shim, host_header_dir, complete=complete)
-            if result.ok or result.timed_out:
+            result = self._compile_with_shim(list(units.values()), shim, host_header_dir, complete=complete)
+            if result.timed_out or (result.ok and self._lacks_only_its_own(result.log, units, real)):
                 return self._outcome(result, "light")
-        return self._outcome(result, "light", f"the shim headers gave: {_first_error(result.log)}")
+            if log := final_errors.final_part(result.log, texts, units, real.names, is_complete=complete):
+                return BuildOutcome("compile_error", "light", log)
+            if outcome := None if complete else self._refused_by_precompiled(result.log, units, real):
+                return outcome
+        reason = f"the shim headers gave: {_first_error(result.log)}"
+        return self._outcome(replace(result, ok=False), "light", reason)
 
     def full(self, reason: str) -> BuildOutcome:
         """Without the shim, for the reason given."""
         request = self.commands.request
         plain = request.kind == "plain"
-        how = "" if plain else " with torch's full headers, which takes a minute"
+        how = "" if plain else f" with torch's full headers, which takes a minute, because {reason}"
         self.progress(f"Compiling {request.name}{how}")
         compiles = [self.commands.compile(index) for index in range(len(request.units))]
         result = self._build(_Plan(compiles), self.commands.link())
         return self._outcome(result, "plain" if plain else "full", reason)
+
+    def _lacks_only_its_own(self, log: str, units: Mapping[str, Code], real: RealHeaders) -> bool:
+        """Any other symbol that is undefined may be one that the real headers define inline."""
+        if not (symbols := final_errors.undefined_symbols(log)):
+            return True
+        found = [real.names(code, self.commands.request.is_cuda(name)) for name, code in units.items()]
+        return all(names and final_errors.is_own_function(each, names) for names in found for each in symbols)
+
+    def _refused_by_precompiled(
+        self, log: str, units: Mapping[str, Code], real: RealHeaders
+    ) -> BuildOutcome | None:
+        """If the first error lies in host code, asks g++ for its first error with the real headers."""
+        request, name = self.commands.request, final_errors.first_error_file(log)
+        if name not in units or request.is_cuda(name) or host_header_variant(request.cflags) is None:
+            return None
+        first = next(iter(fallback.torch_includes(units[name])), None)
+        if first != "torch/extension.h" or not starts_with_torch(units[name]):
+            return None
+        started, header = time.monotonic(), real.precompiled() if self.may_use_real_headers else None
+        self._started += time.monotonic() - started
+        if header is None:
+            return None
+        command = self.commands.compiler_and_flags(request.units.index(name), ["-include", str(header)])
+        command += ["-O0", "-fsyntax-only", "-Wfatal-errors", name]
+        result = self._run([[command]], _Plan(readable=[header.parent]))
+        is_refused = not (result.ok or result.timed_out) and final_errors.first_error_file(result.log)
+        return (
+            self._outcome(result, "full", f"the shim headers gave: {_first_error(log)}")
+            if is_refused
+            else None
+        )
 
     def _compile_with_shim(
         self, units: Sequence[Code], shim: ShimSupport, host_header_dir: Path | None, *, complete: bool
@@ -138,6 +176,7 @@ class Attempts:
             outputs=[OUTPUT],
             readable=[*toolchain.readable(), *plan.readable],
             env=toolchain.environment(),
+            stops_at_failure=True,
             timeout_s=max(self.timeout_s - (time.monotonic() - self._started), 0.001),
         )
 

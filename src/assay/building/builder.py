@@ -12,6 +12,7 @@ from assay.building.attempts import Attempts, BuildOutcome, host_header_variant
 from assay.building.cache import Cache, CacheKey, sha256_of_files, sha256_text
 from assay.building.compile_commands import CompileCommands
 from assay.building.request import BuildReport, BuildRequest, Route
+from assay.building.shim.real_headers import RealHeaders
 from assay.building.shim.support import ShimError, ShimKey, ShimLoader, ShimSupport
 from assay.building.toolchain import Toolchain, library_fingerprints
 
@@ -154,13 +155,14 @@ class Builder:
     ) -> BuildOutcome:
         optimised = host_header_variant(commands.request.cflags) if shim else None
         host_header_dir = None if optimised is None else loader.host_header_dir(optimised=optimised)
-        attempts = Attempts(commands, timeout_s, loader.progress)  # one-off builds do not use up its time
+        # Only now, so that the one-off builds do not use up its time.
+        attempts = Attempts(commands, timeout_s, loader.progress, self._only is None)
         if shim is None:
             plain = commands.request.kind == "plain"
             return attempts.full("" if plain else self._why_no_shim or "it is an executable")
-        outcome = attempts.with_shim(shim, host_header_dir)
-        falls_back = outcome.fallback_reason and self._only is None and outcome.status != "unavailable"
-        return attempts.full(outcome.fallback_reason) if falls_back else outcome
+        outcome = attempts.with_shim(shim, host_header_dir, RealHeaders(loader))
+        is_open = outcome.route == "light" and outcome.fallback_reason and outcome.status != "unavailable"
+        return attempts.full(outcome.fallback_reason) if is_open and self._only is None else outcome
 
     def _shim(self, loader: ShimLoader) -> ShimSupport | None:
         try:

@@ -51,13 +51,14 @@ class CompileCommands:
         return self._link([*self._torch_libraries(), "-ltorch", *python])
 
     def link_with_shim(self, runtime: Path, stubs_dir: Path | None, *, with_cublas: bool) -> list[str]:
+        """It warns of each undefined symbol."""
         flags = [str(runtime), *([f"-L{stubs_dir}"] if stubs_dir else []), *self._torch_libraries()]
         # The real link leaves cuBLAS and OpenMP undefined, to be found among torch's dependencies on loading.
         if with_cublas and self.request.with_cuda:
             flags += ["-lcublas", "-lcublasLt"]
         if any("-fopenmp" in flag for flag in (*self.request.cflags, *self.request.cuda_cflags)):
             flags.append("-fopenmp")
-        flags += ["-Wl,-z,defs", "-Wl,-Bsymbolic-functions"]
+        flags += ["-Wl,-z,defs,--warn-unresolved-symbols", "-Wl,-Bsymbolic-functions"]
         if shutil.which("ld.gold", path=self.toolchain.environment()["PATH"]):
             flags.append("-fuse-ld=gold")  # three times as fast as GNU ld here
         return self._link(flags)

@@ -56,12 +56,14 @@ def run_commands(
     readable: Sequence[Path] = (),
     env: Mapping[str, str] | None = None,
     gpu_tools: bool = False,
+    stops_at_failure: bool = False,
     timeout_s: float,
 ) -> CommandResult:
     """Run the stages in order until one fails, and the commands of a stage side by side.
 
     They start in a fresh folder that holds `files`. Those of `outputs` that exist afterwards are returned.
     `gpu_tools` is for programs that run another on the GPU and talk to it.
+    With `stops_at_failure`, a command that fails does not wait for the rest of its stage.
     """
     policy = Policy(
         readable=tuple(str(path.absolute()) for path in readable),
@@ -76,7 +78,7 @@ def run_commands(
     try:
         process.wait_until_started()
         deadline = time.monotonic() + timeout_s
-        request = {"stages": stages, "files": list(files), "outputs": outputs}
+        request = {"stages": stages, "files": list(files), "outputs": outputs, "stops": stops_at_failure}
         for payload in (json.dumps(request, default=list).encode(), *files.values()):
             ours.send(payload, deadline=deadline)
         _, deadline = wait_with_hook([ours], process.group, deadline)
@@ -130,7 +132,8 @@ def _serve(descriptor: int) -> None:
     for name in request["files"]:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(_receive(owner))
-    owner.send(_SUCCEEDED if all(map(_run_stage, request["stages"])) else _FAILED)
+    succeeded = all(_run_stage(stage, stops_at_failure=request["stops"]) for stage in request["stages"])
+    owner.send(_SUCCEEDED if succeeded else _FAILED)
     for output in map(Path, request["outputs"]):
         present = output.is_file() and output.stat().st_size <= MAX_FILE_BYTES
         owner.send(_PRESENT if present else _ABSENT)
@@ -138,14 +141,20 @@ def _serve(descriptor: int) -> None:
             owner.send(output.read_bytes())
 
 
-def _run_stage(commands: Sequence[Sequence[str]]) -> bool:
+def _run_stage(commands: Sequence[Sequence[str]], *, stops_at_failure: bool) -> bool:
     with ExitStack() as stack:
         logs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
         started = [_start(command, log) for command, log in zip(commands, logs, strict=True)]
-        statuses = [1 if process is None else process.wait() for process in started]
-        for log in logs:
-            os.write(1, os.pread(log.fileno(), LOG_BYTES // 2, 0))
-    return not any(statuses)
+        running = {process.pid for process in started if process}
+        has_failed = None in started
+        while running and not (has_failed and stops_at_failure):
+            ended, status = os.wait()
+            has_failed |= ended in running and status != 0
+            running.discard(ended)
+        for process, log in zip(started, logs, strict=True):
+            if process is None or process.pid not in running:
+                os.write(1, os.pread(log.fileno(), LOG_BYTES // 2, 0))
+    return not has_failed
 
 
 def _start(command: Sequence[str], log: IO[bytes]) -> subprocess.Popen[bytes] | None:

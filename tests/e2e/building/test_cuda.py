@@ -27,7 +27,7 @@ def test_a_cuda_error_points_at_the_candidates_line(make_extensions, tmp_path):
     extensions = make_extensions(None, tmp_path / "candidate.py")
     with pytest.raises(ExtensionBuildError, match=r'candidate\.py:4:12: error: identifier "oops"') as failure:
         extensions.load_inline("broken", "", source, no_implicit_headers=True)
-    assert (failure.value.report.status, failure.value.report.route) == ("compile_error", "full")
+    assert (failure.value.report.status, failure.value.report.route) == ("compile_error", "light")
 
 
 @pytest.mark.nvcc

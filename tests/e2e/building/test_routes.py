@@ -60,9 +60,16 @@ def test_own_macros_and_comments_do_not_leave_the_shim_headers(shim):
     )
 
 
-def test_an_undefined_function_is_caught_when_linking(shim):
-    with pytest.raises(ExtensionBuildError, match=r"undefined.*declared_only"):
+def test_an_undefined_function_of_its_own_shows_on_import_as_with_the_real_headers(shim):
+    with pytest.raises(ImportError, match=r"undefined.*declared_only"):
         shim.load_inline("undefined", "int declared_only();", functions=["declared_only"])
+
+
+def test_an_undefined_symbol_of_the_shim_is_left_to_the_real_headers(shim):
+    source = "enum Kind { one };\nvoid f() { TORCH_CHECK(false, one); }"
+    with pytest.raises(ExtensionBuildError) as failure:
+        shim.load_inline("unknown_part", source, functions="f")
+    assert "undefined" in failure.value.report.fallback_reason
 
 
 def test_only_the_torch_namespace_that_a_header_brings_exists(shim):

@@ -46,10 +46,13 @@ def is_too_large(request: BuildRequest) -> bool:
     return max(characters, 32 * searches) * len(request.units) > _MAX_SCANNED_CHARACTERS
 
 
+def torch_includes(code: Code) -> list[str]:
+    return [name for name in code.includes if _TORCH_HEADER.match(name)]
+
+
 def needs_real_headers(code: Code, flags: Sequence[str], index: TorchHeaderIndex) -> str | None:
     """Why this unit needs the real headers, if it does."""
-    includes = [name for name in code.includes if _TORCH_HEADER.match(name)]
-    if not includes:
+    if not (includes := torch_includes(code)):
         return None
     reasons = (
         _header_reasons(includes),

@@ -97,36 +97,37 @@ class ShimLoader(ExitStack):
     def __init__(self, cache: Cache, toolchain: Toolchain, progress: Callable[[str], None]) -> None:
         super().__init__()
         self.progress = progress
-        self._cache = cache
-        self._toolchain = toolchain
+        self.cache = cache
+        self.toolchain = toolchain
 
     @functools.cached_property
     def key(self) -> ShimKey:
-        return ShimKey.of(self._toolchain)
+        return ShimKey.of(self.toolchain)
 
     @functools.cached_property
     def support(self) -> ShimSupport:
-        return _read_support(self._pin(self.key, self._build_support), self.key.runtime_name)
+        return _read_support(self.pin(self.key, self._build_support), self.key.runtime_name)
 
     def host_header_dir(self, *, optimised: bool) -> Path | None:
         try:
-            return self._pin(self.key.host_header_keys()[optimised], self._build_host_headers).folder
+            return self.pin(self.key.host_header_keys()[optimised], self._build_host_headers, self.key).folder
         except ShimError:
             return None  # It only saves time.
 
-    def _pin(self, key: CacheKey, build: Callable[[], None]) -> CacheEntry:
-        entry = self.enter_context(self._cache.lookup(key))
+    def pin(self, key: CacheKey, build: Callable[[], None], lock: CacheKey | None = None) -> CacheEntry:
+        """Keys that are built together share a `lock`."""
+        entry = self.enter_context(self.cache.lookup(key))
         if entry is None:
-            with self._cache.building(self.key):
-                if not self._cache.contains(key):
+            with self.cache.building(lock or key):
+                if not self.cache.contains(key):
                     build()
-                entry = self.enter_context(self._cache.lookup(key))
+                entry = self.enter_context(self.cache.lookup(key))
         if entry is None:
             raise ShimError("The cache is too small to hold it: raise ASSAY_CACHE_LIMIT_MB.")
         return entry
 
     def _build_support(self) -> None:
-        toolchain, runtime = self._toolchain, self.key.runtime_name
+        toolchain, runtime = self.toolchain, self.key.runtime_name
         self.progress(f"Building the shim runtime for torch {toolchain.torch_version} (once)")
         try:
             index = operators.index_operators(toolchain.torch_include)
@@ -140,7 +141,7 @@ class ShimLoader(ExitStack):
         native = {str(path.relative_to(_FOLDER)): path.read_text() for path in _own_files(".h", ".cpp")}
         headers = {name: text for name, text in native.items() if name.startswith("include/")}
         sources = native | header_index.SOURCES | {f"unit/{name}": text for name, text in generated.items()}
-        made = self._run(self._runtime_stages(), sources, [runtime, *_PREPROCESSED])
+        made = self.run(self._runtime_stages(), sources, [runtime, *_PREPROCESSED])
         real, real_cuda, *shim = (made[name].decode(errors="replace") for name in _PREPROCESSED)
         shim_macros = macros_defined("\n".join([*shim, *headers.values()]))
         facts = header_index.index_headers(real, real_cuda, shim_macros, toolchain.torch_include)
@@ -150,55 +151,58 @@ class ShimLoader(ExitStack):
             "index.json": facts.model_dump_json(),
             "operators.txt": "".join(f"{name} {json.dumps(found)}\n" for name, found in index.items()),
         }
-        self._cache.publish(self.key, _encoded(texts) | self._build_stubs() | {runtime: made[runtime]})
+        self.cache.publish(self.key, _encoded(texts) | self._build_stubs() | {runtime: made[runtime]})
 
     def _build_host_headers(self) -> None:
         self.progress("Precompiling the host headers (once)")
-        keys = {key.digest(): key for key in self.key.host_header_keys() if not self._cache.contains(key)}
+        keys = {key.digest(): key for key in self.key.host_header_keys() if not self.cache.contains(key)}
         offered = set(standard_library.PRECOMPILED) & set(self.support.header_index.extension_headers)
         source = {HOST_HEADER: f"{standard_library.include_lines(offered)}#include <assay/dispatch.h>\n"}
-        compiler = self._compiler("-isystem", str(self.support.include_dir))
+        compiler = self.compiler("-isystem", str(self.support.include_dir))
         commands = [
             [*compiler, "-x", "c++-header", HOST_HEADER, "-O2" if key.optimised else "-O0", "-o", name]
             for name, key in keys.items()
         ]
-        for name, made in self._run([commands], source, list(keys), self.support.include_dir).items():
-            self._cache.publish(keys[name], _encoded(source) | {f"{HOST_HEADER}.gch": made})
+        for name, made in self.run([commands], source, list(keys), self.support.include_dir).items():
+            self.cache.publish(keys[name], _encoded(source) | {f"{HOST_HEADER}.gch": made})
 
     def _build_stubs(self) -> dict[str, bytes]:
-        folder = self._toolchain.torch_dir / "lib"
+        folder = self.toolchain.torch_dir / "lib"
         names = [name for name in ("libtorch_cpu.so", "libtorch_cuda.so") if (folder / name).exists()]
         script = 'nm --dynamic --defined-only --portability "$0" > "$1"'
-        tables = self._run(
+        tables = self.run(
             [[["/bin/sh", "-c", script, str(folder / name), name] for name in names]], {}, names
         )
         sources = {f"{name}.s": stubs.stub_assembly(tables[name].decode()) for name in names}
-        link = [str(self._toolchain.cxx), "-shared", "-nostdlib", "-s"]
+        link = [str(self.toolchain.cxx), "-shared", "-nostdlib", "-s"]
         commands = [[*link, f"{name}.s", f"-Wl,-soname,{name}", "-o", name] for name in names]
-        return {f"stubs/{name}": stub for name, stub in self._run([commands], sources, names).items()}
+        return {f"stubs/{name}": stub for name, stub in self.run([commands], sources, names).items()}
 
     def _runtime_stages(self) -> list[list[list[str]]]:
-        toolchain, runtime = self._toolchain, self.key.runtime_name
-        compiler = self._compiler("-Iinclude", "-Iunit", "-w")
+        toolchain, runtime = self.toolchain, self.key.runtime_name
+        compiler = self.compiler("-Iinclude", "-Iunit", "-w")
         units, sides = ("core", "operators", "python"), ("real", "shim")
         compiles = [[*compiler, "-O1", "-c", f"runtime/{unit}.cpp", "-o", f"{unit}.o"] for unit in units]
         compiles += [[*compiler, "-E", "-dD", f"{side}.cpp", "-o", f"{side}.ii"] for side in sides]
         if toolchain.nvcc:
             may_fail = ["/bin/sh", "-c", '"$@" || true', "sh"]
-            nvcc = [str(toolchain.nvcc), "-ccbin", str(toolchain.cxx), f"-std=c++{toolchain.standard}"]
-            nvcc += ["-E", "-Xcompiler=-dD", *toolchain.include_flags(cuda=False), "-Iinclude"]
+            nvcc = [*self.nvcc(), "-E", "-Xcompiler=-dD", *toolchain.include_flags(cuda=False), "-Iinclude"]
             compiles += [[*may_fail, *nvcc, f"{side}.cu", "-o", f"{side}_cuda.ii"] for side in sides]
         link = [
             *(str(toolchain.cxx), "-shared", "-s", *(f"{unit}.o" for unit in units), "-o", runtime),
             *(f"-L{toolchain.torch_dir / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python"),
             f"-Wl,-soname,{runtime},-Bsymbolic-functions",
-            # Python's symbols stay undefined until loading. `_run` looks for C++ ones among the warnings.
+            # Python's symbols stay undefined until loading. `run` looks for C++ ones among the warnings.
             "-Wl,-z,defs,--warn-unresolved-symbols,--no-demangle",
         ]
         return [compiles, [link]]
 
-    def _compiler(self, *flags: str) -> list[str]:
-        tools = self._toolchain
+    def nvcc(self) -> list[str]:
+        tools = self.toolchain
+        return [str(tools.nvcc), "-ccbin", str(tools.cxx), f"-std=c++{tools.standard}"]
+
+    def compiler(self, *flags: str) -> list[str]:
+        tools = self.toolchain
         return [
             str(tools.cxx),
             "-fPIC",
@@ -207,21 +211,21 @@ class ShimLoader(ExitStack):
             *tools.include_flags(cuda=False),
         ]
 
-    def _run(
+    def run(
         self, stages: list[list[list[str]]], texts: Mapping[str, str], outputs: Sequence[str], *readable: Path
     ) -> dict[str, bytes]:
         result = run_commands(
             stages,
             files=_encoded(texts),
             outputs=outputs,
-            readable=[*self._toolchain.readable(), *readable],
-            env=self._toolchain.environment(),
+            readable=[*self.toolchain.readable(), *readable],
+            env=self.toolchain.environment(),
             timeout_s=_TIMEOUT_S,
         )
         if not result.ok or result.outputs.keys() != set(outputs):
-            raise ShimError(f"{self._toolchain.cxx} could not build it:\n{result.log[:4000]}")
+            raise ShimError(f"{self.toolchain.cxx} could not build it:\n{result.log[:4000]}")
         if missing := re.findall(r"undefined (?:reference to .|symbol: )(_Z\w+)", result.log):
-            raise ShimError(f"torch {self._toolchain.torch_version} does not export {missing[0]}.")
+            raise ShimError(f"torch {self.toolchain.torch_version} does not export {missing[0]}.")
         return result.outputs
 
 

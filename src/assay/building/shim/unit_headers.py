@@ -75,7 +75,7 @@ def unit_headers(code: Code, shim: ShimSupport, *, cuda: bool, complete: bool) -
     return UnitHeaders(
         files={"assay_unit_prelude.h": "".join(prelude), **operators.declarations_for(chosen)},
         flags=[f"-D{guard}" for guard in sorted(skipped)],
-        takes_host_header=has_extension and not cuda and _starts_with_torch(code),
+        takes_host_header=has_extension and not cuda and starts_with_torch(code),
     )
 
 
@@ -111,7 +111,7 @@ def _wanted(table: Mapping[str, re.Pattern[str]], names: Collection[str]) -> set
     return {item for item, pattern in table.items() if any(map(pattern.search, names))}
 
 
-def _starts_with_torch(code: Code) -> bool:
+def starts_with_torch(code: Code) -> bool:
     # The precompiled header goes first, so it must not jump over a macro or a pragma.
     first = next((found for found in INCLUDE.finditer(code.text) if found["name"].startswith("torch/")), None)
     before = first and INCLUDE.sub("", code.text[: first.start()]).split()
