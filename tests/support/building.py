@@ -42,6 +42,17 @@ KERNELS = {
           scale<<<1, x.numel()>>>(x.data_ptr<float>(), y.data_ptr<float>());
           return y;
         }""",
+    "custom_operator": """
+        #include <ATen/cuda/Exceptions.h>
+        __global__ void scale(float* x, const float* by) { x[threadIdx.x] *= *by; }
+        torch::Tensor twice(torch::Tensor x) {
+          auto y = x.clone(), by = torch::tensor({2.0}, x.options());
+          scale<<<1, x.numel()>>>(y.data_ptr<float>(), by.data_ptr<float>());
+          AT_CUDA_CHECK(cudaGetLastError());
+          return y;
+        }
+        TORCH_LIBRARY_FRAGMENT(own_kernels, m) { m.def("twice(Tensor x) -> Tensor"); }
+        TORCH_LIBRARY_IMPL(own_kernels, CUDA, m) { m.impl("twice", &twice); }""",
     "half_on_the_current_stream": """
         #include <ATen/cuda/CUDAContext.h>
         #include <c10/cuda/CUDAGuard.h>

@@ -13,6 +13,29 @@ Tensors factories(Tensor x) {
           torch::empty({2, 3}, torch::kHalf).fill_(1), torch::linspace(0, 1, 3), torch::zeros(x.sizes().vec())};
 }
 
+Tensors literals(Tensor x) {
+  return {torch::tensor(1.5f), torch::tensor(3, x.options()), torch::tensor({1, 2}), torch::tensor({0.1}, torch::kDouble),
+          torch::tensor(x.sizes()), torch::tensor(std::vector<int>{300, 1}, torch::kByte),
+          torch::tensor({2.0, 3.0}, torch::requires_grad())};
+}
+
+Tensor too_large() { return torch::tensor({300}, torch::kByte); }
+
+std::tuple<Tensor, double> scaled(const Tensor& x, double by, std::optional<Tensor> bias, at::IntArrayRef sizes) {
+  return {(bias ? x * by + *bias : x * by).reshape(sizes), by};
+}
+
+// The two builds share a process, so each names its own library.
+#define NAMED_LIBRARY(kind, ...) kind(__VA_ARGS__)
+NAMED_LIBRARY(TORCH_LIBRARY, CONFORMANCE_OPS, m) {
+  m.def("inferred", &scaled);
+  m.def("declared(Tensor x, float by, Tensor? bias=None, int[] sizes=[6]) -> (Tensor, float)");
+  m.def("filled(Tensor(a!) x, int value) -> ()");
+  m.impl("filled", torch::kCPU, [](Tensor& x, int64_t value) { x.fill_(value); });
+  m.def("pieces(Tensor x) -> Tensor[]", factories);
+}
+NAMED_LIBRARY(TORCH_LIBRARY_IMPL, CONFORMANCE_OPS, CPU, m) { m.impl("declared", TORCH_FN(scaled)); }
+
 Tensors operators(const Tensor& x) {
   auto y = x.clone();
   y += 1;
@@ -112,6 +135,7 @@ Tensor& in_place(Tensor& x) { return x.zero_(); }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.doc() = "conformance";
   m.def("factories", &factories).def("operators", &operators, "with a docstring");
+  m.def("literals", literals).def("too_large", too_large);
   m.def("methods", methods);
   m.def("functions", functions);
   m.def("indexed", indexed);

@@ -52,7 +52,12 @@ def modules(make_extensions, tmp_path_factory):
     real = tmp_path_factory.mktemp("real") / CONFORMANCE.name
     real.write_text(CONFORMANCE.read_text().replace("#include <torch/extension.h>\n", REAL_HEADERS))
     sources = {"light": CONFORMANCE, "full": real}
-    return [make_extensions(route).load("conformance", str(path)) for route, path in sources.items()]
+    return [
+        make_extensions(route).load(
+            "conformance", str(path), extra_cflags=[f"-DCONFORMANCE_OPS=conformance_{route}"]
+        )
+        for route, path in sources.items()
+    ]
 
 
 def described(value):
@@ -71,11 +76,36 @@ def outcome(function, *args, **kwargs):
 
 
 @pytest.mark.parametrize(
-    "name", ["factories", "operators", "methods", "functions", "indexed", "facts", "doubled_in_parallel"]
+    "name",
+    ["factories", "literals", "operators", "methods", "functions", "indexed", "facts", "doubled_in_parallel"],
 )
 def test_tensor_code_gives_the_same_results(modules, name):
     shim, real = (described(getattr(module, name)(sample())) for module in modules)
     assert shim == real
+
+
+def test_a_number_that_does_not_fit_its_tensor_is_refused_alike(modules):
+    light, real = (outcome(module.too_large) for module in modules)
+    assert light == real and light[0] is RuntimeError
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("inferred", (2.0, None, [3, 2])),
+        ("declared", (2,)),
+        ("declared", (2.0, torch.ones(3), [4])),
+        ("filled", (7,)),
+        ("pieces", ()),
+    ],
+)
+@pytest.mark.usefixtures("modules")
+def test_custom_operators_have_the_same_schema_and_results(name, arguments):
+    def seen(route):
+        operator, x = getattr(getattr(torch.ops, f"conformance_{route}"), name), sample()
+        return str(operator.default._schema).partition("::")[2], outcome(operator, x, *arguments), x.tolist()
+
+    assert seen("light") == seen("full")
 
 
 def test_random_operators_draw_from_the_default_generator(modules):

@@ -105,6 +105,7 @@ def _macros_before_torch(code: Code, flags: Sequence[str]) -> frozenset[str]:
 
 
 def _binding_reasons(code: Code) -> Iterator[str]:
-    names = re.findall(r'\.\s{0,80}def\s{0,80}\(\s{0,80}("\w+"|.)', code.text)
+    names = re.findall(r'\.\s{0,80}def\s{0,80}\(\s{0,80}("\w+"|"[\w.]+ ?\(|.)', code.text)
+    names = [name for name in names if len(name) == 1 or name[-1] != "("]  # those are operators' schemas
     if len(set(names)) < len(names) or not all(name.endswith('"') for name in names):
         yield "may bind two functions to one name"

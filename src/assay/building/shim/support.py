@@ -31,6 +31,7 @@ SHIMMED_HEADERS = {
     **MAIN_HEADERS,
     "ATen/Dispatch.h": "dispatch",
     "ATen/cuda/CUDAContext.h": "cuda_context",
+    "ATen/cuda/Exceptions.h": "cuda_checks",
     "c10/core/ScalarType.h": "values",
     "c10/cuda/CUDAException.h": "cuda_errors",
     "c10/cuda/CUDAGuard.h": "cuda_guard",
@@ -40,6 +41,7 @@ SHIMMED_HEADERS = {
     "c10/util/Optional.h": "values",
     "pybind11/pybind11.h": "binding",
     "pybind11/stl.h": "binding",
+    "torch/library.h": "library",
 }
 
 
@@ -181,7 +183,7 @@ class ShimLoader(ExitStack):
     def _runtime_stages(self) -> list[list[list[str]]]:
         toolchain, runtime = self.toolchain, self.key.runtime_name
         compiler = self.compiler("-Iinclude", "-Iunit", "-w")
-        units, sides = ("core", "operators", "python"), ("real", "shim")
+        units, sides = ("core", "library", "operators", "python"), ("real", "shim")
         compiles = [[*compiler, "-O1", "-c", f"runtime/{unit}.cpp", "-o", f"{unit}.o"] for unit in units]
         compiles += [[*compiler, "-E", "-dD", f"{side}.cpp", "-o", f"{side}.ii"] for side in sides]
         if toolchain.nvcc:

@@ -13,6 +13,8 @@ _SWITCHES = {
     "ASSAY_WITH_BINDING": re.compile(r"^(PYBIND11_MODULE|py|pybind11|wrap_pybind_function)$"),
     "ASSAY_WITH_CUBLAS": re.compile(r"cublas|CUBLAS|CUDABlas|CUDABLAS"),
     "ASSAY_WITH_INDEXING": re.compile(r"^index(ing|_put_)?$"),
+    "ASSAY_WITH_LIBRARY": re.compile(r"^TORCH_LIBRARY"),
+    "ASSAY_WITH_TENSOR_OF": re.compile(r"^tensor$"),
     "ASSAY_WITH_PARALLEL": re.compile(r"^(parallel_(for|reduce)|[gs]et_num_threads|get_thread_num|omp_\w+)$"),
 }
 # What the real headers bring and nvcc is slow to parse, and the names that call for it.

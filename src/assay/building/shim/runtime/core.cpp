@@ -1,4 +1,4 @@
-// The only part of the shim runtime that sees torch's real headers. It exports the inline functions that the
+// This part of the shim runtime sees torch's real headers. It exports the inline functions that the
 // shim headers merely declare, and proves that both agree on every layout and value.
 #include <ATen/core/CheckMemoryFormat.h>
 #include <ATen/core/DeprecatedTypeProperties.h>

@@ -1,4 +1,5 @@
 // The Tensor methods that torch writes by hand, and the most common operators, compiled once.
+#include <assay/tensor_of.h>
 #include <assay/types.h>
 
 // The operators' definitions, taken from the installed torch.
@@ -7,6 +8,17 @@
 at::Tensor assay::shim::make_leaf(at::Tensor tensor, bool requires_grad) {
   if (tensor.defined()) runtime::make_leaf(tensor, requires_grad);
   return tensor;
+}
+
+at::Tensor assay::shim::tensor_of(const void* values, c10::ScalarType type, c10::IntArrayRef sizes,
+                                  c10::TensorOptions options, bool is_checked) {
+  at::Tensor given = at::empty(sizes, type);
+  std::memcpy(given.data_ptr(), values, given.nbytes());
+  if (!options.dtype_opt()) options = options.dtype(c10::isFloatingType(type) ? at::empty({0}).scalar_type() : at::kLong);
+  at::Tensor converted = given.to(options.dtype());
+  for (int64_t index = 0; is_checked && index < given.numel(); ++index)
+    converted.view({-1})[index].fill_(given.view({-1})[index].item());
+  return make_leaf(converted.to(options.requires_grad(std::nullopt)), options.requires_grad());
 }
 
 namespace at {

@@ -20,4 +20,12 @@ constexpr Dtype kF16 = kFloat16, kF32 = kFloat32, kF64 = kFloat64;
 
 #include <assay_unit_factories.h>
 
+#ifdef ASSAY_WITH_TENSOR_OF
+#include <assay/tensor_of.h>
+#endif
+
+#ifdef ASSAY_WITH_LIBRARY
+#include <assay/library.h>
+#endif
+
 #endif
