@@ -50,14 +50,14 @@ def main(problem: Path, solution: Path, *, timed: bool = True) -> None:
         right &= torch.allclose(reference(*inputs), candidate(*inputs), rtol=1e-4, atol=1e-4)
         if not (right or timed):
             break
-    print(right, timed and mean_milliseconds(reference, inputs) / mean_milliseconds(candidate, inputs))
+    print(
+        right, right and timed and mean_milliseconds(reference, inputs) / mean_milliseconds(candidate, inputs)
+    )
 
 
 if __name__ == "__main__":
-    if sys.argv[3:] == ["--build-only"]:
-        exec(Path(sys.argv[2]).read_text(), {})
-    elif sys.argv[3:] == ["--checks-only"]:
-        with suppress(RuntimeError):  # a mutant may fail to build, or crash
-            main(Path(sys.argv[1]), Path(sys.argv[2]), timed=False)
-    else:
-        main(Path(sys.argv[1]), Path(sys.argv[2]))
+    with suppress(RuntimeError, ImportError):  # a solution may fail to build, or crash
+        if sys.argv[3:] == ["--build-only"]:
+            exec(Path(sys.argv[2]).read_text(), {})
+        else:
+            main(Path(sys.argv[1]), Path(sys.argv[2]), timed=sys.argv[3:] != ["--checks-only"])

@@ -12,17 +12,13 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
 """
 
 import argparse
-import json
 import shutil
 import statistics
-import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
+from lib.batches import run, stock_rate
 from lib.leaderboard_files import sample_pairs
-from lib.steps import BENCHMARKS, CORES, fresh_cache, python, start_server, take_steps
+from lib.steps import BENCHMARKS, CORES, take_steps
 
 REPEATS = 50
 REFERENCE = """
@@ -35,47 +31,6 @@ def get_inputs():
 def get_init_inputs():
     return []
 """
-
-
-def run(
-    step: str, jobs: Path | list, options: argparse.Namespace, *flags: object, over_http: bool = False
-) -> tuple[dict, list[dict]]:
-    folder = options.folder / step
-    shutil.rmtree(folder, ignore_errors=True)
-    cache = fresh_cache(folder, options.folder / "prepared")
-    if isinstance(jobs, list):
-        lines = (json.dumps({"problem": str(problem), "candidate": str(path)}) for problem, path in jobs)
-        (folder / "jobs.jsonl").write_text("\n".join(lines))
-        jobs = folder / "jobs.jsonl"
-    machine = ("--target", "cuda", *(("--workers", options.workers) if options.workers else ()))
-    command, start = ("-m", "assay", "run", jobs, "--out", folder, *flags), time.monotonic()
-    with ExitStack() as stack:
-        if over_http:
-            server, url = start_server(folder, *machine, ASSAY_CACHE_DIR=str(cache))
-            stack.enter_context(server)
-            stack.callback(server.terminate)
-            machine = ("--server", url)
-        python(*command, *machine, ASSAY_CACHE_DIR=str(cache))
-        seconds = time.monotonic() - start
-    verdicts = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
-    stages = Counter()
-    for verdict in verdicts:
-        stages.update(verdict["seconds"])
-    figures = {
-        "device": next(
-            verdict["machine"]["device"] for verdict in verdicts if "device" in verdict["machine"]
-        ),
-        "verdicts": len(verdicts),
-        "seconds": round(seconds, 1),
-        "a minute": round(60 * len(verdicts) / seconds, 1),
-        "statuses": Counter(verdict["status"] for verdict in verdicts),
-        "with a second attempt": sum(verdict["attempts"] > 1 for verdict in verdicts),
-        "builds": Counter(build["route"] for verdict in verdicts for build in verdict["builds"]),
-        "mean seconds in each stage": {
-            name: round(total / len(verdicts), 2) for name, total in stages.items()
-        },
-    }
-    return figures, verdicts
 
 
 def leaderboard(options: argparse.Namespace) -> dict:
@@ -114,27 +69,7 @@ def itself(options: argparse.Namespace) -> dict:
 
 
 def baseline(options: argparse.Namespace) -> dict:
-    """A solution for each core is built, and the first few of them are judged."""
-    folder = options.folder / "baseline"
-    shutil.rmtree(folder, ignore_errors=True)
-    pairs = sample_pairs(options.assets, CORES, options.seed)
-
-    def stock(pair: tuple[Path, Path], *flags: str) -> float:
-        return python(
-            BENCHMARKS / "stock_evaluator.py", *pair, *flags, TORCH_EXTENSIONS_DIR=str(folder / pair[1].stem)
-        )
-
-    # Not the wall time: in a long batch, no core would wait for the slowest build.
-    with ThreadPoolExecutor(CORES) as pool:
-        build_s = statistics.fmean(pool.map(lambda pair: stock(pair, "--build-only"), pairs)) / CORES
-    judging_s = statistics.fmean(map(stock, pairs[: options.baseline_verdicts]))
-    return {
-        "built": len(pairs),
-        "seconds a build, on all cores": round(build_s, 2),
-        "judged": options.baseline_verdicts,
-        "seconds a verdict": round(judging_s, 2),
-        "a minute": round(60 / (build_s + judging_s), 2),
-    }
+    return stock_rate(sample_pairs(options.assets, CORES, options.seed), options)
 
 
 STEPS = {step.__name__: step for step in (leaderboard, served, baseline, modern, itself)}

@@ -13,6 +13,7 @@ from pathlib import Path
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 CORES = len(os.sched_getaffinity(0))
+_FIGURES = "figures.json"
 
 
 def python(*arguments: object, **environment: str) -> float:
@@ -43,6 +44,7 @@ def start_server(
 def fresh_cache(folder: Path, prepared: Path, **environment: str) -> Path:
     """With the one-off builds, and no candidate."""
     cache = folder / "cache"
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     if not prepared.exists():
         python("-m", "assay", "doctor", "--prepare", ASSAY_CACHE_DIR=str(cache), **environment)
@@ -51,12 +53,15 @@ def fresh_cache(folder: Path, prepared: Path, **environment: str) -> Path:
     return cache
 
 
+def read_figures(folder: Path) -> dict:
+    return json.loads((folder / _FIGURES).read_text()) if (folder / _FIGURES).exists() else {}
+
+
 def take_steps(
     steps: Mapping[str, Callable[[argparse.Namespace], dict]], options: argparse.Namespace
 ) -> dict:
     options.folder.mkdir(parents=True, exist_ok=True)
-    file = options.folder / "figures.json"
-    figures = json.loads(file.read_text()) if file.exists() else {}
+    file, figures = options.folder / _FIGURES, read_figures(options.folder)
     for name in options.steps:
         if name not in figures:
             figures[name] = steps[name](options)

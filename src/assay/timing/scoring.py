@@ -49,8 +49,13 @@ class Samples:
         return [max(each, copies_ns) for each in times]
 
     @property
+    def may_have_copies(self) -> bool:
+        """One sample without room for them rules them out."""
+        return min(self.elapsed, default=math.inf) > _with_copy_slack(self.device)
+
+    @property
     def has_copies(self) -> bool:
-        return len(self.elapsed) > 1 and min(self.elapsed) > _with_copy_slack(self.device)
+        return len(self.elapsed) > 1 and self.may_have_copies
 
     @property
     def on_device(self) -> list[float]:

@@ -82,7 +82,7 @@ class RefereeConnection:
     def attempt(self, retry: RetryState, builds: BuildService) -> Evaluation | Retry:
         report = None
         try:
-            self.open(retry)
+            self.open(retry, has_failed_build=builds.has_failure)
             candidate = self._executor.workers["candidate"]
             answer = self.await_answer(builds)
             assert isinstance(answer, RefereeReport)
@@ -94,7 +94,7 @@ class RefereeConnection:
             return result
         return replace(result, layers=candidate.process.layers, log=candidate.end().log)
 
-    def open(self, retry: RetryState) -> None:
+    def open(self, retry: RetryState, *, has_failed_build: bool = False) -> None:
         executor = self._executor
         referee = self._referee = executor.ensure_started(self._spec, self._context)
         new = {role: worker for role, worker in executor.workers.items() if worker.referee_channel}
@@ -112,6 +112,7 @@ class RefereeConnection:
             environment={**inherited, **device_environment(executor.gpu), **_TWO_STREAMS},
             host_heap_bytes=Policy().memory_bytes,
             is_reused=executor.is_reused,
+            has_failed_build=has_failed_build,
         )
         with suppress(ChannelError):  # its end shows when it should answer
             codec.send(referee.channel, request, descriptors, deadline=time.monotonic() + _MESSAGE_S)

@@ -88,6 +88,11 @@ class BuildService:
         return any(request.with_cuda for request in self.fulfilled)
 
     @property
+    def has_failure(self) -> bool:
+        """Among those that it has made or was given."""
+        return any(each.report.status == "compile_error" for each in self.made.values())
+
+    @property
     def requested(self) -> Prebuilt:
         """Of what it has made or was given, those that a worker has wanted."""
         return {request: built for request, built in self.made.items() if built.report in self.reports}

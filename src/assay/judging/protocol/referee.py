@@ -91,6 +91,8 @@ class RefereeRequest(Record):
     host_heap_bytes: int
     is_reused: bool
     """Another request may follow."""
+    has_failed_build: bool = False
+    """So the candidate will probably not load."""
 
 
 class StageUpdate(Record):

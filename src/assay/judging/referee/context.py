@@ -18,7 +18,7 @@ from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.call_runner import CallRunner
 from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.errors import WorkerFault
-from assay.judging.referee.findings import Findings, StageTimer
+from assay.judging.referee.findings import Findings, StageTimer, WorkloadRecord
 from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.session import RefereeSession, Workers
 from assay.memory.oversize import check_fits
@@ -88,6 +88,17 @@ class EvalContext:
         except ProblemError as error:
             raise ProblemError(f"{prefix}{error}") from None
         self.findings.conclude(workload.id, Status.ACCEPTED)
+
+    def await_failed_load(self) -> None:
+        """For a candidate that will probably not load, so that nothing is spent on checking the problem."""
+        first = self.workloads[0]
+        with self.workload_scope(first), self.stages.stage("load", "Loading the candidate"):
+            self.workers.reference.await_model()  # the problem's own faults would show in the candidate too
+            self.findings.workloads.append(WorkloadRecord(first.id, ()))
+            self.findings.passes_source_rules = False
+            self.workers.candidate.await_model()
+        self.findings.workloads.clear()
+        self.findings.passes_source_rules = None
 
     def await_candidate(self, workload: Workload) -> None:
         if not self.findings.candidate_has_run:

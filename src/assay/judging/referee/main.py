@@ -108,6 +108,8 @@ class _RefereeAttempt:
         spec, findings = self._request.spec, self._findings
         with self._stages.stage("start", "Reading the problem"):
             context = open_context(self._request, self._session, self._sharing, findings, self._stages)
+        if self._request.has_failed_build and spec.procedure is Procedure.VERDICT:
+            context.await_failed_load()
         _BY_PROCEDURE.get(spec.procedure, _BY_RULES[spec.options.rules])(context)
         if timed := [record.figures for record in findings.workloads if record.timing]:
             findings.figures = context.upstream.summary(timed)

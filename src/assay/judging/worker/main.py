@@ -62,7 +62,7 @@ from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter
 from assay.memory.records import OutputLocation
-from assay.sandbox.channel import Channel, PeerGone
+from assay.sandbox.channel import Channel, PeerGone, wait_for_any
 from assay.targets import open_target
 from assay.timing import calibration, in_process
 from assay.timing.gate import Gate
@@ -71,6 +71,7 @@ from assay.timing.spec import TimerSpec
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _DONE = Done().model_dump_json().encode()
 _REHEARSAL_S = 0.002
+_READY_BUILD_S = 0.1
 _LAST_ARENA_BYTES, _EARLIER_ARENAS_BYTES = 2 << 30, 512 << 20
 
 
@@ -192,7 +193,8 @@ class Worker:
 
     def _build(self, request: BuildRequest) -> tuple[BuildReport, list[Path]]:
         codec.send(self._coordinator, request)
-        self._target.start()  # while the compiler runs
+        if not wait_for_any([self._coordinator], time.monotonic() + _READY_BUILD_S):
+            self._target.start()  # while the compiler runs
         frame = self._coordinator.receive()
         reply = codec.parse(frame, BUILD_REPLY)
         paths = [self._scratch / ".built" / name for name in reply.libraries]

@@ -157,13 +157,11 @@ class Measurement:
                 side.prepared.rehearses = wall_ns < _LONG_ROUND_NS
 
     def _missing_kind(self) -> _Kind | None:
-        needed: dict[_Kind, object] = {
-            "watched": self._device_timer,
-            "call": not self._are_gated,
-            "elapsed": any(side.is_gated for side in self._sides),
-        }
-        missing = [kind for kind in needed if needed[kind] and self._counts[kind] < LEAST_ROUNDS]
-        return self._chooser.choice(missing) if missing else None
+        needed: dict[_Kind, object] = {"watched": self._device_timer, "call": not self._are_gated}
+        if missing := [kind for kind in needed if needed[kind] and self._counts[kind] < LEAST_ROUNDS]:
+            return self._chooser.choice(missing)
+        may_copy = any(side.is_gated and self._samples(side).may_have_copies for side in self._sides)
+        return "elapsed" if may_copy and self._counts["elapsed"] < LEAST_ROUNDS else None
 
     def _next_kind(self, score: Score | None) -> _Kind:
         if self._device_timer is None:

@@ -1,0 +1,91 @@
+"""How soon a source that does not compile gets its verdict, and whether torch's real headers agree.
+
+Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
+
+  find      raw samples of technoabsurdist/KernelBench that do not build with the shim headers
+  real      builds those with the real headers. It needs a CUDA build of torch, but no GPU
+  verdicts  judges them one at a time, from a running process with none of them in its cache
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lib.raw_runs import CUDA_RUNS, sample_pairs
+from lib.solution_builds import build_solution
+from lib.steps import CORES, fresh_cache, read_figures, take_steps
+
+import assay
+from assay.building.builder import Builder
+
+
+def is_refused(path: Path, builder: Builder) -> bool:
+    return any(built.report.status == "compile_error" for _, built in build_solution(path, builder).builds)
+
+
+def find(options: argparse.Namespace) -> dict:
+    builder = Builder(options.folder / "builds", cuda_arch=options.arch, only="light")
+    paths = (path for _, path in sample_pairs(options.checkout, CUDA_RUNS, None, options.seed))
+    refused = itertools.islice((path for path in paths if is_refused(path, builder)), options.count)
+    return {"samples": [str(path.relative_to(options.checkout)) for path in refused]}
+
+
+def real(options: argparse.Namespace) -> dict:
+    builder = Builder(options.folder / "builds", cuda_arch=options.arch, only="full")
+    names = read_figures(options.folder)["find"]["samples"]
+    with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
+        refusals = list(pool.map(lambda name: is_refused(options.checkout / name, builder), names))
+    return {"built": [name for name, refused in zip(names, refusals, strict=True) if not refused]}
+
+
+def verdicts(options: argparse.Namespace) -> dict:
+    os.environ["ASSAY_CACHE_DIR"] = str(fresh_cache(options.folder / "verdicts", options.folder / "prepared"))
+    problems = {path: problem for problem, path in sample_pairs(options.checkout, CUDA_RUNS, None, 0)}
+    found, seconds = {}, []
+    with assay.Judge(target=options.target) as judge:
+        for name in read_figures(options.folder)["find"]["samples"][: options.count]:
+            path, start = options.checkout / name, time.monotonic()
+            (found[name],) = judge.batch([(problems[path].read_text(), path.read_text())])
+            if found[name].status == "compile_error":
+                seconds.append(time.monotonic() - start)
+    return {
+        "device": next(iter(found.values())).machine.get("device"),
+        "statuses": Counter(verdict.status for verdict in found.values()),
+        "seconds of a compile error, quartiles": [round(each, 2) for each in statistics.quantiles(seconds)],
+        "over 10 s": sum(each > 10 for each in seconds),
+        "not refused": [name for name, verdict in found.items() if verdict.status != "compile_error"],
+        "judged": len(found),
+    }
+
+
+STEPS = {step.__name__: step for step in (find, real, verdicts)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    for name in ("checkout", "folder"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--count", type=int, default=110)
+    parser.add_argument("--seed", type=int, default=0, help="of the order in which samples are tried")
+    parser.add_argument("--arch", default="9.0", help="the GPU's compute capability")
+    parser.add_argument("--target", default="auto")
+    figures = take_steps(STEPS, parser.parse_args())
+    if not {"real", "verdicts"} <= figures.keys():
+        return 0
+    judged = set(figures["find"]["samples"][: figures["verdicts"]["judged"]])
+    differing = judged & (set(figures["real"]["built"]) ^ set(figures["verdicts"]["not refused"]))
+    print(f"The real headers disagree on {len(differing)} of {len(judged)}.", *sorted(differing), sep="\n")
+    return int(bool(differing))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""Verdicts a minute on what models really write, from a cold command. Needs a GPU.
+
+Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
+
+  cuda      200 raw CUDA samples of technoabsurdist/KernelBench, at their own sizes
+  baseline  the first of those, with stock builds on all cores and a fresh process for each verdict
+  triton    100 raw Triton samples of hzeng2000/KernelBench
+  sol       20 solutions of bras6379/sol-execbench-solver, with all their workloads
+"""
+
+import argparse
+import random
+from pathlib import Path
+
+from lib import corpora
+from lib.batches import run, stock_rate
+from lib.raw_runs import CUDA_RUNS, TRITON_RUNS, sample_pairs
+from lib.steps import CORES, take_steps
+
+
+def cuda(options: argparse.Namespace) -> dict:
+    return run("cuda", sample_pairs(options.cuda, CUDA_RUNS, 200, options.seed), options)[0]
+
+
+def baseline(options: argparse.Namespace) -> dict:
+    return stock_rate(sample_pairs(options.cuda, CUDA_RUNS, 200, options.seed)[:CORES], options)
+
+
+def triton(options: argparse.Namespace) -> dict:
+    return run("triton", sample_pairs(options.triton, TRITON_RUNS, 100, options.seed), options)[0]
+
+
+def sol(options: argparse.Namespace) -> dict:
+    entries = list(corpora.sol_solutions(options.sol, "cuda", options.folder))
+    chosen = random.Random(options.seed).sample(entries, 20)
+    return run("sol", [(each.problem, each.candidate) for each in chosen], options)[0]
+
+
+STEPS = {step.__name__: step for step in (cuda, baseline, triton, sol)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="for the runs and the figures")
+    for name in ("cuda", "triton", "sol"):
+        parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve(), metavar="CHECKOUT")
+    parser.add_argument("--baseline-verdicts", type=int, default=5, help="0 leaves the baseline out")
+    parser.add_argument("--seed", type=int, default=0, help="of the random samples")
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    wanted = vars(options) | {"baseline": options.cuda and options.baseline_verdicts}
+    options.steps = [name for name in STEPS if wanted[name]]
+    figures = take_steps(STEPS, options)
+    if {"cuda", "baseline"} <= figures.keys():
+        print(f"{figures['cuda']['a minute'] / figures['baseline']['a minute']:.1f}x the baseline")
+
+
+if __name__ == "__main__":
+    main()
