@@ -130,6 +130,9 @@ class Lease:
         """Whether another job is under way. It has slots, or waits for them with its models in memory."""
         return self._others_hold(_FIRST_SLOT, SLOTS + 1)
 
+    def count_others_slots(self) -> int:
+        return sum(map(self._others_hold, range(_FIRST_SLOT, _FIRST_SLOT + SLOTS)))
+
     def has_other_holders(self) -> bool:
         """Whether any other lease is open. Idle ones count, since they keep processes on the device."""
         return self._others_hold(_OPEN)

@@ -17,12 +17,13 @@ from support.judging import ITSELF, RELU, candidate, descendants, expect, proble
 
 from assay.errors import MachineError
 from assay.judging.api import judge_job
-from assay.judging.coordinator import executor
+from assay.judging.coordinator import devices, executor
 from assay.judging.coordinator.executor import launch_referee
 from assay.judging.coordinator.local_scheduler import LocalScheduler
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.judging.scheduler import JobHandle
+from assay.targets import census
 from assay.targets.lease import SLOTS, Lease
 from assay.timing.stopping import LEAST_ROUNDS
 
@@ -81,6 +82,28 @@ def referees(monkeypatch):
 
     monkeypatch.setattr(executor, "launch_referee", launch)
     return started
+
+
+def test_schedulers_share_the_cores_while_both_are_open(referees, monkeypatch):
+    names = {"host": f"host-{os.getpid()}"}  # other tests' schedulers must not count
+    monkeypatch.setattr(devices, "Census", lambda name: census.Census(names[name]))
+    monkeypatch.setattr(devices.host, "cores", lambda: 2)
+    monkeypatch.setattr(census, "_RECOUNT_S", 0)
+
+    def running_after_two_jobs(scheduler):
+        for future in [scheduler.submit(job(RELU, ITSELF, seed=seed)) for seed in "ab"]:
+            expect(future.result(120), "accepted")
+        return running()
+
+    def running():
+        return sum(each.process.group in descendants() for each in referees)
+
+    with closing(LocalScheduler("cpu")) as first:
+        assert running_after_two_jobs(first) == 2
+        with closing(LocalScheduler("cpu")) as second:
+            wait_until(lambda: running() == 1)
+            assert running_after_two_jobs(second) == 2
+        assert running_after_two_jobs(first) == 2
 
 
 def test_one_referee_serves_many_problems_and_outlives_bad_candidates(bench, referees):

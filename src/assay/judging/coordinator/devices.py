@@ -6,6 +6,7 @@ from assay.building.toolchain import Toolchain
 from assay.errors import MachineError
 from assay.targets import EMULATED, gpus, host
 from assay.targets.aarch64.tools import Tools
+from assay.targets.census import Census
 from assay.targets.gpus import Gpu
 from assay.targets.lease import SLOTS
 
@@ -65,12 +66,43 @@ class Devices:
         return replace(self, gpus=(self.gpus[index],))
 
 
+class FairShare:
+    """Which of its planned executors and builders a scheduler may use, beside the others on this machine."""
+
+    def __init__(self, devices: Devices, workers: int | None, pools: int) -> None:
+        self.executors = plan_executors(devices, workers, pools)
+        self.builders = count_builders(devices, pools)
+        self._by_host, self._pools = _executors_by_host(devices, pools), pools
+        self._is_chosen = workers is not None
+        self._host = Census("host")
+        self._gpus = {gpu: Census(gpu.uuid) for gpu in devices.gpus}
+
+    def note_work(self) -> None:
+        for census in (self._host, *self._gpus.values()):
+            census.note_work()
+
+    def allows_executor(self, index: int) -> bool:
+        gpu = self.executors[index]
+        rank, by_host = self.executors[:index].count(gpu), self._host_share() * self._by_host
+        by_device = self._gpus[gpu].share() * self.executors.count(gpu) if gpu else by_host
+        return self._is_chosen or rank == 0 or (index < by_host and rank < by_device)
+
+    def allows_builder(self, index: int) -> bool:
+        return index == 0 or index < self._host_share() * self.builders
+
+    def close(self) -> None:
+        for census in (self._host, *self._gpus.values()):
+            census.close()
+
+    def _host_share(self) -> float:
+        return min(1.0, self._host.share() * self._pools)  # the plan has allowed for so many
+
+
 def plan_executors(devices: Devices, workers: int | None, pools: int = 1) -> list[Gpu | None]:
     """The device of each, in the order in which they should be used. `pools` share this machine's cores."""
-    cores, free = host.cores() // pools, host.memory_bytes()[0] // pools
+    by_host = _executors_by_host(devices, pools)
     if not devices.gpus:
-        return [None] * _bounded(workers, cores, free // _HOST_BYTES_PER_CPU_EXECUTOR)
-    by_host = min(max(cores // 2, 2 * len(devices.gpus)), free // _HOST_BYTES_PER_GPU_EXECUTOR)
+        return [None] * _bounded(workers, by_host)
     counts = {
         gpu: _bounded(workers, by_host // len(devices.gpus), _free_bytes(gpu) // _GPU_BYTES_PER_EXECUTOR)
         for gpu in devices.gpus
@@ -82,6 +114,13 @@ def count_builders(devices: Devices, pools: int = 1) -> int:
     """A CUDA build runs its host and device passes side by side."""
     cores = host.cores() // (2 if devices.gpus else 1)
     return max(1, min(cores, host.memory_bytes()[0] // _HOST_BYTES_PER_BUILD) // pools)
+
+
+def _executors_by_host(devices: Devices, pools: int) -> int:
+    cores, free = host.cores() // pools, host.memory_bytes()[0] // pools
+    if not devices.gpus:
+        return min(cores, free // _HOST_BYTES_PER_CPU_EXECUTOR)
+    return min(max(cores // 2, 2 * len(devices.gpus)), free // _HOST_BYTES_PER_GPU_EXECUTOR)
 
 
 def _bounded(wanted: int | None, *limits: int) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from assay.context import Cancelled, RunContext
 from assay.errors import ProblemError, UsageError
 from assay.judging.coordinator.build_service import Prebuilt
-from assay.judging.coordinator.devices import Devices, count_builders, plan_executors
+from assay.judging.coordinator.devices import Devices, FairShare
 from assay.judging.coordinator.evaluate import reach_verdict, start_servers
 from assay.judging.coordinator.executor import Executor
 from assay.judging.coordinator.pool import Affinity, Pool
@@ -56,12 +56,10 @@ class LocalScheduler:
         self.devices = Devices.choose(target).only(gpu)
         self.target = self.devices.target
         self.device_names = sorted({gpu.name for gpu in self.devices.gpus})
-        executors, builders = (
-            plan_executors(self.devices, workers, pools),
-            count_builders(self.devices, pools),
-        )
-        self.max_in_flight = 4 * (len(executors) + builders)
-        self._executors, self._builders = Pool(executors, context), Pool([None] * builders, context)
+        share = self._share = FairShare(self.devices, workers, pools)
+        self.max_in_flight = 4 * (len(share.executors) + share.builders)
+        self._executors = Pool(share.executors, context, share.allows_executor)
+        self._builders = Pool([None] * share.builders, context, share.allows_builder)
         self._unfinished: dict[Future[Verdict], Job] = {}
         atexit.register(self.close)
 
@@ -71,6 +69,7 @@ class LocalScheduler:
         """Returns at once. Jobs of one problem and seed that are submitted together share work."""
         if self._executors.closed.is_set():
             raise UsageError("The judge has been closed.")
+        self._share.note_work()
         future: Future[Verdict] = Future()
         self._unfinished[future] = job
         future.add_done_callback(self._unfinished.pop)
@@ -82,6 +81,7 @@ class LocalScheduler:
                 prebuilt = prebuild(job, self.devices.architecture, context)
 
         def judge(executor: Executor, context: RunContext) -> Verdict:
+            self._share.note_work()
             fits = executor.architecture == self.devices.architecture
             return _judge(job, executor, self.devices, context, prebuilt if fits else None)
 
@@ -101,6 +101,7 @@ class LocalScheduler:
         atexit.unregister(self.close)
         self._executors.close()  # first, so that it takes nothing from the builders
         self._builders.close()
+        self._share.close()
 
 
 def _judge(

@@ -2,6 +2,7 @@
 
 import bisect
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
@@ -15,6 +16,7 @@ from assay.judging.scheduler import JobHandle
 from assay.targets.gpus import Gpu
 
 _LONGEST_STREAK = 32  # of related tasks on one executor, while an older task waits
+_POLL_S = 1.0
 
 Value = TypeVar("Value")
 
@@ -64,8 +66,17 @@ class _ExecutorThread:
 class Pool:
     """Thread-safe. Threads and processes start as the work calls for them."""
 
-    def __init__(self, devices: Sequence[Gpu | None], context: RunContext) -> None:
-        """An executor for each entry of `devices`. The earlier ones are used first."""
+    def __init__(
+        self,
+        devices: Sequence[Gpu | None],
+        context: RunContext,
+        allows: Callable[[int], bool] = lambda _: True,
+    ) -> None:
+        """An executor for each entry of `devices`. The earlier ones are used first.
+
+        One whose position `allows` refuses takes no further task, and ends its processes.
+        """
+        self._allows = allows
         self.closed = threading.Event()
         self.context = context.until(self.closed)
         self._threads = [_ExecutorThread(Executor(gpu, is_reused=True)) for gpu in devices]
@@ -110,7 +121,11 @@ class Pool:
             thread.join()
 
     def _dispatch(self) -> None:
-        idle = [each for each in self._threads if each.task is None] if self._queue else []
+        idle = (
+            [each for each in self._threads if each.task is None and self._is_allowed(each)]
+            if self._queue
+            else []
+        )
         for each in sorted(idle, key=lambda each: each.affinity != self._queue[0].affinity):
             if task := self._choose(each):
                 self._queue.remove(task)
@@ -120,6 +135,9 @@ class Pool:
                     each.thread = threading.Thread(target=self._serve, args=[each], name="assay", daemon=True)
                     each.thread.start()
         self._changed.notify_all()
+
+    def _is_allowed(self, each: _ExecutorThread) -> bool:
+        return self._allows(self._threads.index(each))
 
     def _choose(self, chooser: _ExecutorThread) -> _Task | None:
         related = (task for task in self._queue if task.affinity == chooser.affinity)
@@ -132,23 +150,29 @@ class Pool:
         return next((task for task in related if task.handle.client == first.handle.client), first)
 
     def _serve(self, own: _ExecutorThread) -> None:
-        last = Affinity()
+        last, idle_since = Affinity(), time.monotonic()
         with closing(own.executor):
             while True:
                 with self._changed:
-                    self._changed.wait_for(lambda: own.task or self.closed.is_set(), last.idle_s)
+                    self._changed.wait_for(
+                        lambda: own.task or self.closed.is_set(), min(last.idle_s or _POLL_S, _POLL_S)
+                    )
                     task = own.task
                 if task:
                     resolve = self._run(task, own.executor, last)
                     with self._changed:
-                        own.task, last = None, task.affinity
+                        own.task, last, idle_since = None, task.affinity, time.monotonic()
                         self._dispatch()
                     resolve()  # only now, or the submitter's next task would go to a cold executor
-                elif self.closed.is_set():
+                    continue
+                if self.closed.is_set():
                     return
-                else:
-                    with suppress(Cancelled):
+                with suppress(Cancelled):
+                    if not self._is_allowed(own):
+                        own.executor.shutdown(self.context)
+                    elif last.idle_s is not None and time.monotonic() - idle_since >= last.idle_s:
                         last.on_idle(own.executor, self.context)
+                        idle_since = time.monotonic()
 
     def _run(self, task: _Task, executor: Executor, last: Affinity) -> Callable[[], None]:
         """Returns what gives the future its result."""
