@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lib.raw_runs import CUDA_RUNS, sample_pairs
-from lib.solution_builds import build_solution
+from lib.solution_builds import TIMEOUT_S, build_solution, requests_of
 from lib.steps import CORES, fresh_cache, read_figures, take_steps
 
 import assay
@@ -39,8 +39,16 @@ def find(options: argparse.Namespace) -> dict:
 def real(options: argparse.Namespace) -> dict:
     builder = Builder(options.folder / "builds", cuda_arch=options.arch, only="full")
     names = read_figures(options.folder)["find"]["samples"]
-    with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
-        refusals = list(pool.map(lambda name: is_refused(options.checkout / name, builder), names))
+
+    def refuses(name: str) -> bool:
+        """The CUDA file alone first, since it holds most errors."""
+        path = options.checkout / name
+        alone = (each.model_copy(update={"units": each.units[-1:]}) for each in requests_of(path))
+        statuses = (builder.build(each, timeout_s=TIMEOUT_S).report.status for each in alone)
+        return "compile_error" in statuses or is_refused(path, builder)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        refusals = list(pool.map(refuses, names))
     return {"built": [name for name, refused in zip(names, refusals, strict=True) if not refused]}
 
 
