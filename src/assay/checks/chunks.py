@@ -9,6 +9,7 @@ import torch
 
 LEAST_ROW = 64
 _CHUNK_ELEMENTS = 1 << 24
+_LEAST_SPREAD_ROWS, _LEAST_SAVING = 16, 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ def chunks(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk
             start = outer * trailing[axis] + first * trailing[axis + 1]
             row_here = row if row <= trailing[axis + 1] else size
             yield Chunk((*prefix, slice(first, first + step)), row_here, start)
+
+
+def spread_rows(tensor: torch.Tensor, elements: int) -> torch.Tensor | None:
+    """The flat positions of whole rows from all over it, about so many in all. None if that saves little."""
+    row = next(chunks(tensor.shape, tensor.numel())).row if tensor.numel() else 1
+    count = max(_LEAST_SPREAD_ROWS, elements // row)
+    if row > elements or tensor.numel() < _LEAST_SAVING * count * row:
+        return None
+    # A large prime stride shares no period with the shape.
+    rows = torch.arange(count, device=tensor.device) * 2_654_435_761 % (tensor.numel() // row)
+    return rows[:, None] * row + torch.arange(row, device=tensor.device)
 
 
 def split(tensor: torch.Tensor) -> Iterator[torch.Tensor]:

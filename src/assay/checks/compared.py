@@ -74,13 +74,16 @@ class ComparedOutput:
     """The reference's own error, as far as it had to be measured."""
     trusts_float64: bool = True
     has_tried_all_runs: bool = False
+    is_sampled: bool = False
+    """The bounds of only some rows are known."""
 
     def mismatch(self) -> Mismatch:
         is_plain_float = self.reference.is_floating_point() and self.reference.element_size() > 1
         # Twice, since the reference itself lies within the allowance around the truth.
         distances = [2 * rows for rows in self.latest.most_allowed]
         allowance = Allowance(self.name, distances, self.has_tried_all_runs)
-        return Mismatch(self.name, self.latest, allowance if is_plain_float and self.trusts_float64 else None)
+        is_bound = is_plain_float and self.trusts_float64 and not self.is_sampled
+        return Mismatch(self.name, self.latest, allowance if is_bound else None)
 
     def passes_in_full(self, noise: RowValues | None = None) -> bool:
         """Also keeps the details of the comparison in `latest`."""

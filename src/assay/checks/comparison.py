@@ -183,6 +183,11 @@ def measure(
         yield ChunkComparison(chunk, right, want, got, scale, allowed)
 
 
+def count_chunks(tensor: torch.Tensor) -> int:
+    """The length of its `RowValues`."""
+    return len(_float64_chunks(tensor))
+
+
 def row_errors(truth: torch.Tensor, run: torch.Tensor, tolerance: Tolerance) -> RowValues:
     """The worst error in each row of one run of the reference."""
     errors = []
@@ -268,14 +273,16 @@ def _record(result: TensorComparison, part: ChunkComparison) -> None:
         values.flatten()[where] for values in (part.want, part.got, part.scale, part.allowed)
     )
     errors = ((got - want).abs() / scale).nan_to_num_(torch.inf, torch.inf)
-    worst = int(errors.argmax())
-    if not result.mismatched or errors[worst] > result.largest_error:
-        result.largest_error = float(errors[worst])
+    worst = errors.argmax()[None]
+    counts = torch.stack([(~got.isfinite()).sum(), (got == 0).sum()])
+    non_finite, zeros, error = torch.cat([counts.double(), errors[worst]]).tolist()
+    if not result.mismatched or error > result.largest_error:
+        result.largest_error = error
         result.worst_position = chunk.start + int(where[worst])
         result.expected, result.actual = want[worst].item(), got[worst].item()
         result.allowed = float(allowed[worst])
     if result.mismatched < _MOST_POSITIONS:
         result.positions.append(where[:_MOST_POSITIONS].cpu() + chunk.start)
     result.mismatched += len(where)
-    result.non_finite += int((~got.isfinite()).sum())
-    result.zeros += int((got == 0).sum())
+    result.non_finite += int(non_finite)
+    result.zeros += int(zeros)

@@ -6,15 +6,17 @@ from dataclasses import replace
 import torch
 
 from assay.checks import comparison
-from assay.checks.chunks import LEAST_ROW
+from assay.checks.chunks import LEAST_ROW, spread_rows
 from assay.checks.compared import RARE_SHARE, ComparedOutput, Decision, OutputTraits
 from assay.checks.comparison import RowValues, TensorComparison, row_errors, row_maximum
 from assay.checks.narrow_types import RoundedProducts, RoundedValues
 from assay.checks.probes import DEFAULT_INPUTS, Probe
-from assay.checks.reruns import Outputs, Reruns
+from assay.checks.reruns import MappedReruns, Outputs, Reruns
 from assay.checks.tolerance import Tolerances
 
 _PERTURBED_RUNS = 2
+_SAMPLED_ELEMENTS = 1 << 20
+_FAR_OFF, _WIDESPREAD = 0.1, 5 * RARE_SHARE
 # Any rounding flips a few results of a step function after a sum, and two perturbed runs may miss those.
 RARE_FLIP_FACTORS = (1, 2, 2, 4, 4, 8)
 MOST_NOISY_ROWS = 0.1
@@ -31,11 +33,52 @@ def check_floats(
     output: ComparedOutput, probe: Probe, tolerances: Tolerances, reruns: Reruns, traits: OutputTraits
 ) -> Decision | None:
     """None for a mismatch."""
+    if probe is DEFAULT_INPUTS and _is_wrong_in_some_rows(output, tolerances, reruns, traits):
+        return None
     decision = _check_with_own_error(output, probe, tolerances, reruns)
     decision = decision or _check_in_narrow_types(output, probe, tolerances, reruns)
     if decision is None and _is_below_input_rounding(output, probe, tolerances, traits):
         return Decision.UNDECIDED
     return decision
+
+
+def _is_wrong_in_some_rows(
+    output: ComparedOutput, tolerances: Tolerances, reruns: Reruns, traits: OutputTraits
+) -> bool:
+    """Each row has its own bound, so a large output that is far off needs only a sample of them."""
+    if (
+        output.reference.element_size() == 1
+        or (positions := spread_rows(output.reference, _SAMPLED_ELEMENTS)) is None
+    ):
+        return False
+    want, got, truth = (each.take(positions) for each in (output.reference, output.actual, output.truth))
+    far = comparison.compare(truth, got, replace(output.tolerance, relative=_FAR_OFF))
+    if far.mismatched < _WIDESPREAD * far.elements:
+        return False
+    truth = want if output.truth is output.reference else truth
+    sample = ComparedOutput(output.name, want, got, output.tolerance, truth, far)
+    mapped = MappedReruns(
+        reruns, lambda run: {output.name: run[output.name].take(positions)}, keeps_sample=True
+    )
+    if check_floats(sample, DEFAULT_INPUTS, tolerances, mapped, traits):
+        return False
+    if sample.latest.mismatched < _WIDESPREAD * far.elements or not sample.trusts_float64:
+        return False
+    # The other rows are only counted, for the evidence. They get the sample's usual bound.
+    usual = torch.cat(sample.noise).median()[None] if sample.noise else None
+    output.noise = None if usual is None else [usual] * comparison.count_chunks(output.truth)
+    if output.passes_in_full(output.noise):
+        return False
+    worst = sample.latest
+    output.latest = replace(
+        output.latest,
+        worst_position=int(positions.flatten()[worst.worst_position]),
+        expected=worst.expected,
+        actual=worst.actual,
+        allowed=worst.allowed,
+    )
+    output.is_sampled = True
+    return True
 
 
 def _check_with_own_error(

@@ -76,7 +76,11 @@ LANGUAGE = Language(
     fails_without_gpu=True,
     compilers=["triton.compiler.compiler:compile", "triton.runtime.build:compile_module_from_src"],
     autotuners=["triton.runtime.autotuner:Autotuner._bench"],
-    wrappers={"triton.runtime.autotuner:Autotuner.prune_configs": _with_quicker_search},
+    wrappers={
+        "triton.runtime.autotuner:Autotuner.prune_configs": _with_quicker_search,
+        # It hashes the whole compiler, in half a second, for a cache that does not outlive the process.
+        "triton.runtime.cache:triton_key": lambda _: lambda: "this process",
+    },
     is_compile_error=lambda error: type(error).__module__.startswith("triton.compiler"),
     refused_line=_refused_line,
     slow_imports=["triton", "triton.language", "triton.compiler"],

@@ -5,13 +5,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.checks import comparison
+from assay.checks import comparison, floats
 from assay.checks.checker import check
 from assay.checks.chunks import chunks
 from assay.checks.compared import Decision, Mismatch
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
 from assay.checks.probes import DEFAULT_INPUTS
+from assay.checks.reruns import Reruns
 from assay.checks.tolerance import Tolerances
 
 quick = settings(derandomize=True, deadline=None, max_examples=150)
@@ -120,3 +121,40 @@ def test_the_pattern_of_the_errors_is_named(where, phrase):
     evidence = explain(compare(truth, actual, FLOAT32), truth.shape, output="y", probe=DEFAULT_INPUTS, call=1)
     assert phrase in evidence.pattern
     assert (actual[evidence.index], evidence.kind) == (5, "wrong")
+
+
+class NoisyReruns(Reruns):
+    def __init__(self, truth, noise):
+        self.truth, self.noise = truth, noise
+
+    def in_float64(self):
+        return {"y": self.truth.double()}
+
+    def perturbed(self, amount, attempt):
+        return {"y": self.truth + self.noise}
+
+    def on_other_sample(self, attempt):
+        return None
+
+
+@pytest.mark.parametrize(
+    ("wrong_rows", "noise", "is_sampled"),
+    [(slice(200, None), 0.0, True), (slice(7, 8), 0.0, False), (slice(None), 0.5, None)],
+    ids=["many rows", "one row", "within the reference's own error"],
+)
+def test_a_large_output_that_is_far_off_is_refused_on_a_sample(monkeypatch, wrong_rows, noise, is_sampled):
+    monkeypatch.setattr(floats, "_SAMPLED_ELEMENTS", 2048)
+    truth = 1 + torch.rand(400, 64, generator=torch.Generator().manual_seed(0))
+    actual = truth.clone()
+    actual[wrong_rows] += 1
+    found = check({"y": truth}, {"y": actual}, DEFAULT_INPUTS, RULE, NoisyReruns(truth, noise))
+    if is_sampled is None:
+        assert not isinstance(found, Mismatch)
+        return
+    assert (found.allowance is None) == is_sampled
+    assert found.comparison.mismatched == truth[wrong_rows].numel()
+    assert (
+        actual.flatten()[found.comparison.worst_position]
+        == found.comparison.actual
+        != found.comparison.expected
+    )

@@ -151,6 +151,13 @@ def test_timing_stops_when_the_interval_is_narrow_or_the_budget_spent(rounds, ma
     assert StoppingRule(1.0).decide(rounds=rounds, relative_margin=margin, elapsed_s=elapsed_s) == decision
 
 
+def test_a_kernel_that_is_far_slower_needs_few_long_rounds():
+    def decide(speedup, elapsed_s):
+        return StoppingRule(5).decide(rounds=3, relative_margin=0.04, elapsed_s=elapsed_s, speedup=speedup)
+
+    assert [decide(0.1, 1.0), decide(0.9, 1.0), decide(0.1, 0.01)] == ["converged", None, None]
+
+
 def test_workloads_are_averaged_geometrically():
     found = geometric_mean([Speedup(value=v, low=v / 2, high=v * 2, clock="call") for v in (1, 4)])
     assert (found.value, found.low, found.high) == pytest.approx((2, 1, 4))

@@ -112,6 +112,7 @@ class Measurement:
                     rounds=self._counts["watched" if self._device_timer else "call"] + self._counts["series"],
                     relative_margin=score.relative_margin,
                     lasting_margin=score.lasting_margin,
+                    speedup=score.speedup.high,
                     elapsed_s=time.monotonic() - start if has_time else math.inf,
                 )
         return self._conclude(score, stop)
