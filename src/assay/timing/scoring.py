@@ -38,15 +38,16 @@ class Samples:
         device = [each / calls for each in self.series]
         return Samples(device, self.call, self.gated, switch_margin_ns=self.switch_margin_ns / calls)
 
-    def back_to_back(
-        self, launches_ns: Sequence[float], series_launches_ns: Sequence[float], calls_per_series: int
-    ) -> list[float]:
-        """The host queues a call while the device runs the one before, so the slower of them counts."""
-        times = list(map(max, launches_ns, self.device))
-        if len(self.series) >= LEAST_ROUNDS:
-            times = [each / calls_per_series for each in map(max, series_launches_ns, self.series)]
-        copies_ns = trimmed_mean(self.elapsed).value if self.has_copies else 0.0
-        return [max(each, copies_ns) for each in times]
+    def back_to_back(self, launches_ns: Sequence[float], calls_per_series: int) -> list[float]:
+        """The host queues a call while the device runs the one before, so the slower of them counts.
+
+        A host that has just woken is slower than in a long loop, so only its quickest rounds count.
+        """
+        has_series = len(self.series) >= LEAST_ROUNDS and not self.has_copies
+        device = self.per_call_in_series(calls_per_series).device if has_series else self.on_device
+        device_ns = trimmed_mean(device).value
+        quickest = sorted(launches_ns)[:LEAST_ROUNDS]
+        return [max(each, device_ns) for each in quickest] if quickest[0] > device_ns else device
 
     @property
     def may_have_copies(self) -> bool:
@@ -98,6 +99,14 @@ def by_call_time(candidate: Samples, baseline: Samples, overhead_ns: float, slow
     speedup = Speedup(value=math.exp(net.value), low=low, high=high, clock="call")
     sides = _times(candidate, overhead_ns), _times(baseline, overhead_ns)
     return Score(speedup, *sides, net.margin + math.log(slowdown))
+
+
+def end_to_end(candidate: Samples, baseline: Samples, overhead_ns: float, on_device: Score) -> Speedup:
+    """Beside a score by device time. It allows for the difference between two processes too."""
+    sides = on_device.candidate, on_device.baseline
+    is_host_bound = any((each.call_ns or 0) > _HOST_SLACK * each.scored_ns for each in sides)
+    spread = _HOST_SLACK if is_host_bound else math.exp(on_device.lasting_margin)
+    return by_call_time(candidate, baseline, overhead_ns, spread).speedup
 
 
 def by_device_time(

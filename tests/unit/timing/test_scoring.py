@@ -107,13 +107,13 @@ def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(serie
 
 @pytest.mark.parametrize(
     ("launch_us", "series_us", "elapsed_us", "call_us"),
-    [(90, [], [], 90), (5, [], [], 20), (5, [64] * 3, [], 16), (90, [64] * 3, [], 45), (5, [], [70] * 3, 70)],
+    [(90, [], [], 90), (5, [], [], 20), (5, [64] * 3, [], 16), (18, [64] * 3, [], 18), (5, [], [70] * 3, 70)],
     ids=["the host", "the device", "the device in series", "the host in series", "a copy engine"],
 )
 def test_behind_the_gate_the_slowest_part_sets_the_call_time(launch_us, series_us, elapsed_us, call_us):
     samples = Samples([20 * US] * 3, elapsed=[US * each for each in elapsed_us])
     samples.series = [US * each for each in series_us]
-    assert samples.back_to_back([launch_us * US] * 3, [2 * launch_us * US] * 3, 4) == [call_us * US] * 3
+    assert samples.back_to_back([900 * US, *[launch_us * US] * 3], 4) == [call_us * US] * 3
 
 
 def test_a_copy_takes_no_less_than_the_bandwidth_allows():

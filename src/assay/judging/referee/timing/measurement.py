@@ -4,7 +4,7 @@ import functools
 import math
 import random
 import time
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -47,8 +47,9 @@ class _Side:
     gaps: list[GapSample] = field(default_factory=list)
     series_gaps: list[GapSample] = field(default_factory=list)
     elapsed_ns: list[float] = field(default_factory=list)
-    launches_ns: dict[_Kind, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """The host's time to queue the calls of each gated round."""
+    launches_ns: list[float] = field(default_factory=list)
+    """The host's time to queue a call, in each gated round."""
+    rehearsals: Counter[_Kind] = field(default_factory=Counter)
 
     @property
     def calls_ns(self) -> list[float]:
@@ -218,18 +219,25 @@ class Measurement:
             sample = timer.elapsed_ns(call) if kind == "elapsed" else timer.watch_gated(call)
             if sample:
                 side.samples(kind).append(sample)
-                side.launches_ns[kind].append(call.launch_ns)
+                side.launches_ns.append(call.launch_ns / len(self._runner.samples))
             return bool(sample)
 
-        target, rehearses = self._context.target, side.prepared.rehearses and kind != "elapsed"
+        target, rehearses = self._context.target, self._needs_rehearsal(side, kind)
+        side.rehearsals[kind] += rehearses
         return GatedTurn(self._runner, target, run, _GATE_PATIENCE_S, self._are_gated, rehearses)
+
+    def _needs_rehearsal(self, side: _Side, kind: _Kind) -> bool:
+        """It takes long, and matters only while the host seems slower than the device."""
+        if not (self._are_gated and side.prepared.rehearses and side.gaps and self._device_timer):
+            return False
+        device_ns = min(self._device_timer.costs.device_ns(side.gaps, gated=True))
+        return side.rehearsals[kind] < LEAST_ROUNDS and min(side.launches_ns) > device_ns
 
     def _forget(self, *kinds: _Kind) -> None:
         for kind in kinds:
             self._counts[kind] = 0
             for side in self._sides:
                 side.samples(kind).clear()
-                side.launches_ns[kind].clear()
 
     def _recalibrate(self) -> None:
         """Measures what is subtracted: on the baseline, and between the timed rounds."""
@@ -266,8 +274,7 @@ class Measurement:
             costs.device_ns(side.series_gaps, gated=gated),
         )
         if self._are_gated:
-            launches_ns, calls = side.launches_ns, self._calls_per_series or 1
-            samples.call = samples.back_to_back(launches_ns["watched"], launches_ns["series"], calls)
+            samples.call = samples.back_to_back(side.launches_ns, self._calls_per_series or 1)
         return samples
 
     def _score(self, least_ns: float) -> Score:
@@ -282,17 +289,16 @@ class Measurement:
         record, timer = self._checker.record, self._device_timer
         candidate, baseline = map(self._samples, self._sides)
         record.speedup = score.speedup
-        lasting = math.exp(score.lasting_margin)
-        end_to_end = (
-            scoring.by_call_time(candidate, baseline, self._overhead_ns(), lasting) if timer else score
+        overhead_ns = self._overhead_ns()
+        record.speedup_end_to_end = (
+            scoring.end_to_end(candidate, baseline, overhead_ns, score) if timer else score.speedup
         )
-        record.speedup_end_to_end = end_to_end.speedup
         record.timing = Timing(
             candidate=score.candidate,
             baseline=score.baseline,
             stop=stop,
             calls_per_round=self._calls_per_round,
-            round_overhead_ns=scoring.subtracted(candidate, baseline, self._overhead_ns()),
+            round_overhead_ns=scoring.subtracted(candidate, baseline, overhead_ns),
             switch_ns=timer.costs.first(gated=candidate.gated).value if timer else None,
             calls_per_series=score.calls_per_series,
             noise=score.relative_margin,
