@@ -214,7 +214,9 @@ def test_the_shim_headers_refuse_what_the_real_ones_refuse(make_extensions):
     # Reaching its limit of errors spares the compiler the headers' templates, which are a third of its work.
     last_errors = ["static_assert(false);"] * 99
     flags = ["-fdiagnostics-plain-output", "-ftrack-macro-expansion=0", "-fmax-errors=99"]
-    source = "\n".join(["torch::Tensor relu(const torch::Tensor& x);", *functions, *last_errors])
+    # The shim lacks `grad`. Without that doubt, the log would end after the first errors that are final.
+    first = "torch::Tensor relu(const torch::Tensor& x) { return x.grad(); }"
+    source = "\n".join([first, *functions, *last_errors])
     first_line = 3
     # The second build falls back as a verdict does.
     for extensions, route in ((make_extensions("light"), "light"), (make_extensions(), "full")):
