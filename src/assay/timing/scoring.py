@@ -17,6 +17,7 @@ _MOST_OVERHEAD_SHARE = 0.8
 _OVERHEAD_SPREAD = 1.15
 _MOST_SERIES_FACTOR, _MOST_SERIES_GAIN_NS = 1.15, 4000.0
 _COPY_SLACK, _COPY_SLACK_NS = 1.05, 5000.0
+_LEAST_SCORED_NS = 2000.0  # below that, the ratio of two times is the noise of the context switch
 _BETWEEN_PROCESSES_NS = 1500.0
 """How much one kernel's cold time differs between two processes, for as long as they live, on an H100."""
 
@@ -131,7 +132,7 @@ def _by_device_time(
     """A candidate that was not gated may have worked on the host, and is charged for it."""
     overhead_ns = subtracted(candidate, baseline, overhead_ns)
     candidate_ns, baseline_ns = (
-        max(trimmed_mean(each.on_device).value, least_ns) for each in (candidate, baseline)
+        max(trimmed_mean(each.on_device).value, least_ns, _LEAST_SCORED_NS) for each in (candidate, baseline)
     )
     own, theirs = candidate.switch_margin_ns / candidate_ns, baseline.switch_margin_ns / baseline_ns
     switch_margin = own - theirs if candidate.gated == baseline.gated else math.hypot(own, theirs)

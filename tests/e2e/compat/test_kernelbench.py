@@ -50,7 +50,8 @@ def test_a_timed_result_has_both_sides_times(bench):
     )
     assert (result.compiled, result.correctness, result.metadata["excessive_speedup"]) == (True, True, True)
     assert result.runtime_stats.keys() == result.ref_runtime_stats.keys() == STATS
-    speedup = result.metadata["assay"]["speedup"]["value"]
+    extras = result.metadata["assay"]
+    speedup = extras["speedup_end_to_end" if bench.target == "cuda" else "speedup"]["value"]
     assert result.ref_runtime / result.runtime == pytest.approx(speedup, rel=0.02)
 
 

@@ -179,7 +179,7 @@ def test_nothing_else_runs_while_a_verdict_is_timed(bench):
         spinner = spinning.result(120)
     pauses = [tuple(map(float, pair)) for pair in re.findall(r"^([\d.]+) ([\d.]+)$", spinner.log, re.M)]
     calls = [float(line) for line in expect(timed, "accepted").log.split()]
-    timed_calls = calls[17 : timed.workloads[0].calls_checked - 1]
+    timed_calls = calls[20 if bench.target == "cuda" else 17 : timed.workloads[0].calls_checked - 1]
     assert len(timed_calls) >= LEAST_ROUNDS  # on a busy machine, a round is one call
     assert any(start < timed_calls[0] and timed_calls[-1] < end for start, end in pauses)
 

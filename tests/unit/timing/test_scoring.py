@@ -47,6 +47,11 @@ def test_the_interval_of_a_short_kernel_allows_for_the_difference_between_proces
     assert long.high < 1.002
 
 
+def test_two_kernels_below_the_clocks_resolution_score_alike():
+    tiny, other = (Samples([each * US] * 3, [20 * US] * 3, gated=True) for each in (0.6, 1.8))
+    assert by_device_time(tiny, other, 0).speedup.value == 1
+
+
 def test_host_time_beyond_the_baselines_is_charged():
     assert speedup(steady(2, 1050), steady(100, 160)) < 0.11
 

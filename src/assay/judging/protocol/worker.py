@@ -114,7 +114,7 @@ class Call(Record):
     """The worker then times itself, and returns its last call's results."""
     ticket: int = 0
     rehearses: bool = False
-    """A prepared or gated call first warms the host up, on the inputs that are still there."""
+    """A gated call first warms the host up, on the inputs that are still there."""
 
 
 class Finish(Record):

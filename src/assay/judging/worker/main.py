@@ -70,7 +70,7 @@ from assay.timing.spec import TimerSpec
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _DONE = Done().model_dump_json().encode()
-_REHEARSAL_S = 0.01
+_REHEARSAL_S = 0.003
 _READY_BUILD_S = 0.1
 _LAST_ARENA_BYTES, _EARLIER_ARENAS_BYTES = 2 << 30, 512 << 20
 

@@ -44,6 +44,7 @@ class _Side:
     worker: WorkerHandle
     prepared: PreparedTurns
     is_gated: bool
+    may_rehearse: bool = False
     gaps: list[GapSample] = field(default_factory=list)
     series_gaps: list[GapSample] = field(default_factory=list)
     elapsed_ns: list[float] = field(default_factory=list)
@@ -154,9 +155,8 @@ class Measurement:
                 self._forget("call")
         may_repeat = self._runner.may_repeat_calls and not self._checker.oracle.facts.has_state
         if self._device_timer and may_repeat and min(walls) < _LONG_ROUND_NS:
-            self._forget("call")
             for side, wall_ns in zip(self._sides, walls, strict=True):
-                side.prepared.rehearses = wall_ns < _LONG_ROUND_NS
+                side.may_rehearse = wall_ns < _LONG_ROUND_NS
 
     def _missing_kind(self) -> _Kind | None:
         needed: dict[_Kind, object] = {"watched": self._device_timer, "call": not self._are_gated}
@@ -228,7 +228,7 @@ class Measurement:
 
     def _needs_rehearsal(self, side: _Side, kind: _Kind) -> bool:
         """It takes long, and matters only while the host seems slower than the device."""
-        if not (self._are_gated and side.prepared.rehearses and side.gaps and self._device_timer):
+        if not (self._are_gated and side.may_rehearse and side.gaps and self._device_timer):
             return False
         device_ns = min(self._device_timer.costs.device_ns(side.gaps, gated=True))
         return side.rehearsals[kind] < LEAST_ROUNDS and min(side.launches_ns) > device_ns

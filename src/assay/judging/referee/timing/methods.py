@@ -59,7 +59,6 @@ class PreparedTurns:
     def __init__(self, runner: CallRunner, target: Target, timer: Timer, *, stays_awake: bool) -> None:
         self._run = self._run_awake if stays_awake else self._run_stopped
         self.samples_ns: list[float] = []
-        self.rehearses = False
         self._runner = runner
         self._target = target
         self._timer = timer
@@ -70,7 +69,7 @@ class PreparedTurns:
 
     def __call__(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[Returned, int]:
         trusted = worker.role != "candidate"
-        changes = {"mode": "prepared", "ticket": worker.gate.shut(), "rehearses": self.rehearses}
+        changes = {"mode": "prepared", "ticket": worker.gate.shut()}
         timed_ns, has_replied = self._run(worker, request.model_copy(update=changes), write_inputs)
         known = [] if trusted else [each for each in set().union(*self._places) if worker.is_mapped(each)]
         snapshot = _Snapshot(self._runner, worker, known)
