@@ -7,35 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from assay.building.compile_commands import OUTPUT, CompileCommands
+from assay.building.machine_faults import broken_compiler, first_error, missing_file
 from assay.building.request import Route, Status
 from assay.building.shim import fallback, final_errors, nvcc
 from assay.building.shim.real_headers import RealHeaders
 from assay.building.shim.scanning import Code, expand
 from assay.building.shim.support import HOST_HEADER, ShimSupport
 from assay.building.shim.unit_headers import starts_with_torch, unit_headers
-from assay.languages import all_languages
 from assay.sandbox.commands import CommandResult, run_commands
 
-_KNOWN_CUDA_HEADERS = (
-    *("cublas_v2.h", "cublasLt.h", "cusparse.h", "cusolverDn.h", "cusolver_common.h", "curand.h"),
-    *("curand_kernel.h", "cufft.h", "cudnn.h", "nvrtc.h"),
-)
-_KNOWN_CUDA_LIBRARIES = (
-    "cudart",
-    "cublas",
-    "cublasLt",
-    "cusparse",
-    "cusolver",
-    "curand",
-    "cufft",
-    "cudnn",
-    "nvrtc",
-)
-_CUDA_REMEDY = "Install the whole CUDA toolkit, or a CUDA build of torch."
-_TRIAL_TIMEOUT_S = 60.0
 _PLAIN_FLAG = re.compile(r"-O[0-3]?|-W[\w=-]+|-w")
-
-_working_compilers: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -90,7 +71,7 @@ class Attempts:
                 return BuildOutcome("compile_error", "light", log)
             if outcome := None if complete else self._refused_by_precompiled(result.log, units, real):
                 return outcome
-        reason = f"the shim headers gave: {_first_error(result.log)}"
+        reason = f"the shim headers gave: {first_error(result.log)}"
         return self._outcome(replace(result, ok=False), "light", reason)
 
     def full(self, reason: str) -> BuildOutcome:
@@ -129,7 +110,7 @@ class Attempts:
         result = self._run([[command]], _Plan(readable=[header.parent]))
         is_refused = not (result.ok or result.timed_out) and final_errors.first_error_file(result.log)
         return (
-            self._outcome(result, "full", f"the shim headers gave: {_first_error(log)}")
+            self._outcome(result, "full", f"the shim headers gave: {first_error(log)}")
             if is_refused
             else None
         )
@@ -189,62 +170,14 @@ class Attempts:
         if result.ok and OUTPUT in result.outputs:
             return BuildOutcome("built", route, result.log, reason, result.outputs[OUTPUT])
         # A candidate can make the log say anything, so the machine is asked too.
-        lacking = self._missing_file(result.log) if self.commands.request.with_cuda else ""
-        if lacking := lacking or ("" if route == "light" else self._broken_compiler()):
+        toolchain, with_cuda = self.commands.toolchain, self.commands.request.with_cuda
+        lacking = missing_file(toolchain, result.log) if with_cuda else ""
+        if lacking := lacking or (
+            "" if route == "light" else broken_compiler(toolchain, with_cuda=with_cuda)
+        ):
             return BuildOutcome("unavailable", route, lacking, reason)
         return BuildOutcome("compile_error", route, result.log or "The compiler wrote no library.", reason)
-
-    def _missing_file(self, log: str) -> str:
-        toolchain, wanted = self.commands.toolchain, re.findall(r"([\w.-]+)[\w./-]{0,200}: No such file", log)
-        folders = [*toolchain.include_dirs(cuda=True), Path("/usr/include")]
-        remedies = dict.fromkeys(_KNOWN_CUDA_HEADERS, _CUDA_REMEDY)
-        for language in all_languages().values():
-            remedies |= dict.fromkeys(language.headers.headers if language.headers else (), language.remedy)
-        for name, remedy in remedies.items():
-            if name.partition("/")[0] in wanted and not any((folder / name).exists() for folder in folders):
-                return f"{name} is not installed. {remedy}"
-        folders = [
-            *toolchain.library_dirs(cuda=True),
-            *Path("/usr").glob("lib*"),
-            *Path("/usr/lib").glob("*-gnu"),
-        ]
-        for name in set(re.findall(r"cannot find -l(\w+)", log)).intersection(_KNOWN_CUDA_LIBRARIES):
-            if not any(any(folder.glob(f"lib{name}.so*")) for folder in folders):
-                return f"lib{name} is not installed. {_CUDA_REMEDY}"
-        return ""
-
-    def _broken_compiler(self) -> str:
-        """Says so if the compiler fails on a source that is known to be right."""
-        toolchain, with_cuda = self.commands.toolchain, self.commands.request.with_cuda
-        if (key := str(toolchain.identity(cuda=with_cuda))) in _working_compilers:
-            return ""
-        name, text = ("trial.cu", "__global__ void trial() {}") if with_cuda else ("trial.cpp", "")
-        compiler = [str(toolchain.nvcc), "-ccbin"] * with_cuda + [str(toolchain.cxx)]
-        result = run_commands(
-            [[[*compiler, "-c", name]]],
-            files={name: f"#include <cstdint>\n{text}\n".encode()},
-            outputs=[],
-            readable=toolchain.readable(),
-            env=toolchain.environment(),
-            timeout_s=_TRIAL_TIMEOUT_S,
-        )
-        if result.ok:
-            _working_compilers.add(key)
-        if result.ok or result.timed_out:
-            return ""
-        remedy = (
-            "Reinstall the CUDA toolkit, and a g++ that it supports."
-            if with_cuda
-            else "Reinstall it, or set CXX."
-        )
-        return f"{compiler[0]} cannot compile anything: {_first_error(result.log)}. {remedy}"
 
 
 def _needs_real_headers(reason: str) -> BuildOutcome:
     return BuildOutcome("compile_error", "light", reason, reason)
-
-
-def _first_error(log: str) -> str:
-    lines = [line.strip() for line in log.splitlines()]
-    first = next((line for line in lines if "error" in line or "undefined" in line), None)
-    return (first or next(filter(None, lines), "no message"))[:300]

@@ -106,6 +106,16 @@ def test_schedulers_share_the_cores_while_both_are_open(referees, monkeypatch):
         assert running_after_two_jobs(first) == 2
 
 
+def test_a_failed_build_is_reported_without_checking_the_problem_unless_the_candidate_goes_on():
+    going_on = candidate(
+        "x.relu()", top=f"try:\n    exec({cpp_scale('oops')!r})\nexcept RuntimeError:\n    pass"
+    )
+    refused, accepted = judged([job(RELU, cpp_scale("oops")), job(RELU, going_on)], 1)
+    assert "health" not in expect(refused, "compile_error", "oops").seconds
+    assert refused.workloads[0].status == "compile_error" and refused.passes_source_rules is False
+    assert len(expect(accepted, "accepted").workloads) == 1 and "build-not-used" in warnings(accepted)
+
+
 def test_one_referee_serves_many_problems_and_outlives_bad_candidates(bench, referees):
     layer = {"init": "self.norm = nn.LayerNorm(257)"}
     cases = [
