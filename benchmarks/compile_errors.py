@@ -1,10 +1,11 @@
 """How soon a source that does not compile gets its verdict, and whether torch's real headers agree.
 
 Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
+The exit status is 1 if Assay and the real headers disagree.
 
   find      raw samples of technoabsurdist/KernelBench that do not build with the shim headers
   real      builds those with the real headers. It needs a CUDA build of torch, but no GPU
-  verdicts  judges them one at a time, from a running process with none of them in its cache
+  verdicts  judges those that they refuse, one at a time from a running process, and builds the others
 """
 
 import argparse
@@ -13,7 +14,6 @@ import os
 import statistics
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -53,22 +53,27 @@ def real(options: argparse.Namespace) -> dict:
 
 
 def verdicts(options: argparse.Namespace) -> dict:
-    os.environ["ASSAY_CACHE_DIR"] = str(fresh_cache(options.folder / "verdicts", options.folder / "prepared"))
+    cache, figures = (
+        fresh_cache(options.folder / "verdicts", options.folder / "prepared"),
+        read_figures(options.folder),
+    )
+    os.environ["ASSAY_CACHE_DIR"] = str(cache)
     problems = {path: problem for problem, path in sample_pairs(options.checkout, CUDA_RUNS, None, 0)}
-    found, seconds = {}, []
+    right, builder = figures["real"]["built"], Builder(cache, cuda_arch=options.arch)
+    disagreeing, seconds = [name for name in right if is_refused(options.checkout / name, builder)], []
     with assay.Judge(target=options.target) as judge:
-        for name in read_figures(options.folder)["find"]["samples"][: options.count]:
+        for name in (name for name in figures["find"]["samples"] if name not in right):
             path, start = options.checkout / name, time.monotonic()
-            (found[name],) = judge.batch([(problems[path].read_text(), path.read_text())])
-            if found[name].status == "compile_error":
-                seconds.append(time.monotonic() - start)
+            (verdict,) = judge.batch([(problems[path].read_text(), path.read_text())])
+            seconds.append(time.monotonic() - start)
+            disagreeing += [name] * (verdict.status != "compile_error")
     return {
-        "device": next(iter(found.values())).machine.get("device"),
-        "statuses": Counter(verdict.status for verdict in found.values()),
-        "seconds of a compile error, quartiles": [round(each, 2) for each in statistics.quantiles(seconds)],
+        "device": verdict.machine.get("device"),
+        "built by the real headers": len(right),
+        "refused by them": len(seconds),
+        "seconds of those verdicts, quartiles": [round(each, 2) for each in statistics.quantiles(seconds)],
         "over 10 s": sum(each > 10 for each in seconds),
-        "not refused": [name for name, verdict in found.items() if verdict.status != "compile_error"],
-        "judged": len(found),
+        "disagreeing": disagreeing,
     }
 
 
@@ -87,12 +92,7 @@ def main() -> int:
     parser.add_argument("--arch", default="9.0", help="the GPU's compute capability")
     parser.add_argument("--target", default="auto")
     figures = take_steps(STEPS, parser.parse_args())
-    if not {"real", "verdicts"} <= figures.keys():
-        return 0
-    judged = set(figures["find"]["samples"][: figures["verdicts"]["judged"]])
-    differing = judged & (set(figures["real"]["built"]) ^ set(figures["verdicts"]["not refused"]))
-    print(f"The real headers disagree on {len(differing)} of {len(judged)}.", *sorted(differing), sep="\n")
-    return int(bool(differing))
+    return int(bool(figures.get("verdicts", {}).get("disagreeing")))
 
 
 if __name__ == "__main__":
