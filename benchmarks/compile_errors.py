@@ -1,7 +1,7 @@
 """How soon a source that does not compile gets its verdict, and whether torch's real headers agree.
 
 Each step's figures are kept in FOLDER, and the same command goes on with the steps that are missing.
-The exit status is 1 if Assay and the real headers disagree.
+The exit status is 1 if any sample is listed as disagreeing. Read those: one may catch its build's error.
 
   find      raw samples of technoabsurdist/KernelBench that do not build with the shim headers
   real      builds those with the real headers. It needs a CUDA build of torch, but no GPU
