@@ -43,14 +43,18 @@ def chunks(shape: Sequence[int], limit: int = _CHUNK_ELEMENTS) -> Iterator[Chunk
             yield Chunk((*prefix, slice(first, first + step)), row_here, start)
 
 
+def spread(count: int, total: int, device: torch.device) -> torch.Tensor:
+    """So many positions from all over `total`. A large prime stride shares no period with a shape."""
+    return torch.arange(count, device=device) * 2_654_435_761 % total
+
+
 def spread_rows(tensor: torch.Tensor, elements: int) -> torch.Tensor | None:
     """The flat positions of whole rows from all over it, about so many in all. None if that saves little."""
     row = next(chunks(tensor.shape, tensor.numel())).row if tensor.numel() else 1
     count = max(_LEAST_SPREAD_ROWS, elements // row)
     if row > elements or tensor.numel() < _LEAST_SAVING * count * row:
         return None
-    # A large prime stride shares no period with the shape.
-    rows = torch.arange(count, device=tensor.device) * 2_654_435_761 % (tensor.numel() // row)
+    rows = spread(count, tensor.numel() // row, tensor.device)
     return rows[:, None] * row + torch.arange(row, device=tensor.device)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from assay.checks.chunks import spread
 from assay.checks.comparison import workable
 from assay.checks.reruns import Outputs
 from assay.checks.tolerance import Tolerance
@@ -105,11 +106,7 @@ def _stacked(tensors: Sequence[torch.Tensor], turn: int) -> torch.Tensor:
 
 def _spread(samples: torch.Tensor, most: int) -> torch.Tensor:
     count = samples.shape[1]
-    return (
-        samples
-        if count <= most
-        else samples[:, torch.arange(most, device=samples.device) * 2_654_435_761 % count]
-    )
+    return samples if count <= most else samples[:, spread(most, count, samples.device)]
 
 
 def _margin(samples: torch.Tensor, rule: Tolerance) -> torch.Tensor | int:

@@ -154,7 +154,7 @@ class Measurement:
                 self._calls_per_round = calls
                 self._forget("call")
         may_repeat = self._runner.may_repeat_calls and not self._checker.oracle.facts.has_state
-        if self._device_timer and may_repeat and min(walls) < _LONG_ROUND_NS:
+        if self._device_timer and may_repeat:
             for side, wall_ns in zip(self._sides, walls, strict=True):
                 side.may_rehearse = wall_ns < _LONG_ROUND_NS
 

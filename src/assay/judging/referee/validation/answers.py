@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-import torch
-
 from assay.checks import comparison
+from assay.checks.chunks import spread
 from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import Probe
 from assay.checks.reruns import Outputs
@@ -35,9 +34,8 @@ def thinned(outputs: Outputs) -> Outputs:
         values = comparison.workable(tensor)
         if tensor.numel() <= _KEPT_ELEMENTS:
             kept[name] = values.flatten().clone()
-        else:  # a large prime stride shares no period with the shape
-            positions = torch.arange(_KEPT_ELEMENTS, device=tensor.device) * 2_654_435_761 % tensor.numel()
-            kept[name] = values.take(positions)
+        else:
+            kept[name] = values.take(spread(_KEPT_ELEMENTS, tensor.numel(), tensor.device))
     return kept
 
 
