@@ -47,7 +47,7 @@ def install_all_but_torch() -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements = [*project["dependencies"], *project["optional-dependencies"]["dev"]]
     pip_install("uv")
-    uv = [PYTHON, "-m", "uv", "--quiet", "--native-tls", "pip", "install", "--python", PYTHON]
+    uv = [PYTHON, "-m", "uv", "--quiet", "--system-certs", "pip", "install", "--python", PYTHON]
     # Its status does not matter: pip runs next, and installs whatever is missing.
     subprocess.call([*uv, *(each for each in requirements if not each.startswith("torch"))])
 
