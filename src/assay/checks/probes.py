@@ -1,7 +1,7 @@
 """Probes: distributions of input values that expose bugs which a problem's default inputs hide."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -214,6 +214,21 @@ FURTHER_PROBES = (
 )
 """Not part of the strict rules. Suites may use them, and an audit tries them on surviving mutants."""
 _BY_ID = {probe.id: probe for probe in (DEFAULT_INPUTS, *STRICT_PROBES, *FURTHER_PROBES)}
+
+
+def combined(probes: Sequence[Probe], alone: int | None = None) -> Probe:
+    """Each gets its part of the first axis. With `alone`, all other parts are then set to zero."""
+
+    def transform(z: torch.Tensor) -> None:
+        parts = torch.atleast_1d(z).tensor_split(len(probes))
+        for number, (probe, part) in enumerate(zip(probes, parts, strict=True)):
+            if probe.transform and len(part):
+                probe.transform(part)
+            if alone not in (None, number):
+                part.zero_()
+
+    names = ", ".join(each.id for each in probes)
+    return Probe(f"{names} {alone}", f"a batch that combines the probes {names}", transform)
 
 
 def probe_for(case: SuiteCase) -> Probe:

@@ -185,6 +185,22 @@ def test_stored_floats_are_perturbed_so_that_no_answer_can_be_remembered(bench):
     expect(judge(bench, RIGHT, None, workloads), "unjudgeable", "[9, 96]", "must be")
 
 
+@pytest.mark.parametrize(
+    ("unusual", "warning"),
+    [
+        ("x * 0 + 1", "constant-workload"),
+        ("(x + 100) - 100 - x", "constant-workload"),
+        ("x + torch.rand_like(x)", "random-reference"),
+        ("x * 2", None),
+    ],
+    ids=["constant", "rounding errors", "random", "ordinary"],
+)
+def test_a_later_workload_may_have_a_flaw_that_the_first_lacks(cpu, unusual, warning):
+    body = f"return x.relu() if len(x) == 32 else {unusual}"
+    found = warnings(expect(judge(cpu, python(body), definition(body)), "accepted"))
+    assert found & {"constant-workload", "random-reference"} == {warning} - {None}
+
+
 def test_an_empty_workload_is_checked_but_not_timed(bench):
     verdict = expect(judge(bench, RIGHT, None, [workload(0), workload(5)]), "accepted")
     assert [each.speedup is not None for each in verdict.workloads] == [False, True]

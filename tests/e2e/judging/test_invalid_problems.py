@@ -1,5 +1,8 @@
 import pytest
+import torch
 from support.judging import ITSELF, RELU, candidate, expect, problem, warnings
+
+from assay.judging.referee.reference.reruns import _fits_in_float64
 
 
 @pytest.mark.parametrize(
@@ -79,6 +82,11 @@ def test_a_narrow_sum_whose_order_changes_is_neither_random_nor_stateful(cpu):
 def test_a_reference_with_state_still_refuses_a_candidate_without(cpu):
     running = problem("self.total = self.total + x\nreturn self.total", init="self.total = 0")
     expect(cpu.judge(running, candidate("x.clone()")), "wrong_answer")
+
+
+@pytest.mark.parametrize(("memory_bytes", "fits"), [(20 * 110, True), (20 * 110 - 1, False)])
+def test_float64_needs_room_beside_three_models(memory_bytes, fits):
+    assert _fits_in_float64(torch.nn.Linear(10, 10), memory_bytes) is fits
 
 
 def test_a_reference_that_cannot_run_in_float64_says_so(cpu):

@@ -114,7 +114,7 @@ class WorkloadChecker:
         calls = range(first, len(self.oracle.runner.samples))
         for call in calls if self.custom.scope != "values" else ():
             self.check_form(expected.outputs[call], actual.outputs[call], call)
-        self._check_side_effects(expected, actual)
+        self.check_side_effects(expected, actual)
         undecided = [call for call in calls if self._check_call(expected, actual, call)]
         return set(map(self._probe, undecided))
 
@@ -126,6 +126,23 @@ class WorkloadChecker:
             got = actual[name]
             if (got.shape, got.dtype) != (want.shape, want.dtype):
                 raise self.refusal(f"{name} is {Layout.of(got)}, expected {Layout.of(want)}.", call, name)
+
+    def check_side_effects(self, expected: CallResult, actual: CallResult) -> None:
+        runner = self.oracle.runner
+        runner.updated |= expected.changed_inputs
+        writable = runner.updated | runner.source.buffers
+        if (actual.overrun_inputs & writable) - expected.overrun_inputs:
+            reason = "It writes past the end of an output that was passed to it, or between its elements."
+            raise WorkerFault(Status.MEMORY_FAULT, reason)
+        if changed := actual.changed_inputs - writable:
+            raise self.refusal(
+                f"It writes to input {min(changed)} or just past it, which the reference leaves alone."
+            )
+        if aliases := actual.aliases - expected.aliases:
+            name = min(aliases)
+            raise self.refusal(
+                f"{name} is a view of an input, where the reference returns new memory.", output=name
+            )
 
     def check_upstream(self, expected: Outputs, actual: Outputs, call: int = 0) -> CheckResult:
         """What the upstream benchmark says of a call. None of them looks at the inputs afterwards."""
@@ -187,23 +204,6 @@ class WorkloadChecker:
 
     def _probe(self, call: int) -> Probe:
         return self.oracle.runner.samples[call].probe
-
-    def _check_side_effects(self, expected: CallResult, actual: CallResult) -> None:
-        runner = self.oracle.runner
-        runner.updated |= expected.changed_inputs
-        writable = runner.updated | runner.source.buffers
-        if (actual.overrun_inputs & writable) - expected.overrun_inputs:
-            reason = "It writes past the end of an output that was passed to it, or between its elements."
-            raise WorkerFault(Status.MEMORY_FAULT, reason)
-        if changed := actual.changed_inputs - writable:
-            raise self.refusal(
-                f"It writes to input {min(changed)} or just past it, which the reference leaves alone."
-            )
-        if aliases := actual.aliases - expected.aliases:
-            name = min(aliases)
-            raise self.refusal(
-                f"{name} is a view of an input, where the reference returns new memory.", output=name
-            )
 
     def _check_call(self, expected: CallResult, actual: CallResult, call: int) -> bool:
         """Returns whether the call could not be decided."""

@@ -28,7 +28,8 @@ from assay.memory.oversize import RefusingOversize, check_fits
 from assay.problem import Workload
 from assay.verdict import Status
 
-_TEMPORARY_COPIES = 4  # in each worker, and twice for a run in float64
+_TEMPORARY_COPIES = 2  # one in each worker
+_COSTLY_CALL_NS, _COSTLY_BYTES = 50e6, 1 << 30
 
 
 @dataclass
@@ -154,6 +155,15 @@ class Oracle:
         return self.runner.input_bytes + sum(layout.span_bytes for layout in self.facts.outputs)
 
     @property
+    def has_slow_candidate(self) -> bool:
+        return self.runner.least_wall_ns.get("candidate", 0) >= _COSTLY_CALL_NS
+
+    @property
+    def has_costly_calls(self) -> bool:
+        """Then the steps make fewer."""
+        return self.has_slow_candidate or self.tensor_bytes >= _COSTLY_BYTES
+
+    @property
     def cache(self) -> ReferenceCache:
         return ReferenceCache() if self.sequence.is_private or self.facts.has_state else self.context.cache
 
@@ -168,6 +178,10 @@ class Oracle:
         sequence = self.sequence
         sequence.count += 1
         return InputSample(probe, self.context.seed("input", self.workload.id, sequence.count, sequence.salt))
+
+    def skip_sample(self) -> None:
+        """For a call that is left out, so that a replay that makes it draws the same later samples."""
+        self.sequence.count += 1
 
     def set_inputs(
         self, samples: Sequence[InputSample], *, seed: int | None = None, moves: bool = True

@@ -12,7 +12,7 @@ from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.problem import Workload
 from assay.verdict import Status
 
-_CALLS, _CALLS_AMONG_MANY_WORKLOADS = 5, 3
+_CALLS, _FEWER_CALLS = 5, 3
 _STALE_ADDRESS = (
     "It is right only until an input moves to another address, so it keeps a pointer from an earlier call."
 )
@@ -23,10 +23,13 @@ def check(checker: WorkloadChecker) -> None:
     refusal: WorkerFault | None = None
     upstream_errors: list[str] = []
     calls_s: list[float] = []
-    calls = _CALLS if len(context.workloads) <= 2 else _CALLS_AMONG_MANY_WORKLOADS
+    calls = _CALLS if len(context.workloads) <= 2 else _FEWER_CALLS
     measuring = replace(checker, meter=context.findings.accuracy)
     in_place = replace(checker, circumstance=", written over those of the previous call")
     for each in (measuring, *[checker] * (calls - 2), in_place):
+        if each is checker and len(calls_s) >= _FEWER_CALLS - 1 and oracle.has_costly_calls:
+            oracle.skip_sample()
+            continue
         if each is in_place:  # a candidate may skip work for as long as an address stays the same
             oracle.runner.candidate_turns -= 1
         expected = oracle.expected(oracle.next_sample(DEFAULT_INPUTS))

@@ -1,7 +1,10 @@
 """Calls on input values that the problem's own generator would hardly draw."""
 
+import functools
+
 from assay.checks.probes import EDGES, OUTLIERS, SIGNED, STRICT_PROBES, Probe
 from assay.judging.referee.errors import WorkerFault
+from assay.judging.referee.steps import combined_probes
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Status
 
@@ -21,8 +24,15 @@ def check(checker: WorkloadChecker) -> list[Probe]:
         checker.context.findings.warn("no-probes", message)
     probes = list(filter(checker.oracle.takes, STRICT_PROBES))
     left_out = _left_to_other_workloads(checker, probes)
+    others = [each for each in probes if each not in (*_ON_EVERY_WORKLOAD, *left_out)]
+    passing = functools.cache(lambda: combined_probes.passing(checker, others))
     counted = []
     for probe in probes:
+        if probe in others and probe in passing():
+            checker.oracle.skip_sample()
+            checker.record.note(probe.id, "passed", "on a part of the batch")
+            counted.append(probe)
+            continue
         try:
             with checker.record.noting(probe.id) as scope:
                 scope.skip_reason = _LEFT_OUT if probe in left_out else checker.check_probe(probe)[0]

@@ -15,6 +15,7 @@ from assay.judging.referee.call_runner import CallResult, returned
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.reference.cache import ProblemFacts
 from assay.judging.referee.reference.oracle import Oracle
+from assay.judging.referee.validation import later_workloads
 from assay.judging.referee.validation.answers import call, thinned
 from assay.judging.referee.validation.repeatability import with_repeatability
 from assay.judging.referee.validation.variety import check_inputs_matter, check_variety
@@ -58,15 +59,18 @@ def _find_facts(oracle: Oracle) -> ProblemFacts:
         peak_bytes=result.reply.peak_bytes,
     )
     replace(oracle, facts=facts).reserve_memory()
-    facts = with_repeatability(oracle, facts, sample, first)
+    ordinary = later_workloads.if_ordinary(replace(oracle, facts=facts), sample, first)
+    facts = ordinary or with_repeatability(oracle, facts, sample, first)
     oracle = replace(oracle, facts=facts)
     varies_with: Probe | None = DEFAULT_INPUTS
     if oracle.workload.stored and not oracle.can_probe:
         findings.warn(
             "fixed-inputs", "The inputs are given, and cannot be varied. Answers could be remembered."
         )
-    elif not facts.has_state and (varies_with := check_variety(oracle, sample, first)) is DEFAULT_INPUTS:
-        check_inputs_matter(oracle, sample, first)
+    elif not (ordinary or facts.has_state):
+        varies_with = check_variety(oracle, sample, first)
+        if varies_with is DEFAULT_INPUTS:
+            check_inputs_matter(oracle, sample, first)
     _check_upstream_tolerance(oracle, first)
     has_layers = context.workers.reference.await_model().has_dropout
     return replace(

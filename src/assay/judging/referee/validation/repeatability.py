@@ -9,6 +9,8 @@ from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.reruns import Outputs
 from assay.errors import ProblemError
+from assay.judging.protocol.worker import Returned
+from assay.judging.referee.call_runner import CallResult
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.reference.cache import ProblemFacts
 from assay.judging.referee.reference.oracle import Oracle
@@ -57,23 +59,31 @@ def _has_state(oracle: Oracle, sample: InputSample, first: Outputs) -> bool:
 
 def _inspect(oracle: Oracle, facts: ProblemFacts, sample: InputSample, first: Outputs) -> ProblemFacts:
     """On other inputs. A cache or a running maximum changes with those, and not with a repeated call."""
-    other = replace(sample, seed=sample.seed ^ 1)
-    try:
-        seen = call(oracle, other, mode="inspected").reply
-    except WorkerFault as fault:  # not all code runs under a dispatch mode
-        if fault.fatal:
-            raise
-        seen = call(oracle, other, mode="with_buffers").reply
-    facts = replace(facts, work=seen.work)
+    seen = inspect_another(oracle, sample).reply
     remembers = not repeats(oracle, first, thinned_output(oracle, sample))
     if remembers and _is_repeatable(oracle, sample, first):
-        return replace(facts, is_random=True, has_state=_note_state(oracle))
+        return replace(facts, work=seen.work, is_random=True, has_state=_note_state(oracle))
     is_random = facts.is_random or (seen.draws_random and _may_repeat_by_chance(oracle, sample, first))
     if is_random:
         oracle.context.findings.warn("random-reference", _RANDOM)
+    return with_inspection(replace(facts, is_random=is_random), seen)
+
+
+def inspect_another(oracle: Oracle, sample: InputSample) -> CallResult:
+    """Watches the reference's operators on other inputs than those of `sample`."""
+    other = replace(sample, seed=sample.seed ^ 1)
+    try:
+        return call(oracle, other, mode="inspected")
+    except WorkerFault as fault:  # not all code runs under a dispatch mode
+        if fault.fatal:
+            raise
+        return call(oracle, other, mode="with_buffers")
+
+
+def with_inspection(facts: ProblemFacts, seen: Returned) -> ProblemFacts:
     return replace(
         facts,
-        is_random=is_random,
+        work=seen.work,
         changes_buffers=bool(seen.changed_buffers),
         traits=replace(facts.traits, has_free_order=seen.has_free_order, selects=seen.selects),
         ignored_label=seen.ignored_label,
