@@ -109,9 +109,10 @@ class DeviceTimer:
         """Waits for any kernels that an untimed call has left running."""
         self._drain()
 
-    def is_quiet_within(self, seconds: float) -> bool:
+    def is_quiet_within(self, seconds: float, heartbeat: Callable[[], None] = lambda: None) -> bool:
         deadline = time.monotonic() + seconds
         while self._is_busy():
+            heartbeat()
             if time.monotonic() > deadline:
                 return False
         return True

@@ -5,7 +5,7 @@ import functools
 import mmap
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -48,13 +48,17 @@ class Gate:
         has_ended = spin_until(lambda: self._flags[_LAUNCHED] == self._ticket, timeout_s)
         return time.perf_counter_ns() - start_ns if has_ended else None
 
-    def launching(self, ticket: int, launch: Callable[[], Result]) -> Result:
-        """In the worker."""
-        self._flags[_LAUNCHING] = ticket
+    def launching(self, ticket: int, launches: Sequence[Callable[[], Result]]) -> list[Result]:
+        """In the worker. Of several launches the first is not timed: it takes longer than in a loop."""
+        untimed, results = len(launches) - timed_launches(len(launches)), []
         try:
-            return launch()
+            for number, launch in enumerate(launches):
+                if number == untimed:
+                    self._flags[_LAUNCHING] = ticket
+                results.append(launch())
         finally:
-            self._flags[_LAUNCHED] = ticket
+            self._flags[_LAUNCHING] = self._flags[_LAUNCHED] = ticket
+        return results
 
     def wait(self, ticket: int) -> None:
         """In the worker. It spins, so that it goes on at once when it is woken."""
@@ -83,6 +87,10 @@ class Gate:
             driver.cuMemHostRegister(self.block.base, self.block.size, driver.CU_MEMHOSTREGISTER_DEVICEMAP)
         )
         return int(checked(driver.cuMemHostGetDevicePointer(self.block.base, 0)))
+
+
+def timed_launches(launches: int) -> int:
+    return max(launches - 1, 1)
 
 
 def spin_until(condition: Callable[[], object], timeout_s: float) -> bool:

@@ -4,7 +4,7 @@ import math
 import operator
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from assay.timing.estimates import Estimate, log_ratio, trimmed_mean
 from assay.timing.stopping import LEAST_ROUNDS
@@ -18,8 +18,8 @@ _OVERHEAD_SPREAD = 1.15
 _MOST_SERIES_FACTOR, _MOST_SERIES_GAIN_NS = 1.15, 4000.0
 _COPY_SLACK, _COPY_SLACK_NS = 1.05, 5000.0
 _LEAST_SCORED_NS = 2000.0  # below that, the ratio of two times is the noise of the context switch
-_BETWEEN_PROCESSES_NS = 1500.0
-"""How much one kernel's cold time differs between two processes, for as long as they live, on an H100."""
+_BETWEEN_PROCESSES_NS = 2000.0
+"""How much one kernel's cold time differs between two processes, for as long as they live, on an H200."""
 
 
 @dataclass
@@ -119,11 +119,15 @@ def by_device_time(
         return single
     sides = [each.per_call_in_series(calls_per_series) for each in (candidate, baseline)]
     series = _by_device_time(sides[0], sides[1], overhead_ns, least_ns, calls_per_series)
-    alone, factor = single.speedup, series.speedup.value / single.speedup.value
-    agrees = max(factor, 1 / factor) <= min(alone.high / alone.value, _MOST_SERIES_FACTOR)
     pairs = (single.candidate, series.candidate), (single.baseline, series.baseline)
-    is_as_cold = all(abs(one.scored_ns - other.scored_ns) <= _MOST_SERIES_GAIN_NS for one, other in pairs)
-    return series if agrees and is_as_cold else single
+    if any(abs(one.scored_ns - other.scored_ns) > _MOST_SERIES_GAIN_NS for one, other in pairs):
+        return single  # a warm cache shortens the series
+    alone, together = single.speedup, series.speedup
+    if alone.low <= together.value <= min(alone.high, _MOST_SERIES_FACTOR * alone.value):
+        return series
+    # Either the candidate batches its calls, or its process switches slowly. The interval allows for both.
+    ends = {"low": min(alone.low, together.low), "high": max(alone.high, together.high)}
+    return replace(single, speedup=alone.model_copy(update=ends))
 
 
 def _by_device_time(

@@ -10,7 +10,7 @@ _WIDE_MARGIN = 0.15
 _LEAST_BUDGET_SHARE = 0.25
 _BUDGET_FACTOR_IF_WIDE = 3
 _LONG_ROUND_S = 0.03
-_FAR_SLOWER = 0.5
+FAR_SLOWER = 0.5
 LEAST_ROUNDS = 3
 """For each timer. Fewer give no interval, however slow the kernel."""
 
@@ -37,10 +37,8 @@ class StoppingRule:
         speedup: float = 1.0,
     ) -> Stop | None:
         is_slow = elapsed_s >= rounds * _LONG_ROUND_S
-        if (
-            speedup < _FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN
-        ):  # nobody needs its third digit
-            return "converged"
+        if speedup < FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN:
+            return "converged"  # nobody needs its third digit
         # Long rounds keep other jobs off the device, and their relative noise is small.
         enough = rounds >= self.enough_rounds or (rounds >= 2 * LEAST_ROUNDS and is_slow)
         if enough and relative_margin <= max(

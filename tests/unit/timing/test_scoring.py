@@ -43,8 +43,8 @@ def test_the_interval_of_a_short_kernel_allows_for_the_difference_between_proces
     short, long = (
         by_device_time(steady(t, t + 60), steady(t, t + 60), 50 * US, 0).speedup for t in (10, 1000)
     )
-    assert (short.low, short.high) == pytest.approx((1 / 1.15, 1.15))
-    assert long.high < 1.002
+    assert (short.low, short.high) == pytest.approx((1 / 1.2, 1.2))
+    assert long.high == pytest.approx(1.002)
 
 
 def test_two_kernels_below_the_clocks_resolution_score_alike():
@@ -108,6 +108,23 @@ def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(serie
         side.series = [each * US] * 5
     found = by_device_time(*sides, 50 * US, calls_per_series=8).speedup
     assert (found.value, found.high / found.value < 1.03) == (pytest.approx(value), is_used)
+
+
+def short_kernels(single_us, series_us):
+    sides = [steady(each, 60, gated=True) for each in single_us]
+    for side in sides:
+        side.series = [series_us * US] * 5
+    return by_device_time(*sides, 50 * US, calls_per_series=8).speedup
+
+
+def test_a_quick_context_switch_does_not_outweigh_the_series():
+    found = short_kernels((7.5, 9.2), 72)
+    assert (found.value, found.high < 1.05) == (pytest.approx(1), True)
+
+
+def test_a_series_that_is_too_good_to_count_still_widens_the_interval():
+    found = short_kernels((11, 8), 72)
+    assert (found.value, found.high > 1) == (pytest.approx(8 / 11), True)
 
 
 @pytest.mark.parametrize(

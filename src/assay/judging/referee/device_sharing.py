@@ -16,6 +16,7 @@ from assay.targets.lease import MOST_SHARED_SLOTS, SLOTS, Lease
 from assay.targets.target import Target
 
 _QUANTUM_S = 0.3
+_MOMENT_S = 0.1
 _NOTICEABLE_WAIT_S = 1.0
 _MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
 _SHARED_MEMORY = 0.7  # the rest is for contexts and libraries, also those of idle executors
@@ -124,6 +125,14 @@ class DeviceSharing:
         with self._waiting() as poll:
             self._lease.share(poll)
         self._ask(Exclusive(wanted=False))
+
+    def step_aside(self) -> None:
+        """Gives up the exclusive device for a moment, to a co-tenant that must see to its long kernel."""
+        with self._waiting() as poll:
+            self._lease.release_device()
+            time.sleep(_MOMENT_S)
+            self._lease.share(poll)
+            self._lease.acquire_exclusive(poll)
 
     def await_builds(self) -> float:
         """Returns the seconds that this attempt's builds have taken."""

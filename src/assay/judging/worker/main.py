@@ -266,22 +266,22 @@ class Worker:
         return self._returned([self._locate(0, results)], **found)
 
     def _gated_call(self, request: Call) -> Returned:
-        launch = self._prepare(request)
+        launches = self._prepare(request)
         with self._gate.holding_stream(request.ticket):
-            calls = self._gate.launching(request.ticket, launch)
+            calls = self._gate.launching(request.ticket, launches)
             places = [self._locate(*each) for each in enumerate(calls)]
         return self._returned(places, waits=False)
 
     def _prepared_call(self, request: Call) -> Returned:
         """The clock runs from the gate's opening to the end of the calls, so all else happens outside."""
-        launch, is_gpu = self._prepare(request), self._target.device.type == "cuda"
+        launches, is_gpu = self._prepare(request), self._target.device.type == "cuda"
 
         def timed() -> list[model.Results]:
             self._referee.send(_DONE)
             self._gate.wait(request.ticket)
             if is_gpu:  # the switch to this process would otherwise overlap the launches of some models only
                 calibration.run("kernels", 1)
-            calls = launch()
+            calls = [launch() for launch in launches]
             self._target.synchronize()
             self._gate.report_end(request.ticket)
             self._referee.send(_DONE)
@@ -291,28 +291,30 @@ class Worker:
         calls, peak_bytes = self._target.with_peak_memory(timed)
         return self._returned([self._locate(*each) for each in enumerate(calls)], peak_bytes=peak_bytes)
 
-    def _prepare(self, request: Call) -> Callable[[], list[model.Results]]:
-        """Returns what makes the calls, and little else."""
+    def _prepare(self, request: Call) -> list[Callable[[], model.Results]]:
+        """Each makes one call, and does little else."""
 
-        def prepared() -> Callable[[], list[model.Results]]:
+        def prepared() -> list[Callable[[], model.Results]]:
             self._results = []
-            arguments = [self._arguments(n, request.tree_specs.get(n)) for n in range(request.count)]
-            return functools.partial(self._launch, request, arguments)
+            return [
+                functools.partial(self._launch, request, n, self._arguments(n, request.tree_specs.get(n)))
+                for n in range(request.count)
+            ]
 
         end = time.monotonic() + _REHEARSAL_S
         while request.rehearses and time.monotonic() < end:
-            prepared()()
+            for launch in prepared():
+                launch()
             self._target.synchronize()
         return prepared()
 
-    def _launch(self, request: Call, arguments: list[list[object]]) -> list[model.Results]:
-        calls = []
-        for number, each in enumerate(arguments):
-            _seed(request, number)
-            results = self._instance.call(each, backward=self._backward)
-            calls.append(self._shared_results(number, results) if self._exporter.has_copies else results)
-        self._results += calls
-        return calls
+    def _launch(self, request: Call, number: int, arguments: list[object]) -> model.Results:
+        _seed(request, number)
+        results = self._instance.call(arguments, backward=self._backward)
+        if self._exporter.has_copies:
+            results = self._shared_results(number, results)
+        self._results.append(results)
+        return results
 
     def _shared_results(self, number: int, results: model.Results) -> model.Results:
         self._results.append(results)

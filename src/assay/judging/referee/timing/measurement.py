@@ -15,25 +15,27 @@ from assay.judging.referee.timing.rounds import Round, Rounds
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.timing import scoring
+from assay.timing.gate import timed_launches
 from assay.timing.scoring import Samples, Score
 from assay.timing.stopping import LEAST_ROUNDS, Stop, StoppingRule
 from assay.timing.time_slices import GapSample
-from assay.timing.timer import QueuedCall, Timer
+from assay.timing.timer import QueuedCall, Timer, WallTimer
 from assay.verdict import PeakMemory, Timing
 
 if TYPE_CHECKING:
     from assay.timing.device_timer import DeviceTimer
 
-LEAST_CALLS = 20
-LONGEST_ROUND_NS = 100e6
-_LONG_ROUND_NS = 8e6
+LEAST_CALLS, _LEAST_COSTLY_CALLS = 20, 10
+_LONG_ROUND_NS, _LONGEST_ROUND_NS = 8e6, 100e6
 _MOST_OUTPUT_BYTES = 512 << 20
 _RECALIBRATE_EVERY = 6
 _ENOUGH_CALL_ROUNDS = 5
 _GATE_PATIENCE_S = 1.0
 _SHORT_NS = 40e3
+_HOST_BOUND_FACTOR = 1.1
+_MOST_WARM_BYTES = 1 << 20
 _LEAST_IN_SERIES, _MOST_IN_SERIES = 4, 8
-_LONGEST_SERIES_NS = 1e6  # more launches may not fit into the queue
+_LONGEST_SERIES_NS = 2e6  # more launches may not fit into the queue
 
 _Kind = Literal["watched", "series", "call", "elapsed"]
 """A round samples the watcher's gaps for one call or several, call time, or the wall time behind the gate."""
@@ -82,7 +84,7 @@ class Measurement:
         self._chooser = random.Random(context.seed("rounds", *purpose))
         has_gate = bool(gated and device_timer and device_timer.calibrate_gate())
         prepared = functools.partial(
-            PreparedTurns, self._runner, context.target, timer, stays_awake=bool(device_timer)
+            PreparedTurns, self._runner, context.target, timer, stays_awake=not isinstance(timer, WallTimer)
         )
         self._sides = [
             _Side(worker, prepared(), has_gate and worker in gated)
@@ -92,7 +94,8 @@ class Measurement:
         self._calls_per_round = 1
         self._counts: dict[_Kind, int] = dict.fromkeys(get_args(_Kind), 0)
         self._calls_per_series: int | None = None
-        rounds.await_quiet = device_timer.await_quiet if device_timer else None
+        # Weights stay in the cache during a series, and a candidate can pin them where the baseline does not.
+        self._is_series_cold = context.workers.reference.await_model().weight_bytes <= _MOST_WARM_BYTES
 
     def run(self, least_ns: float) -> Timing:
         """No side's device time is scored below `least_ns`."""
@@ -143,7 +146,7 @@ class Measurement:
         output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
         wanted = min(
             _LONG_ROUND_NS / min(walls),
-            LONGEST_ROUND_NS / max(walls),
+            _LONGEST_ROUND_NS / max(walls),
             _MOST_OUTPUT_BYTES / (output_bytes + 1),
         )
         if (calls := min(self._runner.most_calls, round(wanted))) > 1:
@@ -180,10 +183,15 @@ class Measurement:
         return "series" if is_due else "watched"
 
     def _choose_calls_per_series(self, score: Score) -> int:
-        """Short calls share one context switch, whose cost differs between processes. 0 for others."""
+        """Short calls share one context switch, and the host launches as quickly as in a loop. Else 0."""
         shortest_ns, longest_ns = sorted(each.scored_ns for each in (score.candidate, score.baseline))
         calls = min(self._calls_per_round, _MOST_IN_SERIES, int(_LONGEST_SERIES_NS / longest_ns))
-        is_worthwhile = shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
+        is_host_bound = any(
+            (each.call_ns or 0) > _HOST_BOUND_FACTOR * each.scored_ns
+            for each in (score.candidate, score.baseline)
+        )
+        resolves_better = self._is_series_cold and shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
+        is_worthwhile = resolves_better or (is_host_bound and calls > 1)
         return calls if is_worthwhile and self._are_gated else 0
 
     def _take_round(self, kind: _Kind, mode: CallMode = "plain") -> Round | None:
@@ -219,7 +227,7 @@ class Measurement:
             sample = timer.elapsed_ns(call) if kind == "elapsed" else timer.watch_gated(call)
             if sample:
                 side.samples(kind).append(sample)
-                side.launches_ns.append(call.launch_ns / len(self._runner.samples))
+                side.launches_ns.append(call.launch_ns / timed_launches(len(self._runner.samples)))
             return bool(sample)
 
         target, rehearses = self._context.target, self._needs_rehearsal(side, kind)
@@ -255,7 +263,9 @@ class Measurement:
 
     def _has_enough(self) -> bool:
         is_sampled = not (self._lacks_overhead or self._missing_kind())
-        is_checked = self._checker.record.calls_checked >= LEAST_CALLS
+        oracle = self._checker.oracle
+        is_costly = oracle.has_costly_calls or oracle.facts.call_s * 1e9 > _LONGEST_ROUND_NS
+        is_checked = self._checker.record.calls_checked >= (_LEAST_COSTLY_CALLS if is_costly else LEAST_CALLS)
         return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
 
     def _overhead_ns(self) -> float:
@@ -275,6 +285,8 @@ class Measurement:
         )
         if self._are_gated:
             samples.call = samples.back_to_back(side.launches_ns, self._calls_per_series or 1)
+        if not self._is_series_cold:
+            samples.series = []
         return samples
 
     def _score(self, least_ns: float) -> Score:

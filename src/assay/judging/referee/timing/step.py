@@ -1,21 +1,21 @@
 """Prepares a workload's timing while the device is still shared, and concludes it."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from assay.checks.probes import DEFAULT_INPUTS, OUTLIERS, SIGNED, Probe
 from assay.formats.upstream import UpstreamTiming
 from assay.judging.referee.context import EvalContext
+from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.timing import roof
-from assay.judging.referee.timing.measurement import LEAST_CALLS, LONGEST_ROUND_NS, Measurement
+from assay.judging.referee.timing.measurement import Measurement
 from assay.judging.referee.timing.methods import GatedTurn, NotGated
 from assay.judging.referee.timing.rounds import Rounds
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.targets.target import Target
-from assay.timing.stopping import LEAST_ROUNDS
+from assay.timing.stopping import FAR_SLOWER
 from assay.timing.timer import QueuedCall, Timer, WallTimer
 from assay.verdict import Timing
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from assay.timing.device_timer import DeviceTimer
 
 _CALIBRATIONS = 3
-_LEAST_PATIENCE_S, _PATIENCE_WITH_CO_TENANTS_S = 0.2, 12.0
+_FAR_SLOWER_FACTOR = 5
+_QUICK_CALL_NS = 5e6
+_FIRST_PATIENCE_S, _PATIENCE_WITH_CO_TENANTS_S = 1.5, 10.0
 _LONGEST_GATED_S = 0.25  # beside that the host's time is nothing, or the launches would fill the queue
 _GATE_PATIENCES = ((1.5, 0.03), (4, 0.15))  # in calls, and seconds more
 
@@ -39,25 +41,39 @@ def measure(checker: WorkloadChecker, fair_probes: Sequence[Probe]) -> None:
     with checker.record.noting("timed-calls"):
         with context.stages.stage("warm-up"):
             _warm_up(checker)
-            gated = _sides_behind_the_gate(checker, rounds)
-            _make_slow_calls_ahead(checker, mix)
-        with context.stages.stage("timing", "Timing"), context.sharing.exclusive():
-            timers = _choose_timers(context)
-            limit = roof.limit(checker, facts.work)
-            timing = Measurement(checker, rounds, gated, *timers).run(roof.least_ns(limit))
-            is_implausible = roof.record(checker, limit, timing)
+        by_call_time = _is_far_slower(checker)
+        timing, is_implausible = _time(checker, rounds, by_call_time=by_call_time)
+        least_ns = max(timing.baseline.scored_ns / FAR_SLOWER, _QUICK_CALL_NS)
+        if by_call_time and timing.candidate.scored_ns < least_ns:  # it may have chosen its clock
+            timing, is_implausible = _time(checker, rounds, by_call_time=False)
     _conclude(checker, timing)
     if is_implausible:
         with context.stages.stage("probes"):
             roof.check_harder(checker, fair_probes)
 
 
-def _make_slow_calls_ahead(checker: WorkloadChecker, mix: Sequence[Probe]) -> None:
-    """Otherwise timing would make up the number of checked calls, while co-tenants wait."""
-    if checker.oracle.facts.call_s * 1e9 > LONGEST_ROUND_NS and checker.context.sharing.is_contended():
-        missing = LEAST_CALLS - 2 * LEAST_ROUNDS - checker.record.calls_checked
-        for probe in itertools.islice(itertools.cycle(mix), max(missing, 0)):
-            checker.check_probe(probe)
+def _is_far_slower(checker: WorkloadChecker) -> bool:
+    """Device time would then cost three times the calls' own, while all co-tenants wait."""
+    oracle, baseline = checker.oracle, checker.context.workers.baseline
+    if checker.context.target.device.type != "cuda" or not oracle.has_slow_candidate:
+        return False
+    walls_ns = oracle.runner.least_wall_ns
+    return walls_ns["candidate"] > _FAR_SLOWER_FACTOR * walls_ns.get(baseline.role, oracle.facts.call_s * 1e9)
+
+
+def _time(checker: WorkloadChecker, rounds: Rounds, *, by_call_time: bool) -> tuple[Timing, bool]:
+    """Also returns whether the time is too short to be believed without more checks."""
+    context = checker.context
+    with context.stages.stage("warm-up"):
+        gated = set() if by_call_time else _sides_behind_the_gate(checker, rounds)
+    with context.stages.stage("timing", "Timing"), context.sharing.exclusive():
+        timer, device_timer = _choose_timers(context)
+        rounds.await_quiet = device_timer.await_quiet if device_timer else None
+        limit = roof.limit(checker, checker.oracle.facts.work)
+        measurement = Measurement(checker, rounds, gated, timer, None if by_call_time else device_timer)
+        timing = measurement.run(roof.least_ns(limit))
+        rounds.await_quiet = None
+        return timing, roof.record(checker, limit, timing)
 
 
 def _warm_up(checker: WorkloadChecker) -> None:
@@ -122,8 +138,7 @@ def _choose_timers(context: EvalContext) -> tuple[Timer, "DeviceTimer | None"]:
     if not context.retry.gpu_is_shared:
         timer, sharing = DeviceTimer(context.target, context.workers.reference), context.sharing
         # A co-tenant that was stopped in the middle of a call may have a long kernel yet to finish.
-        patience_s = max(_LEAST_PATIENCE_S, _PATIENCE_WITH_CO_TENANTS_S - sharing.last_wait_s)
-        if sharing.is_contended() and not timer.is_quiet_within(patience_s):
+        if sharing.is_contended() and not _becomes_quiet(timer, sharing):
             sharing.retry_if_contended()
         if any(timer.calibrate() for _ in range(_CALIBRATIONS)):
             return timer, timer
@@ -131,6 +146,13 @@ def _choose_timers(context: EvalContext) -> tuple[Timer, "DeviceTimer | None"]:
     message = "Device time cannot be seen on this GPU, which is busy or under MPS. Call time is used."
     context.findings.warn("no-device-clock", message)
     return WallTimer(context.target, 1, fence), None
+
+
+def _becomes_quiet(timer: "DeviceTimer", sharing: DeviceSharing) -> bool:
+    if timer.is_quiet_within(_FIRST_PATIENCE_S):
+        return True
+    sharing.step_aside()
+    return timer.is_quiet_within(_PATIENCE_WITH_CO_TENANTS_S)
 
 
 def _conclude(checker: WorkloadChecker, timing: Timing) -> None:
