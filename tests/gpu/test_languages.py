@@ -112,7 +112,8 @@ def require(name):
 @pytest.mark.parametrize("name", [name for name, each in LANGUAGES.items() if each.compilers])
 def test_the_functions_that_are_watched_exist(name):
     require(name)
-    for path in (*LANGUAGES[name].compilers, *LANGUAGES[name].autotuners, *LANGUAGES[name].wrappers):
+    language = LANGUAGES[name]
+    for path in (*language.compilers, *language.autotuners, *language.wrappers, *language.offloading):
         assert callable(pkgutil.resolve_name(path))
 
 

@@ -66,12 +66,12 @@ class Builder:
         only: Route | None = None,
         toolchain: Toolchain | None = None,
     ) -> None:
-        self._cache = Cache(cache_dir)
+        self.cache = Cache(cache_dir)
         self._cuda_arch = cuda_arch
         self._why_no_shim = "the shim headers are turned off" if only == "full" else ""
         self._only = only
         self._given_toolchain = toolchain
-        self.warnings = self._cache.warnings
+        self.warnings = self.cache.warnings
 
     @cached_property
     def toolchain(self) -> Toolchain:
@@ -85,12 +85,12 @@ class Builder:
         if request.with_cuda:
             flags = arch_flags(self._cuda_arch, request.arch_list, request.cuda_cflags)
         commands = CompileCommands(request, self.toolchain, flags)
-        with ShimLoader(self._cache, self.toolchain, progress) as loader:
+        with ShimLoader(self.cache, self.toolchain, progress) as loader:
             key = self._extension_key(commands, loader.key)
             shim = None if request.kind in ("executable", "plain") else self._shim(loader)
             if (stored := self._stored(key)) is None:
                 # Whoever asked for the same thing first builds it for both.
-                with self._cache.building(key):
+                with self.cache.building(key):
                     if (stored := self._stored(key)) is None:
                         outcome = self._compile(commands, loader, shim, timeout_s)
                         stored = self._store(key, request.name, outcome)
@@ -100,7 +100,7 @@ class Builder:
 
     def prepare(self, *, cuda: bool, progress: Progress = _ignore) -> None:
         """Do the one-off builds now. CUDA sources need the same ones as C++ sources."""
-        with ShimLoader(self._cache, self.toolchain, progress) as loader:
+        with ShimLoader(self.cache, self.toolchain, progress) as loader:
             if not self.toolchain.lacks(cuda=False) and self._shim(loader):
                 loader.host_header_dir(optimised=False)
                 loader.host_header_dir(optimised=True)
@@ -109,7 +109,7 @@ class Builder:
         if self.toolchain.lacks(cuda=cuda):
             return False
         key = ShimKey.of(self.toolchain)
-        return all(map(self._cache.contains, (key, *key.host_header_keys())))
+        return all(map(self.cache.contains, (key, *key.host_header_keys())))
 
     def _extension_key(self, commands: CompileCommands, shim_key: ShimKey) -> ExtensionKey:
         request = commands.request
@@ -127,7 +127,7 @@ class Builder:
         )
 
     def _stored(self, key: ExtensionKey) -> tuple[BuildReport, bytes | None] | None:
-        with self._cache.lookup(key) as entry:
+        with self.cache.lookup(key) as entry:
             if entry is None:
                 return None
             report = BuildReport.model_validate_json(entry.read(_REPORT)).model_copy(update={"cached": True})
@@ -147,7 +147,7 @@ class Builder:
         )
         if is_lasting(report):
             files = {_REPORT: report.model_dump_json().encode(), _BINARY: outcome.binary or b""}
-            self._cache.publish(key, files)
+            self.cache.publish(key, files)
         return report, outcome.binary
 
     def _compile(

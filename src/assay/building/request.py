@@ -105,6 +105,14 @@ class JitNotice(Record):
     activity: JitActivity
 
 
+class StepRequest(Record):
+    """One of a language's steps. The result comes on the socket that is sent alongside, or that closes."""
+
+    language: Annotated[str, StringConstraints(max_length=64)]
+    step: Annotated[str, StringConstraints(max_length=64)]
+    argument: str
+
+
 class BuildReport(Record):
     name: str
     status: Status

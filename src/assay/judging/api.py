@@ -9,6 +9,7 @@ from assay.formats.flashinfer_trace import traces
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.evaluate import reach_verdict, start_servers
 from assay.judging.coordinator.executor import Executor
+from assay.judging.coordinator.prebuild import dry_run_alongside
 from assay.judging.job import FilePath, Job
 from assay.judging.options import Choices, Options
 from assay.targets import EMULATED, TARGETS
@@ -41,5 +42,5 @@ def judge_job(job: Job, progress: Progress | None = None) -> Verdict:
     context = RunContext.reporting_to(progress)
     start_servers(context)
     devices = Devices.choose(EMULATED if job.is_c_function else job.options.target)
-    with closing(Executor(devices.first_gpu)) as executor:
-        return reach_verdict(job, executor, devices, context)
+    with closing(Executor(devices.first_gpu)) as executor, dry_run_alongside(job, devices, context) as link:
+        return reach_verdict(job, executor, devices, context, link=link)

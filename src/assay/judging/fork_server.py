@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,9 @@ _ALWAYS_NEEDED = (
     "assay.targets.cpu",
     "numpy.random",
 )
-_NEEDED_ON_A_GPU = ("assay.targets.cuda", "assay.timing.device_timer")
+_NEEDED_ON_A_GPU = ("assay.judging.worker.dry_run", "assay.targets.cuda", "assay.timing.device_timer")
+_NEEDED_FOR_META_TENSORS = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo")
+_IMPORTS_S = 60.0
 
 
 @functools.cache
@@ -59,7 +62,22 @@ def preload() -> None:
 
 def compile_optional_imports() -> None:
     """Sandboxes cannot write bytecode, so they would compile these anew for every candidate."""
-    modules = [name for language in all_languages().values() for name in language.slow_imports]
+    _import_for_bytecode([name for each in all_languages().values() for name in each.slow_imports])
+
+
+@functools.cache
+def compile_dry_run_imports(cache_dir: Path) -> None:
+    """The same for those of a dry run, once and in the background."""
+    process = fork_server(cache_dir).spawn(f"{__name__}:_import_for_dry_runs", [], policy=None)
+    threading.Thread(target=process.end, kwargs={"grace_s": _IMPORTS_S}, name="assay", daemon=True).start()
+
+
+def _import_for_dry_runs() -> None:
+    own = [name for each in all_languages().values() if each.start_dry_run for name in each.slow_imports]
+    _import_for_bytecode([*own, *_NEEDED_FOR_META_TENSORS])
+
+
+def _import_for_bytecode(modules: list[str]) -> None:
     for name in modules if sys.pycache_prefix else ():
         with suppress(Exception):  # it may be absent or broken
             importlib.import_module(name)

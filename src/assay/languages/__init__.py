@@ -12,6 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+Step = Callable[[str], bytes]
+"""A part of compiling that depends on its argument alone, so that candidates can share its result."""
+Offload = Callable[[Step, str], bytes | None]
+"""Has a step taken in a clean sandbox, or answered from the cache. None if the caller must take it."""
+
 
 class RefusedLine(NamedTuple):
     function: str
@@ -73,6 +78,13 @@ class Language:
     """Functions that search for a configuration, and their steps. They run kernels."""
     wrappers: Mapping[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = field(default_factory=dict)
     """Decorators that make its builds faster, by the function that each is for."""
+    steps: Sequence[Step] = ()
+    offloading: Mapping[str, Callable[[Offload, Callable[..., Any]], Callable[..., Any]]] = field(
+        default_factory=dict
+    )
+    """Wraps the functions that take those steps."""
+    start_dry_run: Callable[[int], None] | None = None
+    """From then on a launch only compiles, for this compute capability, such as 90."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Settings that it needs in a sandbox."""
     is_compile_error: Callable[[BaseException], bool] = lambda error: False

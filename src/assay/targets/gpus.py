@@ -56,6 +56,15 @@ def process_count(uuid: str) -> int:
         return 0
 
 
+def multiprocessor_count(gpu: Gpu) -> int:
+    """From its number of cores; 0 if the driver will not say."""
+    cores_in_each = 64 if float(gpu.architecture) <= 8.0 else 128
+    try:
+        return int(pynvml.nvmlDeviceGetNumGpuCores(_handle(gpu.uuid))) // cores_in_each
+    except pynvml.NVMLError:
+        return 0
+
+
 def memory_bytes(uuid: str) -> tuple[int, int] | None:
     """Free and total memory."""
     try:

@@ -27,6 +27,9 @@ from assay.targets import census
 from assay.targets.lease import SLOTS, Lease
 from assay.timing.stopping import LEAST_ROUNDS
 
+# Such a test keeps a verdict under way until another has started. One that runs alone would block both.
+holds_the_lease = pytest.mark.exclusive
+
 
 def job(problem_text, candidate_text, target="cpu", seed="test", **choices):
     settings = Options.of(**{"target": target, "time_budget": 0, **choices})
@@ -168,6 +171,7 @@ def test_what_a_problem_does_to_torch_does_not_reach_the_next(change, referees):
     assert len(referees) == 2
 
 
+@holds_the_lease
 def test_nothing_else_runs_while_a_verdict_is_timed(bench):
     spin = """
         last = time.monotonic()
@@ -231,6 +235,7 @@ def half_of_a_small_device_taken(pool):
         """)
 
 
+@holds_the_lease
 def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
     growing = textwrap.dedent("""
         WORKLOADS = [dict(n=64), dict(n=2**17), dict(n=128)]
@@ -251,6 +256,7 @@ def test_a_verdict_waits_for_memory_at_the_workload_that_needs_it(bench):
     assert begun.count("Workload n=64: Timing") == 1
 
 
+@holds_the_lease
 def test_a_verdict_with_large_models_waits_for_memory_without_them(bench):
     heavy = textwrap.dedent("""
         class Model(torch.nn.Linear): pass
@@ -346,3 +352,25 @@ def test_a_candidate_that_takes_the_gpu_costs_its_co_tenants_nothing(forward):
         modest = pool.submit(job(RELU, candidate("x.relu()"), "cuda"))
         expect(greedy.result(120), "timeout")
         assert expect(modest.result(120), "accepted").speedup.clock == "device"
+
+
+@pytest.mark.gpu
+@pytest.mark.exclusive
+def test_an_endless_kernel_is_ended_early_and_its_co_tenant_need_not_start_again():
+    with closing(LocalScheduler("cuda", workers=2)) as pool:
+        modest = candidate("x.relu()", top="import time; time.sleep(1)")
+        endless = busy("torch.cuda._sleep(2**42)\n\nreturn x.relu()")
+        greedy, waiting = (pool.submit(job(RELU, each, "cuda")) for each in (endless, modest))
+        assert expect(greedy.result(120), "timeout", "kernels of one call").attempts == 1
+        assert expect(waiting.result(120), "accepted").attempts == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.exclusive
+def test_a_first_call_may_take_long_on_the_host_and_for_a_while_on_the_device(gpu):
+    forward = """
+        if not hasattr(self, "is_set_up"):
+            self.is_set_up = time.sleep(1), torch.cuda._sleep(2**32), time.sleep(4)
+        return x.relu()
+    """
+    assert expect(gpu.judge(RELU, candidate(forward, top="import time")), "accepted").attempts == 1

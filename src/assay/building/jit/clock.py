@@ -12,7 +12,7 @@ class JitClock:
     def __init__(self, is_stopped: Callable[[], bool], now: Callable[[], float] = time.monotonic) -> None:
         self.seconds = 0.0
         self._is_stopped, self._now = is_stopped, now
-        self._activity: JitActivity = "running"
+        self.activity: JitActivity = "running"
         self._since: float | None = None
         self._unfinished_step_s = 0.0
 
@@ -22,10 +22,10 @@ class JitClock:
         self._unfinished_step_s += 0.0 if self._since is None else now - self._since
         added_s = 0.0
         # An autotuner runs the candidate's kernels, which may hang. So its steps count only once they end.
-        if activity or self._activity == "compiling":
+        if activity or self.activity == "compiling":
             added_s, self._unfinished_step_s = max(0.0, min(self._unfinished_step_s, allowed_s)), 0.0
-        self._activity = activity or self._activity
-        counts = self._activity != "running" and allowed_s > added_s and not self._is_stopped()
+        self.activity = activity or self.activity
+        counts = self.activity != "running" and allowed_s > added_s and not self._is_stopped()
         self._since = now if counts else None
         self.seconds += added_s
         return added_s

@@ -13,13 +13,14 @@ import threading
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any
 
-from assay.building.request import JitActivity, JitNotice
-from assay.languages import all_languages
+from assay.building.request import MAX_REQUEST_BYTES, JitActivity, JitNotice, StepRequest
+from assay.languages import Step, all_languages
+from assay.sandbox.channel import Channel, ChannelError
 
 _BUILD_TOOL = re.compile(
     r"(?:^|[\s/;&|(])(?:nvcc|ptxas|g?cc|[cg]\+\+|clang(?:\+\+)?|ninja|c?make|build_ext)(?:-\d+)?(?:\s|$)"
@@ -30,14 +31,18 @@ _WAITING_MODULES = (__name__, "subprocess")
 _last_failure: list[tuple[FrameType, str]] = []
 
 Patch = Callable[[ModuleType], None]
+Send = Callable[[JitNotice | StepRequest, Sequence[int]], None]
+"""To the coordinator, with descriptors."""
 
 
-def install(notify: Callable[[JitNotice], None]) -> None:
-    """`notify` hears whenever a compiler or a step of an autotuner starts or ends."""
-    watcher = _Watcher(notify)
+def install(send: Send) -> None:
+    """`send` hears whenever a compiler or a step of an autotuner starts or ends."""
+    watcher = _Watcher(send)
     patches: dict[str, list[Patch]] = defaultdict(list)
-    for language in all_languages().values():
+    for key, language in all_languages().items():
         wrappers = {**language.wrappers, **dict.fromkeys(language.autotuners, watcher.autotuner)}
+        for name, offloading in language.offloading.items():
+            wrappers[name] = functools.partial(offloading, functools.partial(watcher.offload, key))
         for name in language.compilers:
             wrappers[name] = functools.partial(watcher.compiler, failure_log=language.failure_logs.get(name))
         for name, wrap in wrappers.items():
@@ -77,8 +82,8 @@ def _decoded(stream: str | bytes) -> str:
 
 
 class _Watcher:
-    def __init__(self, notify: Callable[[JitNotice], None]) -> None:
-        self._notify = notify
+    def __init__(self, send: Send) -> None:
+        self._send = send
         self._process = os.getpid()
         self._running: Counter[JitActivity] = Counter()
         self._lock = threading.RLock()
@@ -99,6 +104,19 @@ class _Watcher:
             return result
 
         return watched
+
+    def offload(self, language: str, step: Step, argument: str) -> bytes | None:
+        """Each request has a socket of its own, so that threads can wait side by side."""
+        request = StepRequest(language=language, step=step.__name__, argument=argument)
+        if os.getpid() != self._process or len(request.model_dump_json().encode()) > MAX_REQUEST_BYTES:
+            return None
+        ours, theirs = Channel.pair()
+        with closing(ours), suppress(ChannelError):
+            with closing(theirs), self._lock:
+                self._send(request, [theirs.fileno()])
+            with os.fdopen(ours.receive().descriptors[0], "rb") as result:
+                return result.read()
+        return None
 
     def autotuner(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return self.during("tuning")(function)
@@ -138,9 +156,9 @@ class _Watcher:
             was_compiling = self._running["compiling"]
             self._running[activity] += change
             if not self._running["compiling"]:
-                self._notify(JitNotice(activity="tuning" if self._running["tuning"] else "running"))
+                self._send(JitNotice(activity="tuning" if self._running["tuning"] else "running"), ())
             elif not was_compiling:
-                self._notify(JitNotice(activity="compiling"))
+                self._send(JitNotice(activity="compiling"), ())
 
 
 def _is_build_command(command: object) -> bool:

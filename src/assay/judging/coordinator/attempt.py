@@ -82,19 +82,19 @@ class RefereeConnection:
     def attempt(self, retry: RetryState, builds: BuildService) -> Evaluation | Retry:
         report = None
         try:
-            self.open(retry, has_failed_build=builds.has_failure)
+            self.open(retry, builds)
             candidate = self._executor.workers["candidate"]
             answer = self.await_answer(builds)
             assert isinstance(answer, RefereeReport)
             result, report = self.interpret(answer), answer
         finally:
-            builds.is_open = True
+            builds.link.is_timed = False
             self.close(report)
         if isinstance(result, Retry):
             return result
         return replace(result, layers=candidate.process.layers, log=candidate.end().log)
 
-    def open(self, retry: RetryState, *, has_failed_build: bool = False) -> None:
+    def open(self, retry: RetryState, builds: BuildService | None = None) -> None:
         executor = self._executor
         referee = self._referee = executor.ensure_started(self._spec, self._context)
         new = {role: worker for role, worker in executor.workers.items() if worker.referee_channel}
@@ -112,7 +112,8 @@ class RefereeConnection:
             environment={**inherited, **device_environment(executor.gpu), **_TWO_STREAMS},
             host_heap_bytes=Policy().memory_bytes,
             is_reused=executor.is_reused,
-            has_failed_build=has_failed_build,
+            has_failed_build=bool(builds and builds.has_failure),
+            has_failed_dry_run=bool(builds and builds.link.has_compile_error and not retry.compiles),
         )
         with suppress(ChannelError):  # its end shows when it should answer
             codec.send(referee.channel, request, descriptors, deadline=time.monotonic() + _MESSAGE_S)
@@ -160,9 +161,10 @@ class RefereeConnection:
         try:
             message = codec.receive(channel, MESSAGE, deadline=deadline)
             if isinstance(message, Exclusive):
-                builds.is_open = not message.wanted
+                builds.link.is_timed = message.wanted
             if isinstance(message, Exclusive | AwaitBuilds):
-                codec.send(channel, BuildTime(seconds=builds.seconds), deadline=deadline)
+                answer = BuildTime(seconds=builds.seconds, is_building=builds.is_in_jit)
+                codec.send(channel, answer, deadline=deadline)
             elif not isinstance(message, StageUpdate):
                 return message
             elif message.text:

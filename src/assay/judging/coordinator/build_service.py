@@ -2,20 +2,32 @@
 
 import functools
 import os
+import stat
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from assay.building.builder import Builder, Built, is_lasting
+from assay.building.jit import steps
 from assay.building.jit.clock import JitClock
-from assay.building.request import MAX_REQUEST_BYTES, BuildReport, BuildRequest, JitActivity, JitNotice
-from assay.context import RunContext
+from assay.building.request import (
+    MAX_REQUEST_BYTES,
+    BuildReport,
+    BuildRequest,
+    JitActivity,
+    JitNotice,
+    StepRequest,
+)
+from assay.context import Cancelled, RunContext
+from assay.errors import MachineError
 from assay.judging.coordinator.executor import Launched
 from assay.judging.protocol import codec
 from assay.judging.protocol.worker import BUILD_MESSAGE, BuildReply
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
-from assay.sandbox.pausing import on_wait, paused
+from assay.sandbox.pausing import POLL_S, on_wait, paused
 from assay.sandbox.process_control import ProcessGroup
 from assay.targets.lease import Lease
 
@@ -23,9 +35,19 @@ BUILD_TIMEOUT_S = 600.0
 """For all of one candidate's builds together, with the compilers and autotuners in its own process."""
 MAX_BUILDS = 64
 MAX_NOTICES = 100_000
+_MOST_STEPS_AT_ONCE = 16
 
 Prebuilt = dict[BuildRequest, Built]
 """Good on any machine with the same Python, torch and processor architecture."""
+
+
+@dataclass
+class DryRunLink:
+    """What a verdict and its candidate's dry run, which may still be under way, know of each other."""
+
+    is_timed: bool = False
+    """Nothing of the candidate's may compile meanwhile, since that would slow the baseline down."""
+    has_compile_error: bool = False
 
 
 @functools.cache
@@ -34,9 +56,10 @@ def builder_for(cache_dir: Path, architecture: str | None) -> Builder:
 
 
 @contextmanager
-def pause_compilers_while_timing(context: RunContext) -> Iterator[None]:
+def pause_compilers_while_timing(context: RunContext, link: DryRunLink | None = None) -> Iterator[None]:
     """Stops the processes that this thread waits for, while any verdict is timed on this machine's CPU.
 
+    They also stop while the `link`'s own verdict is timed on a GPU.
     Nobody waits for them to stop, since one build may be waiting for another that is paused.
     """
 
@@ -46,12 +69,15 @@ def pause_compilers_while_timing(context: RunContext) -> Iterator[None]:
 
     def pause_if_wanted(groups: Sequence[int]) -> float:
         context.check_cancelled()
-        if not lease().is_wanted():
+        if not (lease().is_wanted() or (link and link.is_timed)):
             return 0.0
         start = time.monotonic()
         with paused([ProcessGroup(leader) for leader in groups]):
             lease().share(context.check_cancelled)
             lease().leave()
+            while link and link.is_timed:
+                context.check_cancelled()
+                time.sleep(POLL_S)
         return time.monotonic() - start
 
     with ExitStack() as stack, on_wait(pause_if_wanted):
@@ -61,19 +87,35 @@ def pause_compilers_while_timing(context: RunContext) -> Iterator[None]:
 class BuildService:
     """For one candidate, over all of its attempts."""
 
-    def __init__(self, builder: Builder, context: RunContext, prebuilt: Prebuilt | None = None) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        context: RunContext,
+        prebuilt: Prebuilt | None = None,
+        link: DryRunLink | None = None,
+        most_builds: int = MAX_BUILDS,
+    ) -> None:
+        self._most_builds = most_builds
+        self.link = link or DryRunLink()
         self.builder = builder
         self.context = context
         self.made = dict(prebuilt or {})
         self.reports: list[BuildReport] = []
         self.fulfilled: dict[BuildRequest, None] = {}
         """The requests that were built, in order."""
-        self.is_open = True
-        """Closed during timing, where a compiler would slow the baseline down."""
         self._compilers_s = self._jit_s = 0.0
         self._notices = 0
+        self._free_steps = threading.Semaphore(_MOST_STEPS_AT_ONCE)
         self._candidate: Channel | None = None
         self._jit_clock = JitClock(lambda: True)
+
+    @property
+    def is_open(self) -> bool:
+        return not self.link.is_timed
+
+    @property
+    def is_in_jit(self) -> bool:
+        return self._jit_clock.activity != "running"
 
     @property
     def seconds(self) -> float:
@@ -117,11 +159,13 @@ class BuildService:
         """False once the worker has gone, or has broken the protocol and gets no more builds."""
         try:
             frame = worker.receive(limit=MAX_REQUEST_BYTES, deadline=time.monotonic())
-            frame.close()
-            message = codec.parse(frame, BUILD_MESSAGE)
-            if not isinstance(message, JitNotice):
+            with closing(frame):
+                message = codec.parse(frame, BUILD_MESSAGE)
+                if isinstance(message, StepRequest) and frame.descriptors:
+                    self._start_step(message, frame.descriptors[0])
+            if isinstance(message, BuildRequest):
                 _reply(worker, self._build(message))
-            elif worker is self._candidate:
+            elif isinstance(message, JitNotice) and worker is self._candidate:
                 self._notices += 1
                 self.count_jit_time(message.activity)
         except PeerLate:
@@ -129,14 +173,34 @@ class BuildService:
         except ChannelError:
             worker.hang_up()
             return False
-        return len(self.reports) <= MAX_BUILDS and self._notices <= MAX_NOTICES
+        return len(self.reports) <= self._most_builds and self._notices <= MAX_NOTICES
+
+    def _start_step(self, request: StepRequest, descriptor: int) -> None:
+        """A worker that gets no result takes the step itself."""
+        is_wanted = self.is_open and self.remaining_s > 0 and stat.S_ISSOCK(os.fstat(descriptor).st_mode)
+        if is_wanted and self._free_steps.acquire(blocking=False):
+            arguments = request, Channel(os.dup(descriptor))
+            threading.Thread(target=self._take_step, args=arguments, name="assay", daemon=True).start()
+
+    def _take_step(self, request: StepRequest, asker: Channel) -> None:
+        with closing(asker), suppress(Cancelled, ChannelError, MachineError, OSError):
+            try:
+                with pause_compilers_while_timing(self.context, self.link):
+                    result = steps.take(request, self.builder.cache, asker, self.remaining_s)
+            finally:
+                self._free_steps.release()
+            if result:
+                with _in_memory([result]) as descriptors:
+                    asker.send(b"", descriptors, deadline=time.monotonic())
 
     def _build(self, request: BuildRequest) -> Built:
         if self.is_open and (earlier := self.made.get(request)) and earlier.report in self.reports:
             return earlier  # it was counted in another attempt
         remaining_s = self.remaining_s
-        if not self.is_open or len(self.reports) >= MAX_BUILDS or remaining_s <= 0:
-            limits = f"at most {MAX_BUILDS} builds and {BUILD_TIMEOUT_S:.0f} s, and none during timed calls"
+        if not self.is_open or len(self.reports) >= self._most_builds or remaining_s <= 0:
+            limits = (
+                f"at most {self._most_builds} builds and {BUILD_TIMEOUT_S:.0f} s, and none during timed calls"
+            )
             built = Built(BuildReport(name=request.name, status="compile_error", log=f"error: {limits}"), ())
         else:
             built = self.made.get(request) or self._make(request, remaining_s)
@@ -160,14 +224,17 @@ class BuildService:
 
 
 def _reply(worker: Channel, built: Built) -> None:
-    descriptors = [os.memfd_create("assay-library") for _ in built.libraries]
-    try:
-        for descriptor, (_, content) in zip(descriptors, built.libraries, strict=True):
-            with os.fdopen(descriptor, "wb", closefd=False) as file:
-                file.write(content)
-                file.seek(0)
-        reply = BuildReply(report=built.report, libraries=tuple(name for name, _ in built.libraries))
+    reply = BuildReply(report=built.report, libraries=tuple(name for name, _ in built.libraries))
+    with _in_memory([content for _, content in built.libraries]) as descriptors:
         codec.send(worker, reply, descriptors, deadline=time.monotonic() + 5)
-    finally:
-        for descriptor in descriptors:
-            os.close(descriptor)
+
+
+@contextmanager
+def _in_memory(contents: Sequence[bytes]) -> Iterator[list[int]]:
+    """As descriptors, which even a stopped worker can be sent."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(os.fdopen(os.memfd_create("assay-build"), "wb")) for _ in contents]
+        for file, content in zip(files, contents, strict=True):
+            file.write(content)
+            file.seek(0)
+        yield [file.fileno() for file in files]

@@ -11,7 +11,13 @@ from assay.formats.reading import Unjudgeable
 from assay.judging.coordinator import aarch64
 from assay.judging.coordinator.attempt import Evaluation, RefereeConnection
 from assay.judging.coordinator.bisect_hint import bisect_command
-from assay.judging.coordinator.build_service import BUILD_TIMEOUT_S, BuildService, Prebuilt, builder_for
+from assay.judging.coordinator.build_service import (
+    BUILD_TIMEOUT_S,
+    BuildService,
+    DryRunLink,
+    Prebuilt,
+    builder_for,
+)
 from assay.judging.coordinator.compute_sanitizer import with_sanitizer_findings
 from assay.judging.coordinator.devices import Devices
 from assay.judging.coordinator.executor import Executor
@@ -42,10 +48,15 @@ def start_servers(context: RunContext) -> None:
 
 
 def reach_verdict(
-    job: Job, executor: Executor, devices: Devices, context: RunContext, prebuilt: Prebuilt | None = None
+    job: Job,
+    executor: Executor,
+    devices: Devices,
+    context: RunContext,
+    prebuilt: Prebuilt | None = None,
+    link: DryRunLink | None = None,
 ) -> Verdict:
     start = time.monotonic()
-    evaluation = evaluate(job, executor, devices, context, prebuilt)
+    evaluation = evaluate(job, executor, devices, context, prebuilt, link)
     target = EMULATED if job.is_c_function else devices.target
     verdict = to_verdict(job, evaluation, target=target, seconds=time.monotonic() - start)
     command = bisect_command(job, verdict, evaluation.made, context.cache_dir, executor.architecture)
@@ -53,7 +64,12 @@ def reach_verdict(
 
 
 def evaluate(
-    job: Job, executor: Executor, devices: Devices, context: RunContext, prebuilt: Prebuilt | None = None
+    job: Job,
+    executor: Executor,
+    devices: Devices,
+    context: RunContext,
+    prebuilt: Prebuilt | None = None,
+    link: DryRunLink | None = None,
 ) -> Evaluation:
     if job.is_c_function:
         return aarch64.evaluate(job, context)
@@ -61,7 +77,7 @@ def evaluate(
     if unjudgeable and not unjudgeable.can_build:
         return Evaluation.unjudgeable(unjudgeable.reason)
     spec, builder = job.spec(devices.target), builder_for(context.cache_dir, executor.architecture)
-    builds = BuildService(builder, context, prebuilt)
+    builds = BuildService(builder, context, prebuilt, link)
     if unjudgeable:
         evaluation = RetryPolicy().run(lambda _: _only_build(spec, builds, unjudgeable.reason))
     else:

@@ -69,9 +69,8 @@ class Executor:
 
     def remember(self, spec: AttemptSpec, state: RetryState) -> None:
         """For the problem's next candidate. Another program's use of the GPU may be over by then."""
-        if (
-            lasting := state.model_copy(update={"gpu_busy_at": None, "gpu_is_shared": False})
-        ) != RetryState():
+        lasting = RetryState(**state.model_dump(include={"fatal_probes", "slots", "doubles_memory"}))
+        if lasting != RetryState():
             self._learnt = spec.problem, spec.untrusted_owner, lasting
 
     def ensure_started(self, spec: AttemptSpec, context: RunContext) -> Launched:
@@ -130,14 +129,16 @@ def device_environment(gpu: Gpu | None) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else "", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
 
 
-def launch_worker(cache_dir: Path, gpu: Gpu | None) -> Launched:
+def launch_worker(cache_dir: Path, gpu: Gpu | None, module: str = "main") -> Launched:
     """It waits, in its sandbox, to be told what to load."""
     (ours, to_coordinator), (referees, to_referee) = Channel.pair(), Channel.pair()
     environment = {**device_environment(gpu), **sandbox_environment()}
     policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, environment=environment)
     with closing(to_coordinator), closing(to_referee):
         descriptors = [to_coordinator.fileno(), to_referee.fileno()]
-        process = fork_server(cache_dir).spawn("assay.judging.worker.main:serve", descriptors, policy=policy)
+        process = fork_server(cache_dir).spawn(
+            f"assay.judging.worker.{module}:serve", descriptors, policy=policy
+        )
     return Launched(process, ours, referees)
 
 

@@ -2,19 +2,21 @@
 
 import atexit
 import math
+import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 from assay.context import Cancelled, RunContext
 from assay.errors import ProblemError, UsageError
-from assay.judging.coordinator.build_service import Prebuilt
+from assay.judging.coordinator.build_service import DryRunLink, Prebuilt
 from assay.judging.coordinator.devices import Devices, FairShare
 from assay.judging.coordinator.evaluate import reach_verdict, start_servers
 from assay.judging.coordinator.executor import Executor
 from assay.judging.coordinator.pool import Affinity, Pool
-from assay.judging.coordinator.prebuild import may_build, prebuild
+from assay.judging.coordinator.prebuild import dry_run, gpu_for_dry_run, may_build, prebuild
 from assay.judging.job import Job
+from assay.judging.protocol.worker import Failed
 from assay.judging.scheduler import JobHandle
 from assay.problem import Problem
 from assay.verdict import Verdict
@@ -71,6 +73,7 @@ class LocalScheduler:
             raise UsageError("The judge has been closed.")
         self._share.note_work()
         future: Future[Verdict] = Future()
+        link = DryRunLink()
         self._unfinished[future] = job
         future.add_done_callback(self._unfinished.pop)
 
@@ -83,18 +86,32 @@ class LocalScheduler:
         def judge(executor: Executor, context: RunContext) -> Verdict:
             self._share.note_work()
             fits = executor.architecture == self.devices.architecture
-            return _judge(job, executor, self.devices, context, prebuilt if fits else None)
+            return _judge(job, executor, self.devices, context, prebuilt if fits else None, link)
 
         def enqueue(_: object = None) -> None:
             idle_s = _IDLE_S if job.untrusted_owner is None else _UNTRUSTED_IDLE_S
             affinity = _SameAnswers(job.seed, job.problem, self._unfinished, idle_s)
             self._executors.submit(judge, affinity, handle, future)
 
+        compiling = self._start_dry_run(job, link, future, handle)
         if prebuilt is None and may_build(job) and not self.devices.unsupported_reason:
             self._builders.submit(build, Affinity(), handle).add_done_callback(enqueue)
+        elif compiling and not self._executors.has_idle_executor():
+            compiling.add_done_callback(enqueue)
         else:
             enqueue()
         return future
+
+    def _start_dry_run(
+        self, job: Job, link: DryRunLink, verdict: Future[Verdict], handle: JobHandle | None
+    ) -> Future[Failed | None] | None:
+        if not (gpu := gpu_for_dry_run(job, self.devices)):
+            return None
+        is_judged = threading.Event()
+        verdict.add_done_callback(lambda _: is_judged.set())
+        return self._builders.submit(
+            lambda _, context: dry_run(job, gpu, context.until(is_judged), link), Affinity(), handle
+        )
 
     def close(self) -> None:
         """Cancels what is unfinished, and returns once no process is left."""
@@ -105,7 +122,12 @@ class LocalScheduler:
 
 
 def _judge(
-    job: Job, executor: Executor, devices: Devices, context: RunContext, prebuilt: Prebuilt | None
+    job: Job,
+    executor: Executor,
+    devices: Devices,
+    context: RunContext,
+    prebuilt: Prebuilt | None,
+    link: DryRunLink,
 ) -> Verdict:
     deadline = math.inf if job.untrusted_owner is None else time.monotonic() + UNTRUSTED_LIMIT_S
 
@@ -116,7 +138,7 @@ def _judge(
 
     try:
         return reach_verdict(
-            job, executor, devices, replace(context, check_cancelled=check_cancelled), prebuilt
+            job, executor, devices, replace(context, check_cancelled=check_cancelled), prebuilt, link
         )
     except Cancelled:
         context.check_cancelled()

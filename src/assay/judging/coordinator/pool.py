@@ -100,6 +100,10 @@ class Pool:
         task.cancel()
         return task.future
 
+    def has_idle_executor(self) -> bool:
+        with self._changed:
+            return any(each.task is None and self._is_allowed(each) for each in self._threads)
+
     def withdraw(self, affinity: Affinity) -> None:
         """Cancels its tasks that have not started."""
         with self._changed:

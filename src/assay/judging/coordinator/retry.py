@@ -55,7 +55,7 @@ class RetryPolicy:
                 alone |= result.cause == "contended" and not self._for_audit
                 self.state = self.state.model_copy(update=self._changes(result))
                 if (self.state, alone) == before:
-                    return Evaluation.unjudgeable(_GIVEN_UP[result.cause])
+                    return Evaluation.unjudgeable(_GIVEN_UP.get(result.cause, "It starts again without end."))
             elif isinstance(result, Evaluation) and pauses_s and self._may_pass(result.outcome):
                 time.sleep(pauses_s.pop(0))
             else:
@@ -75,6 +75,10 @@ class RetryPolicy:
                 return {"gpu_busy_at": state.gpu_busy_at or time.monotonic()}
             case "gpu_is_shared":
                 return {"gpu_is_shared": True}
+            case "compiles":
+                return {"compiles": True}
+            case "waited_for_another":
+                return {"has_waited_for_another": True}
             case "contended":
                 return {"slots": min(SLOTS, max(2 * state.slots, SLOTS // 4))} if self._for_audit else {}
 

@@ -79,6 +79,10 @@ class RetryState(Record):
     gpu_busy_at: float | None = None
     """When the GPU stayed busy until the candidate was ended, by `time.monotonic`."""
     gpu_is_shared: bool = False
+    has_waited_for_another: bool = False
+    """Its candidate was ended for a long kernel, which was another process's."""
+    compiles: bool = False
+    """The compile error of its dry run has not come back on the device."""
 
 
 class RefereeRequest(Record):
@@ -93,6 +97,8 @@ class RefereeRequest(Record):
     """Another request may follow."""
     has_failed_build: bool = False
     """So the candidate will probably not load."""
+    has_failed_dry_run: bool = False
+    """So its first call will probably meet a compile error."""
 
 
 class StageUpdate(Record):
@@ -119,6 +125,8 @@ class BuildTime(Record):
     """The answer to both of these."""
 
     seconds: float
+    is_building: bool = False
+    """The candidate says that it is compiling or tuning now."""
 
 
 class Finished(Record):
@@ -138,7 +146,16 @@ class Retry(Record):
     """The attempt has learnt something that the next one can avoid."""
 
     kind: Literal["retry"] = "retry"
-    cause: Literal["fatal_probe", "needs_slots", "lacks_memory", "contended", "gpu_was_busy", "gpu_is_shared"]
+    cause: Literal[
+        "fatal_probe",
+        "needs_slots",
+        "lacks_memory",
+        "contended",
+        "gpu_was_busy",
+        "gpu_is_shared",
+        "compiles",
+        "waited_for_another",
+    ]
     probe: str = ""
     slots: Annotated[int, Field(ge=0, le=MOST_SHARED_SLOTS)] = 0
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from assay.building.request import BuildReport, BuildRequest, JitNotice
+from assay.building.request import BuildReport, BuildRequest, JitNotice, StepRequest
 from assay.memory.records import ArenaPlan, Mappings, OutputLocation
 from assay.problem import Problem, Record, Source
 from assay.roof.work import Work
@@ -71,6 +71,14 @@ class Load(Record):
     build_only: bool = False
     variant: int = 0
     """Which of the mutants in its build is to run."""
+
+
+class DryRun(Record):
+    """The only request to a worker that calls the candidate on tensors without data."""
+
+    load: Load
+    architecture: str
+    multiprocessors: int
 
 
 class Share(Record):
@@ -267,5 +275,6 @@ Request = Load | Share | ShareGate | Construct | Attach | Call | Finish | Calibr
 Reply = Constructed | Returned | Done | ResetDone | Failed
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
-BUILD_MESSAGE: TypeAdapter[JitNotice | BuildRequest] = TypeAdapter(JitNotice | BuildRequest)
+BuildMessage = JitNotice | StepRequest | BuildRequest
+BUILD_MESSAGE: TypeAdapter[BuildMessage] = TypeAdapter(BuildMessage)
 BUILD_REPLY = TypeAdapter(BuildReply)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Literal, Protocol
 
 from assay.judging.protocol import codec
-from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, Exclusive, Retry, RetryState
+from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, BuildTime, Exclusive, Retry, RetryState
 from assay.judging.referee.coordinator_link import CoordinatorLink
 from assay.judging.referee.errors import RetryNeeded
 from assay.sandbox import pausing
@@ -18,7 +18,8 @@ from assay.targets.target import Target
 _QUANTUM_S = 0.3
 _MOMENT_S = 0.1
 _NOTICEABLE_WAIT_S = 1.0
-_MEMORY_PER_TENSOR_BYTE = 6  # two arenas, both sides' outputs, and a run in float64
+# Two arenas, both sides' outputs, and half of a run in float64, which few verdicts need at the same time.
+_MEMORY_PER_TENSOR_BYTE = 3
 _SHARED_MEMORY = 0.7  # the rest is for contexts and libraries, also those of idle executors
 
 
@@ -42,7 +43,7 @@ class DeviceSharing:
         """`running` gives the workers that are not stopped."""
         self.link = link
         self.is_exclusive = False
-        self.waited_s = self.last_wait_s = 0.0
+        self.waited_s = 0.0
         self._lease = lease
         self._target = target
         self._running = running
@@ -110,9 +111,9 @@ class DeviceSharing:
                 self._lease.share(poll)
 
     @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusive(self, *, for_timing: bool = True) -> Iterator[None]:
         """After a failure the device stays taken, until the coordinator has ended the candidate."""
-        self._ask(Exclusive(wanted=True))
+        self._ask(Exclusive(wanted=for_timing))
         self._target.synchronize()
         with self._waiting() as poll:
             self._lease.acquire_exclusive(poll)
@@ -134,8 +135,8 @@ class DeviceSharing:
             self._lease.share(poll)
             self._lease.acquire_exclusive(poll)
 
-    def await_builds(self) -> float:
-        """Returns the seconds that this attempt's builds have taken."""
+    def await_builds(self) -> BuildTime:
+        """Returns the time that this attempt's builds have taken."""
         return self._ask(AwaitBuilds())
 
     def _slot_bytes(self) -> float:
@@ -144,8 +145,8 @@ class DeviceSharing:
     def _has_large_models(self, tenant: Tenant) -> bool:
         return tenant.model_bytes() > self._slot_bytes()
 
-    def _ask(self, question: AwaitBuilds | Exclusive) -> float:
-        return codec.parse(self.link.request(question, self.yield_device), BUILD_TIME).seconds
+    def _ask(self, question: AwaitBuilds | Exclusive) -> BuildTime:
+        return codec.parse(self.link.request(question, self.yield_device), BUILD_TIME)
 
     @contextmanager
     def _waiting(self) -> Iterator[Callable[[], None]]:
@@ -160,7 +161,6 @@ class DeviceSharing:
 
         yield poll
         self._shared_since = time.monotonic()
-        self.last_wait_s = self._shared_since - start
-        self.waited_s += self.last_wait_s
+        self.waited_s += self._shared_since - start
         if announced:
             self.link.say(self.link.stage)

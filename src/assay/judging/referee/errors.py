@@ -47,6 +47,13 @@ class WorkerExited(WorkerFault):
         super().__init__(Status.RUNTIME_ERROR, "The process ended without an answer.", role=role, fatal=True)
 
 
+class TooLongOnDevice(WorkerFault):
+    """Found with the device to itself, so no co-tenant is to blame."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Status.TIMEOUT, reason, fatal=True)
+
+
 class FatalProbe(Exception):
     """A probe's values killed the reference, so the attempt must start again without that probe."""
 

@@ -26,10 +26,11 @@ from assay.judging.protocol.referee import (
 from assay.judging.referee.context import EvalContext, open_context
 from assay.judging.referee.coordinator_link import CoordinatorLink
 from assay.judging.referee.device_sharing import DeviceSharing
-from assay.judging.referee.errors import FatalProbe, RetryNeeded, WorkerExited, WorkerFault
+from assay.judging.referee.errors import FatalProbe, RetryNeeded, TooLongOnDevice, WorkerExited, WorkerFault
 from assay.judging.referee.findings import Findings, StageTimer
 from assay.judging.referee.procedures import mutants, single_call, strict, upstream
 from assay.judging.referee.session import RefereeSession
+from assay.judging.referee.steps import failing_call
 from assay.judging.runtime import exceptions
 from assay.sandbox.channel import Channel, PeerGone
 from assay.targets.lease import Lease
@@ -110,6 +111,8 @@ class _RefereeAttempt:
             context = open_context(self._request, self._session, self._sharing, findings, self._stages)
         if self._request.has_failed_build and spec.procedure is Procedure.VERDICT:
             context.await_failed_load()
+        if self._request.has_failed_dry_run and spec.procedure is Procedure.VERDICT and spec.candidate:
+            failing_call.confirm(context)
         _BY_PROCEDURE.get(spec.procedure, _BY_RULES[spec.options.rules])(context)
         if timed := [record.figures for record in findings.workloads if record.timing]:
             findings.figures = context.upstream.summary(timed)
@@ -120,7 +123,7 @@ class _RefereeAttempt:
             return _LACKS_MEMORY
         if fault.role != "candidate":
             fault.add_context(f"The {fault.role} fails. ")
-        elif is_contended and fault.status is Status.TIMEOUT:
+        elif is_contended and fault.status is Status.TIMEOUT and not isinstance(fault, TooLongOnDevice):
             limit = self._session.handles["candidate"].time
             if limit.longest_turn_s < _HANG_SHARE * limit.limit_s:  # one turn that takes it all is a hang
                 return _CONTENDED
@@ -198,4 +201,10 @@ def _trusted_processes_are_sound(outcome: Outcome) -> bool:
         case WorkerDied():
             return outcome.role == "candidate"
         case Retry():
-            return outcome.cause in ("needs_slots", "lacks_memory", "contended")
+            return outcome.cause in (
+                "needs_slots",
+                "lacks_memory",
+                "contended",
+                "compiles",
+                "waited_for_another",
+            )

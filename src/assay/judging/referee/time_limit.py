@@ -46,6 +46,11 @@ class TimeLimit:
         if self.is_default:
             self.limit_s = max(self.limit_s, self._workload_start_s + seconds)
 
+    def longest_call_s(self, calls: int) -> float:
+        """So many that each take longer cannot fit."""
+        allowed_s = max(self.limit_s - self._workload_start_s, DEFAULT_TIMEOUT_S)
+        return max(allowed_s / calls, 2 * self.longest_turn_s)
+
     def would_be_passed(self, calls_s: Sequence[float], calls: int) -> bool:
         """By so many calls, judging by those made so far. The first few may be compiling or tuning."""
         needed_s = self.used_s + min(calls_s) * (calls - len(calls_s))

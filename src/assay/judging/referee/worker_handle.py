@@ -23,7 +23,16 @@ from assay.memory.arena import Arena
 from assay.memory.outputs import Importer
 from assay.memory.records import OutputLocation
 from assay.sandbox import pausing
-from assay.sandbox.channel import MAX_DESCRIPTORS, BadFrame, Channel, ChannelError, Frame, PeerGone, PeerLate
+from assay.sandbox.channel import (
+    MAX_DESCRIPTORS,
+    BadFrame,
+    Channel,
+    ChannelError,
+    Frame,
+    PeerGone,
+    PeerLate,
+    wait_for_any,
+)
 from assay.sandbox.process_control import ProcessControl
 from assay.timing.gate import Gate
 from assay.timing.spec import Calibration
@@ -32,6 +41,7 @@ from assay.verdict import Status
 
 _BUILDS_ASKED_EVERY_S = 2.0
 _SHORTEST_BUILD_S = 0.05
+_LONG_TURN_S = 1.5
 _TRACEBACK_S = 0.05
 
 OnDelay = tuple[float, Action]
@@ -45,6 +55,8 @@ class WorkerHandle:
         self.control = control
         self.is_running = False
         self.arena: Arena | None = None
+        self.on_long_turn: Action | None = None
+        """Called in a turn that is long and not spent on building, each time that its age has doubled."""
         self._channel = channel
         self._importer: Importer | None = None
         self._gate: Gate | None = None
@@ -248,6 +260,7 @@ class WorkerHandle:
 
     def _receive(self, since: float, on_delay: OnDelay | None) -> Frame:
         sharing, limit, asked = self._sharing, self.time, since
+        start, long_s = time.monotonic(), _LONG_TURN_S  # with the pauses, in which its kernels run on
         while True:
             remaining_s = limit.limit_s - limit.used_s + self._turn_credit_s - (sharing.clock() - since)
             wait_s = min(remaining_s, _BUILDS_ASKED_EVERY_S if sharing.is_exclusive else pausing.POLL_S)
@@ -260,6 +273,9 @@ class WorkerHandle:
             if on_delay and sharing.clock() - since >= on_delay[0]:
                 on_delay[1]()
                 on_delay = None
+            if self.on_long_turn and not sharing.is_exclusive and time.monotonic() - start > long_s:
+                long_s *= 2
+                self._see_to_long_turn(self.on_long_turn, since)
             sharing.yield_device()
             if wait_s == remaining_s or sharing.clock() - asked >= _BUILDS_ASKED_EVERY_S:
                 self._credit_builds(since)
@@ -267,15 +283,28 @@ class WorkerHandle:
                 if limit.used_s + asked - since - self._turn_credit_s >= limit.limit_s:
                     raise PeerLate
 
-    def _credit_builds(self, since: float) -> None:
-        """Builds do not count against the limit. A turn gains no more than it has taken, or none if timed."""
+    def _see_to_long_turn(self, action: Action, since: float) -> None:
+        if self._credit_builds(since) or wait_for_any([self._channel], 0.0):
+            return
+        try:
+            action()
+        except BaseException:
+            self._is_broken = True
+            raise
+
+    def _credit_builds(self, since: float) -> bool:
+        """Builds do not count against the limit. A turn gains no more than it has taken, or none if timed.
+
+        Returns whether the worker is in one now.
+        """
         sharing, waited_s = self._sharing, self._sharing.waited_s
-        built_s = sharing.await_builds()
+        builds = sharing.await_builds()
         # A wait for the device during a build must not be credited twice.
-        new_s = max(0.0, built_s - self._build_credit_s - (sharing.waited_s - waited_s))
-        self._build_credit_s = built_s
+        new_s = max(0.0, builds.seconds - self._build_credit_s - (sharing.waited_s - waited_s))
+        self._build_credit_s = builds.seconds
         if not sharing.is_exclusive:
             self._turn_credit_s = min(self._turn_credit_s + new_s, sharing.clock() - since)
+        return builds.is_building
 
     @contextmanager
     def _protocol(self) -> Iterator[None]:

@@ -67,7 +67,7 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
 
 
 def _cleaned(text: str, scratch: Path) -> str:
-    plain = without_colour(text).replace(f"{scratch}/problem/", "").replace(f"{scratch}/", "")
+    plain = re.sub(rf"(?<![\w.]){re.escape(str(scratch))}/(problem/)?", "", without_colour(text))
     return plain.encode(errors="replace").decode()
 
 

@@ -8,6 +8,7 @@ import torch
 
 from assay.checks.probes import DEFAULT_INPUTS, SIGNED, Probe
 from assay.errors import ProblemError
+from assay.judging.referee import long_kernels
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
 from assay.judging.referee.reference.oracle import Oracle
@@ -110,6 +111,7 @@ def _judge_workload(checker: WorkloadChecker) -> Sequence[Probe]:
     context, oracle, stage = checker.context, checker.oracle, checker.context.stages.stage
     with stage("load", "Loading the candidate"):
         context.await_candidate(oracle.workload)
+        long_kernels.watch(context)
         weights.load_if_different(checker)
     with (
         stage("stock", "Checking the problem's own inputs"),
