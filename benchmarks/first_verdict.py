@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,16 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lib.leaderboard_files import sample_pairs
+from lib.steps import timed
 
 import assay
 
 Pair = tuple[Path, Path]
-
-
-def timed(command: list, **environment: str) -> tuple[float, subprocess.CompletedProcess]:
-    start = time.monotonic()
-    finished = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})
-    return time.monotonic() - start, finished
 
 
 def stock_seconds(pair: Pair) -> float:

@@ -6,16 +6,22 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
   baseline  the first of those, with stock builds on all cores and a fresh process for each verdict
   triton    100 raw Triton samples of hzeng2000/KernelBench
   sol       20 solutions of bras6379/sol-execbench-solver, with all their workloads
+  tuned     5 autotuned Triton solutions of Infatoshi/kernelbench.com, one at a time and in both ways
 """
 
 import argparse
+import json
 import random
+import shutil
+import statistics
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from lib import corpora
-from lib.batches import run, stock_rate
+from lib.batches import Pair, run, stock_rate
 from lib.raw_runs import CUDA_RUNS, TRITON_RUNS, sample_pairs
-from lib.steps import CORES, take_steps
+from lib.steps import BENCHMARKS, CORES, fresh_cache, python, take_steps, timed
 
 
 def cuda(options: argparse.Namespace) -> dict:
@@ -36,7 +42,33 @@ def sol(options: argparse.Namespace) -> dict:
     return run("sol", [(each.problem, each.candidate) for each in chosen], options)[0]
 
 
-STEPS = {step.__name__: step for step in (cuda, baseline, triton, sol)}
+def tuned(options: argparse.Namespace) -> dict:
+    figures = {}
+    for number, (name, pair) in enumerate(_tuned_pairs(options)):
+        folder = options.folder / f"tuned_{number}"
+        cache = fresh_cache(folder, options.folder / "prepared")
+        stock_s = python(BENCHMARKS / "stock_evaluator.py", *pair, TRITON_CACHE_DIR=str(folder / "triton"))
+        command = [sys.executable, "-m", "assay", "judge", *pair, "--target", "cuda", "--json"]
+        seconds, judged = timed(command, ASSAY_CACHE_DIR=str(cache))
+        verdict = json.loads(judged.stdout)
+        figures[name] = {"stock": round(stock_s, 1), "assay": round(seconds, 1), "status": verdict["status"]}
+    ratio = statistics.median(each["stock"] / each["assay"] for each in figures.values())
+    return {**figures, "median ratio": round(ratio, 2)}
+
+
+def _tuned_pairs(options: argparse.Namespace) -> Iterator[tuple[str, Pair]]:
+    """As KernelBench's files, so that both ways judge the problem's one default shape."""
+    entries = corpora.kernelbench_com(options.tuned, "cuda", options.folder)
+    texts = ((each, each.candidate.read_text()) for each in entries if each.label == "right")
+    usable = [each for each, text in texts if "triton.autotune" in text and "cpp_extension" not in text]
+    for number, entry in enumerate(random.Random(options.seed).sample(usable, 5)):
+        problem, candidate = (options.folder / f"tuned_{number}_{part}.py" for part in ("problem", "kernel"))
+        shutil.copyfile(entry.problem / "reference.py", problem)
+        candidate.write_text(entry.candidate.read_text() + "\nModelNew = Model\n")
+        yield entry.name, (problem, candidate)
+
+
+STEPS = {step.__name__: step for step in (cuda, baseline, triton, sol, tuned)}
 
 
 def main() -> None:
@@ -44,7 +76,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="for the runs and the figures")
-    for name in ("cuda", "triton", "sol"):
+    for name in ("cuda", "triton", "sol", "tuned"):
         parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve(), metavar="CHECKOUT")
     parser.add_argument("--baseline-verdicts", type=int, default=5, help="0 leaves the baseline out")
     parser.add_argument("--seed", type=int, default=0, help="of the random samples")

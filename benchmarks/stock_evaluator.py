@@ -1,4 +1,4 @@
-"""The baseline for first_verdict.py, throughput.py and audit.py: a verdict the usual way, in this process.
+"""The baseline of the other benchmarks: a verdict the usual way, in this process.
 
 Stock load_inline, inputs drawn on the CPU, 5 checks and 100 timings of each side.
 """
@@ -39,10 +39,10 @@ def mean_milliseconds(model: torch.nn.Module, inputs: list) -> float:
 
 @torch.no_grad()
 def main(problem: Path, solution: Path, *, timed: bool = True) -> None:
-    namespace: dict = {}
+    namespace: dict = {"__name__": "solution"}
     exec(problem.read_text(), namespace)
     reference = construct(namespace, "Model")
-    exec(solution.read_text(), namespace)
+    exec(compile(solution.read_text(), solution, "exec"), namespace)  # Triton reads its kernels' file
     candidate = construct(namespace, "ModelNew")
     right = True
     for seed in range(5):

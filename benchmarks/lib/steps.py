@@ -16,14 +16,19 @@ CORES = len(os.sched_getaffinity(0))
 _FIGURES = "figures.json"
 
 
-def python(*arguments: object, **environment: str) -> float:
-    """The seconds that it took."""
+def timed(command: list, **environment: str) -> tuple[float, subprocess.CompletedProcess]:
     start = time.monotonic()
-    command = [sys.executable, *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    return time.monotonic() - start, finished
+
+
+def python(*arguments: object, **environment: str) -> float:
+    """The seconds that it took. It must succeed."""
+    command = [sys.executable, *map(str, arguments)]
+    seconds, finished = timed(command, **environment)
     if finished.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{finished.stderr[-2000:]}")
-    return time.monotonic() - start
+    return seconds
 
 
 def start_server(
