@@ -6,13 +6,12 @@ import importlib.util
 import os
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 from assay.building.support import build_support_library
 from assay.errors import MachineError
 from assay.formats import FORMATS
-from assay.languages import all_languages
+from assay.languages import all_languages, import_ahead
 from assay.memory import native
 from assay.sandbox.processes import ForkServer
 
@@ -78,9 +77,8 @@ def _import_for_dry_runs() -> None:
 
 
 def _import_for_bytecode(modules: list[str]) -> None:
-    for name in modules if sys.pycache_prefix else ():
-        with suppress(Exception):  # it may be absent or broken
-            importlib.import_module(name)
+    if sys.pycache_prefix:
+        import_ahead(modules)
 
 
 def _keep_bytecode(folder: Path) -> None:

@@ -7,7 +7,8 @@ import functools
 import importlib
 import os
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,6 +106,13 @@ def all_languages() -> dict[str, Language]:
     """By the names of their modules."""
     modules = sorted(module.name for module in pkgutil.iter_modules(__path__))
     return {name: importlib.import_module(f"{__name__}.{name}").LANGUAGE for name in modules}
+
+
+def import_ahead(modules: Iterable[str]) -> None:
+    """One that is absent or broken is left to fail where it is used."""
+    for name in modules:
+        with suppress(Exception):
+            importlib.import_module(name)
 
 
 def named_by(format_name: str) -> dict[str, Language]:

@@ -3,7 +3,6 @@
 No code of a candidate's runs there, and the argument is the key. So none can spoil another's result.
 """
 
-import importlib
 import importlib.util
 import sys
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from assay.building.cache import Cache, CacheKey, sha256_of_files, sha256_text
 from assay.building.request import MAX_REQUEST_BYTES, StepRequest
-from assay.languages import Step, all_languages
+from assay.languages import Step, all_languages, import_ahead
 from assay.sandbox import mounts
 from assay.sandbox.channel import Channel, ChannelError
 from assay.sandbox.pausing import wait_with_hook
@@ -92,10 +91,7 @@ def _serve(descriptor: int) -> None:
 
 
 def _preload() -> None:
-    for language in all_languages().values():
-        for name in language.slow_imports if language.steps else ():
-            with suppress(Exception):  # it may be absent or broken, and its steps then fail
-                importlib.import_module(name)
+    import_ahead(name for each in all_languages().values() if each.steps for name in each.slow_imports)
 
 
 _server = ForkServer(preload=f"{__name__}:_preload")
