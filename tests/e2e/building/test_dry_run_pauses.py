@@ -1,12 +1,12 @@
 """A dry run is the candidate's code, so it must stand still while that candidate is timed."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 from support.judging import RELU, descendants
+from support.servers import wait_until
 
 from assay.context import RunContext
 from assay.judging.coordinator import prebuild
@@ -41,13 +41,6 @@ def states():
     return {each.info["status"] for each in found if each.pid in ours and each.info["name"] == "busy-dry-run"}
 
 
-def within(seconds, condition):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
-
-
 @pytest.mark.parametrize(
     "send",
     ["", "worker._referee._socket.send(b'1')", f"worker._coordinator.send(json.dumps({BUILD}).encode())"],
@@ -66,9 +59,9 @@ def test_it_is_stopped_or_ended_whatever_it_has_sent(monkeypatch, send):
             prebuild.dry_run, job, Gpu("", "", "9.0", True), RunContext().until(is_over), link
         )
         try:
-            assert within(60, lambda: states() or run.done())
+            wait_until(lambda: states() or run.done(), 60)
             link.is_timed = True
-            assert within(10, lambda: states() <= {psutil.STATUS_STOPPED})
+            wait_until(lambda: states() <= {psutil.STATUS_STOPPED}, 10)
             assert (run.done() and run.result() is None) == ("endless" in send)
         finally:
             is_over.set()
