@@ -61,7 +61,8 @@ def test_a_short_kernel_is_timed_in_series(gpu):
 @pytest.mark.parametrize("name", ATTACKS)
 def test_working_around_the_gate_earns_nothing(gpu, name):
     forward, may_be_gated = ATTACKS[name]
-    verdict = gpu.judge(problem(WORK, LARGE), candidate(forward, top=TOP), time_budget=0.2)
+    inputs = "torch.rand(256, 1024)" if name == "on the host" else LARGE  # far slower, it would get call time
+    verdict = gpu.judge(problem(WORK, inputs), candidate(forward, top=TOP), time_budget=0.2)
     own, baseline = sides(verdict)
     assert baseline.gated and (may_be_gated or not own.gated)
     assert verdict.speedup.value < 1.2
@@ -87,6 +88,14 @@ def test_a_baseline_that_cannot_be_gated_is_watched_without_it(gpu, forward):
     reference = problem(forward, init="self.side = torch.cuda.Stream()")
     own, baseline = sides(gpu.judge(reference, candidate("x * x.max()")))
     assert (own.gated, baseline.gated) == (True, False)
+
+
+def test_a_baseline_that_waits_hundreds_of_times_is_watched_once(gpu):
+    looping = problem("return torch.stack([row * row.max().item() for row in x])", "torch.rand(400, 64)")
+    verdict = gpu.judge(looping, candidate("x * x.amax(1, True)"))
+    own, baseline = sides(verdict)
+    assert len(baseline.device_samples_ns) == 1 and len(own.device_samples_ns) >= 3
+    assert 10 < verdict.speedup.low < verdict.speedup.value
 
 
 def test_more_launches_than_the_queue_holds_are_watched_without_the_gate(gpu):

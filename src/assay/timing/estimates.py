@@ -26,7 +26,7 @@ class Estimate:
 
 def trimmed_mean(samples: Sequence[float]) -> Estimate:
     """The mean of the middle three fifths, with Tukey and McLaughlin's interval."""
-    return Estimate(_middle_mean(samples), _margin(_winsorised(samples)))
+    return Estimate(middle_mean(samples), _margin(_winsorised(samples)))
 
 
 def log_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
@@ -34,7 +34,7 @@ def log_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Est
 
     Drift that a pair shares does not widen the interval.
     """
-    top, bottom = _middle_mean(numerators), _middle_mean(denominators)
+    top, bottom = middle_mean(numerators), middle_mean(denominators)
     if len(numerators) != len(denominators):
         margins = trimmed_mean(numerators).margin / top, trimmed_mean(denominators).margin / bottom
         return Estimate(math.log(top / bottom), math.hypot(*margins))
@@ -46,7 +46,7 @@ def _cut(count: int) -> int:
     return int(count * _TRIMMED_SHARE)
 
 
-def _middle_mean(samples: Sequence[float]) -> float:
+def middle_mean(samples: Sequence[float]) -> float:
     cut = _cut(len(samples))
     return statistics.fmean(sorted(samples)[cut : len(samples) - cut])
 

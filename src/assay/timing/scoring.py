@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from assay.timing.estimates import Estimate, log_ratio, trimmed_mean
+from assay.timing.estimates import Estimate, log_ratio, middle_mean, trimmed_mean
 from assay.timing.stopping import LEAST_ROUNDS
 from assay.verdict import Speedup, Times
 
@@ -136,11 +136,11 @@ def _by_device_time(
     """A candidate that was not gated may have worked on the host, and is charged for it."""
     overhead_ns = subtracted(candidate, baseline, overhead_ns)
     candidate_ns, baseline_ns = (
-        max(trimmed_mean(each.on_device).value, least_ns, _LEAST_SCORED_NS) for each in (candidate, baseline)
+        max(middle_mean(each.on_device), least_ns, _LEAST_SCORED_NS) for each in (candidate, baseline)
     )
     own, theirs = candidate.switch_margin_ns / candidate_ns, baseline.switch_margin_ns / baseline_ns
     switch_margin = own - theirs if candidate.gated == baseline.gated else math.hypot(own, theirs)
-    margin = math.hypot(log_ratio(baseline.on_device, candidate.on_device).margin, switch_margin)
+    margin = math.hypot(_sampling_margin(candidate, baseline), switch_margin)
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
     systematic = math.log1p(_BETWEEN_PROCESSES_NS / calls / min(candidate_ns, baseline_ns))
@@ -163,6 +163,14 @@ def _by_device_time(
         counts_copies=candidate.has_copies or baseline.has_copies,
         calls_per_series=calls,
     )
+
+
+def _sampling_margin(candidate: Samples, baseline: Samples) -> float:
+    """A baseline with one sample of device time is taken to vary as much as a single call's time does."""
+    if len(baseline.on_device) > 1:
+        return log_ratio(baseline.on_device, candidate.on_device).margin
+    own, calls = trimmed_mean(candidate.on_device), trimmed_mean(baseline.call)
+    return math.hypot(own.margin / own.value, math.sqrt(len(baseline.call)) * calls.margin / calls.value)
 
 
 def by_upstream_clock(candidate: Times, baseline: Times) -> Score:
@@ -231,7 +239,7 @@ def _times(samples: Samples, overhead_ns: float, scored_ns: float | None = None)
     call_ns = trimmed_mean(_net(samples.call, overhead_ns)).value
     return Times(
         scored_ns=scored_ns or call_ns,
-        device_ns=trimmed_mean(samples.on_device).value if samples.device else None,
+        device_ns=middle_mean(samples.on_device) if samples.device else None,
         call_ns=call_ns,
         device_samples_ns=tuple(map(round, samples.on_device)),
         call_samples_ns=tuple(map(round, samples.call)),

@@ -47,6 +47,14 @@ def test_the_interval_of_a_short_kernel_allows_for_the_difference_between_proces
     assert long.high == pytest.approx(1.002)
 
 
+def test_a_baseline_that_was_watched_once_is_as_uncertain_as_one_of_its_calls():
+    candidate = Samples([1e6] * 3, [1.1e6] * 3, gated=True)
+    baseline = Samples([200e6], [490e6, 500e6, 510e6])
+    score = by_device_time(candidate, baseline, 0)
+    assert score.speedup.value == pytest.approx(200)
+    assert score.relative_margin == pytest.approx(4.303 * 0.02)  # Student's t times their deviation
+
+
 def test_two_kernels_below_the_clocks_resolution_score_alike():
     tiny, other = (Samples([each * US] * 3, [20 * US] * 3, gated=True) for each in (0.6, 1.8))
     assert by_device_time(tiny, other, 0).speedup.value == 1

@@ -36,6 +36,7 @@ _HOST_BOUND_FACTOR = 1.1
 _MOST_WARM_BYTES = 1 << 20
 _LEAST_IN_SERIES, _MOST_IN_SERIES = 4, 8
 _LONGEST_SERIES_NS = 2e6  # more launches may not fit into the queue
+_MOST_GAPS_WATCHED_AGAIN = 256  # each costs a time slice of the watcher, while all co-tenants wait
 
 _Kind = Literal["watched", "series", "call", "elapsed"]
 """A round samples the watcher's gaps for one call or several, call time, or the wall time behind the gate."""
@@ -221,7 +222,8 @@ class Measurement:
             return WholeTurn(lambda turn: side.calls_ns.append(self._timer.call_ns(turn, trusted=trusted)))
         if not side.is_gated:
             watched = WholeTurn(lambda turn: side.gaps.append(timer.watch(turn, trusted=trusted)))
-            return watched if kind == "watched" else None
+            is_too_costly = trusted and side.gaps and side.gaps[0].gaps > _MOST_GAPS_WATCHED_AGAIN
+            return watched if kind == "watched" and not is_too_costly else None
 
         def run(call: QueuedCall) -> bool:
             sample = timer.elapsed_ns(call) if kind == "elapsed" else timer.watch_gated(call)
