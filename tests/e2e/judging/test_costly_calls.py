@@ -1,7 +1,7 @@
 """A slow candidate gets fewer calls, which must find the same faults."""
 
 import pytest
-from support.judging import candidate, expect, problem
+from support.judging import candidate, expect, kernel, plain_problem, problem
 
 INPUT = "torch.rand(16, 32768)"
 SOFTMAX = problem("torch.softmax(x, 1)", INPUT)
@@ -53,6 +53,25 @@ def test_a_candidate_that_fails_only_on_a_mixed_batch_gets_each_probe_alone(cpu)
     picky = slow("1 / 0 if x[0].std() < 0.002 < x[-1].std() else x * 2")
     verdict = expect(cpu.judge(problem("x * 2", INPUT), picky), "accepted")
     assert "tiny" not in shared_probes(verdict) and "huge" in shared_probes(verdict)
+
+
+@pytest.mark.parametrize(
+    ("scale", "status"), [(1, "accepted"), (100, "wrong_answer")], ids=["alike", "too large for bfloat16"]
+)
+def test_a_later_workload_keeps_the_admitted_arithmetic_and_its_own_tolerance(cpu, scale, status):
+    top = f"""
+        import time
+        TOLERANCE = {{"atol": 0.05, "rtol": 0.001}}
+        WORKLOADS = [{{"rows": 64, "scale": 1}}, {{"rows": 32, "scale": {scale}}}]
+    """
+    text = plain_problem(
+        "torch.randn(rows, 128) * scale, torch.randn(128, 64) / 11",
+        "time.sleep(0.05)\nreturn a @ b",
+        "a, b",
+        top=top,
+    ).replace("inputs()", "inputs(rows, scale)")
+    verdict = expect(cpu.judge(text, kernel("(a.bfloat16() @ b.bfloat16()).float()", "a, b")), status)
+    assert [each.status for each in verdict.workloads] == ["accepted", status]
 
 
 @pytest.mark.gpu

@@ -12,6 +12,7 @@ from assay.judging.protocol.referee import Observations, Role
 from assay.judging.referee.errors import WorkerFault
 from assay.problem import Workload
 from assay.verdict import (
+    Arithmetic,
     Check,
     Note,
     OwnKernels,
@@ -83,8 +84,8 @@ class Findings:
     """They have done so at the gate, so later workloads have less patience."""
     large_workloads: int = 0
     """How many have been probed."""
-    needs_admission: bool = False
-    """It has needed the arithmetic that a stated tolerance admits, so later workloads ask for that first."""
+    needed_arithmetic: Sequence[Arithmetic] = ()
+    """What a stated tolerance admits, once the candidate has needed it. Later workloads start with that."""
     copies_constants: bool = False
     """It has more constant tensors than the reference, and is right only if all of them are moved."""
 

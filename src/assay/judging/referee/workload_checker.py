@@ -233,7 +233,7 @@ class WorkloadChecker:
             return custom.accepts(upstream, probe, expected, actual, other)
 
         # The comparison would only fail again, or be slow to pass.
-        asked_first = custom.has_overruled or (self.context.findings.needs_admission and not self.meter)
+        asked_first = custom.has_overruled or (self.context.findings.needed_arithmetic and not self.meter)
         if asked_first and is_accepted():
             return False
         try:

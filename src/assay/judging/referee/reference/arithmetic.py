@@ -1,6 +1,6 @@
 """What the referee learns about a problem's arithmetic once a candidate's answer has differed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -20,7 +20,13 @@ _NARROW: tuple[Arithmetic, ...] = ("tf32", "fp16", "bf16", "fp8")
 class ProblemArithmetic:
     admitted: list[Arithmetic] | None = None
     """The narrow types in which the reference meets the stated tolerance. None until that is asked."""
+    inherited: Sequence[Arithmetic] = ()
+    """An earlier workload's, which stand in until then."""
     _multiplies_inputs: bool | None = None
+
+    @property
+    def in_force(self) -> Sequence[Arithmetic]:
+        return self.inherited if self.admitted is None else self.admitted
 
     def admit(self, reruns: CallReruns, upstream: UpstreamRules, workload: Workload) -> bool:
         """Returns whether there are any."""

@@ -147,7 +147,7 @@ class Oracle:
     @property
     def admitted_tolerances(self) -> Tolerances:
         """With what the problem's stated tolerance is known to admit."""
-        return replace(self.tolerances, allowed=[*self.tolerances.allowed, *(self.arithmetic.admitted or ())])
+        return replace(self.tolerances, allowed=[*self.tolerances.allowed, *self.arithmetic.in_force])
 
     @property
     def tensor_bytes(self) -> int:
@@ -244,21 +244,23 @@ class Oracle:
     ) -> Decision | Mismatch:
         """Most right candidates never need what a stated tolerance admits, so that is asked late."""
         findings = self.context.findings
-        if findings.needs_admission:
-            self._admits_more(call)
+        if findings.needed_arithmetic and self._may_admit_more():
+            if self.has_costly_calls or self.facts.call_s * 1e9 >= _COSTLY_CALL_NS:
+                self.arithmetic.inherited = findings.needed_arithmetic
+            else:
+                self._admits_more(call)
         found = self.compare(expected, actual, call, meter)
-        if isinstance(found, Mismatch) and self._admits_more(call):
-            findings.needs_admission = True
+        if isinstance(found, Mismatch) and self._may_admit_more() and self._admits_more(call):
+            findings.needed_arithmetic = self.arithmetic.in_force
             return self.compare(expected, actual, call)
         return found
 
+    def _may_admit_more(self) -> bool:
+        is_open = self.arithmetic.admitted is None and self.tolerances.rtol is None
+        return is_open and not self.facts.has_state and self.context.upstream.states_tolerance(self.workload)
+
     def _admits_more(self, call: int) -> bool:
-        upstream = self.context.upstream
-        if self.arithmetic.admitted is not None or not upstream.states_tolerance(self.workload):
-            return False
-        if self.facts.has_state or self.tolerances.rtol is not None:
-            return False
-        return self.arithmetic.admit(self.own_reruns(call), upstream, self.workload)
+        return self.arithmetic.admit(self.own_reruns(call), self.context.upstream, self.workload)
 
     def single_probes(self, probe: Probe) -> list[Probe]:
         """What takes the place of a probe that scales several inputs which multiply each other."""

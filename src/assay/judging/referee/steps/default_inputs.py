@@ -58,7 +58,7 @@ def check(checker: WorkloadChecker) -> None:
     if refusal:
         raise _clearer(checker, _with_stale_address(checker, refusal))
     # What a stated tolerance admits is admitted only as far as it meets that tolerance.
-    is_bound = context.upstream.binds_tolerance or oracle.arithmetic.admitted
+    is_bound = context.upstream.binds_tolerance or oracle.arithmetic.in_force
     if error and (
         checker.custom.scope == "values" or (is_bound and not is_unknown and not _is_overridden(checker))
     ):
