@@ -46,7 +46,7 @@ class Samples:
         """
         has_series = len(self.series) >= LEAST_ROUNDS and not self.has_copies
         device = self.per_call_in_series(calls_per_series).device if has_series else self.on_device
-        device_ns = trimmed_mean(device).value
+        device_ns = middle_mean(device)
         quickest = sorted(launches_ns)[:LEAST_ROUNDS]
         return [max(each, device_ns) for each in quickest] if quickest[0] > device_ns else device
 
@@ -207,7 +207,7 @@ def noise_of_mean(noises: Sequence[float]) -> float:
 
 
 def _with_copy_slack(device_samples: Sequence[float]) -> float:
-    return _COPY_SLACK * trimmed_mean(device_samples).value + _COPY_SLACK_NS
+    return _COPY_SLACK * middle_mean(device_samples) + _COPY_SLACK_NS
 
 
 def _host_floor(
@@ -236,7 +236,7 @@ def _net(samples: Sequence[float], overhead_ns: float) -> list[float]:
 
 
 def _times(samples: Samples, overhead_ns: float, scored_ns: float | None = None) -> Times:
-    call_ns = trimmed_mean(_net(samples.call, overhead_ns)).value
+    call_ns = middle_mean(_net(samples.call, overhead_ns))
     return Times(
         scored_ns=scored_ns or call_ns,
         device_ns=middle_mean(samples.on_device) if samples.device else None,
