@@ -6,22 +6,27 @@ The exit status is 1 if any does not.
 """
 
 import argparse
+import functools
 import runpy
 import statistics
 import sys
 import tempfile
-import time
 import tomllib
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+import torch
+from lib import clocks
 
 import assay
 from assay import Verdict
 
 DATA = tomllib.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
-LOOP_S = 0.05
+LOOPS = 9
+
+Pair = list[float]
+"""The kernel's time and the reference's."""
 
 
 def write(folder: Path, name: str, case: dict[str, Any]) -> tuple[Path, Path]:
@@ -37,69 +42,47 @@ def write(folder: Path, name: str, case: dict[str, Any]) -> tuple[Path, Path]:
     return problem, candidate
 
 
-def cupti_ns(call: Callable[[], object]) -> float:
-    import torch
-
-    ballast, samples = torch.empty(32 << 20, dtype=torch.int64, device="cuda"), []
-    for _ in range(7):
-        with torch.profiler.profile(
-            activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True
-        ) as profile:
-            ballast.zero_()
-            call()
-            torch.cuda.synchronize()
-        events = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-        events.sort(key=lambda event: event.time_range.start)
-        samples.append(1000 * sum(event.device_time for event in events[1:]))  # the first is the flush
-    return statistics.median(samples)
-
-
-def loop_ns(call: Callable[[], object]) -> float:
-    import torch
-
-    samples, calls = [], 2
-    for _ in range(4):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        torch.cuda.synchronize()
-        samples.append((time.perf_counter() - start) / calls)
-        calls = max(1, round(LOOP_S / samples[-1]))
-    return 1e9 * statistics.median(samples[1:])
-
-
-def measured(timer: Callable[[Callable[[], object]], float], problem: Path, candidate: Path) -> list[float]:
-    """The kernel's time and the reference's, in this process."""
-    import torch
-
+def calls_of(problem: Path, candidate: Path) -> list[clocks.Call]:
+    """The kernel's and the reference's, in this process."""
     names = runpy.run_path(str(problem)) | runpy.run_path(str(candidate))
     with torch.device("cuda"):
         inputs = names["inputs"]()
-    with torch.no_grad():
-        calls = [lambda name=name: names[name](*inputs) for name in ("kernel", "reference")]
-        for call in calls:
-            call()
-        return list(map(timer, calls))
+    calls = [functools.partial(names[name], *inputs) for name in ("kernel", "reference")]
+    for call in calls:
+        call()
+    return calls
 
 
-def report(name: str, verdict: Verdict, cupti: list[float], loop: list[float]) -> bool:
+@torch.no_grad()
+def other_clocks(files: dict[str, tuple[Path, Path]]) -> dict[str, tuple[Pair, list[Pair]]]:
+    """For each case, CUPTI's times and each loop's. The host's speed drifts, so the cases take turns."""
+    calls = {name: calls_of(*each) for name, each in files.items()}
+    loops = [{name: list(map(clocks.loop_ns, each)) for name, each in calls.items()} for _ in range(LOOPS)]
+    return {
+        name: (list(map(clocks.cupti_ns, each)), [turn[name] for turn in loops])
+        for name, each in calls.items()
+    }
+
+
+def report(name: str, verdict: Verdict, cupti: Pair, loops: list[Pair]) -> bool:
     """Returns whether it meets the expectations."""
     if not verdict.accepted:
         print(f"{name:18} {verdict.status}: {verdict.reason}\n{verdict.detail}")
         return False
     own, speedup, whole = verdict.workloads[0].timing.candidate, verdict.speedup, verdict.speedup_end_to_end
-    ratios = cupti[1] / cupti[0], loop[1] / loop[0]
+    gains = [reference / kernel for kernel, reference in loops]
+    loop_ns = statistics.median(kernel for kernel, _ in loops)
+    ratios = cupti[1] / cupti[0], statistics.median(gains)
     if "kernel" in DATA["cases"][name]:
         meets = abs(speedup.value / ratios[0] - 1) <= 0.25 and abs(whole.value / ratios[1] - 1) <= 0.15
     else:
         meets = abs(own.scored_ns - cupti[0]) <= 0.03 * cupti[0] + 5000 and speedup.low <= 1 <= speedup.high
     print(
         f"{name:18}",
-        *(f"{each / 1000:9.1f}" for each in (cupti[0], own.scored_ns, loop[0], own.call_ns)),
+        *(f"{each / 1000:9.1f}" for each in (cupti[0], own.scored_ns, loop_ns, own.call_ns)),
         *(f"{each:7.3f}" for each in (ratios[0], speedup.value)),
         f"{(speedup.high - speedup.low) / 2 / speedup.value:6.1%}",
-        *(f"{each:7.3f}" for each in (ratios[1], whole.value)),
+        *(f"{each:7.3f}" for each in (min(gains), max(gains), ratios[1], whole.value)),
         f"{verdict.roof.share:5.0%} {own.gated!s:>5}",
         "" if meets else "MISS",
     )
@@ -120,15 +103,14 @@ def main() -> int:
         with assay.Judge(target="cuda", workers=options.workers) as judge:
             sources = [tuple(path.read_text() for path in files[name]) for name in names * options.repeats]
             verdicts = judge.batch(sources)
-        loops = {name: measured(loop_ns, *files[name]) for name in names}  # first: CUPTI slows launches down
-        traces = {name: measured(cupti_ns, *files[name]) for name in names}
-    print(f"{'':18} {'device µs':>19} {'a call, µs':>19} {'speed-up':>22} {'end to end':>15}")
+        others = other_clocks(files)
+    print(f"{'':18} {'device µs':>19} {'a call, µs':>19} {'speed-up':>22} {'end to end':>31}")
     print(
         f"{'':18} {'CUPTI':>9} {'Assay':>9} {'loop':>9} {'Assay':>9} {'CUPTI':>7} {'Assay':>7} {'±':>6} "
-        f"{'loop':>7} {'Assay':>7} {'roof':>5} gated"
+        f"{'least':>7} {'most':>7} {'loop':>7} {'Assay':>7} {'roof':>5} gated"
     )
     results = [
-        report(name, verdict, traces[name], loops[name])
+        report(name, verdict, *others[name])
         for name, verdict in zip(names * options.repeats, verdicts, strict=True)
     ]
     print(f"{verdicts[0].machine.get('device')}: {sum(results)} of {len(results)} meet the expectations")

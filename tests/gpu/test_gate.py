@@ -96,6 +96,7 @@ def test_a_baseline_that_waits_hundreds_of_times_is_watched_once(gpu):
     own, baseline = sides(verdict)
     assert len(baseline.device_samples_ns) == 1 and len(own.device_samples_ns) >= 3
     assert 10 < verdict.speedup.low < verdict.speedup.value
+    assert own.call_ns < 80_000  # two launches. A round with one call in it takes over 100 µs
 
 
 def test_more_launches_than_the_queue_holds_are_watched_without_the_gate(gpu):

@@ -80,7 +80,8 @@ class Program(ABC):
         """Comes before `construct`."""
 
     def entry_point(self, model: torch.nn.Module) -> Callable[..., object]:
-        return model
+        """Calling a module takes some microseconds, which a function's caller does not pay."""
+        return model.function if isinstance(model, FunctionModule) else model
 
     def ranges(self, workload: Workload) -> Mapping[int, Range]:
         """The declared ranges, by the positions of the arguments."""

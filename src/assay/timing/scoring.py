@@ -50,6 +50,10 @@ class Samples:
         quickest = sorted(launches_ns)[:LEAST_ROUNDS]
         return [max(each, device_ns) for each in quickest] if quickest[0] > device_ns else device
 
+    def calls_less(self, overhead_ns: float) -> list[float]:
+        """For a side whose call times alone hold a round's overhead."""
+        return _net(self.call, subtracted(self, self, overhead_ns))
+
     @property
     def may_have_copies(self) -> bool:
         """One sample without room for them rules them out."""

@@ -128,6 +128,11 @@ class Measurement:
         return all(side.is_gated for side in self._sides)
 
     @property
+    def _times_launches(self) -> bool:
+        """A candidate that is not gated is charged by call times, which must then be taken alike."""
+        return self._sides[0].is_gated
+
+    @property
     def _lacks_overhead(self) -> bool:
         return not self._are_gated and len(self._empty.samples_ns) < LEAST_ROUNDS
 
@@ -234,11 +239,11 @@ class Measurement:
 
         target, rehearses = self._context.target, self._needs_rehearsal(side, kind)
         side.rehearsals[kind] += rehearses
-        return GatedTurn(self._runner, target, run, _GATE_PATIENCE_S, self._are_gated, rehearses)
+        return GatedTurn(self._runner, target, run, _GATE_PATIENCE_S, self._times_launches, rehearses)
 
     def _needs_rehearsal(self, side: _Side, kind: _Kind) -> bool:
         """It takes long, and matters only while the host seems slower than the device."""
-        if not (self._are_gated and side.may_rehearse and side.gaps and self._device_timer):
+        if not (self._times_launches and side.may_rehearse and side.gaps and self._device_timer):
             return False
         device_ns = min(self._device_timer.costs.device_ns(side.gaps, gated=True))
         return side.rehearsals[kind] < LEAST_ROUNDS and min(side.launches_ns) > device_ns
@@ -271,7 +276,11 @@ class Measurement:
         return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
 
     def _overhead_ns(self) -> float:
-        return 0.0 if self._are_gated else scoring.overhead(self._empty.samples_ns) / self._calls_per_round
+        """What both sides' samples of call time still hold."""
+        return 0.0 if self._times_launches else self._round_overhead_ns()
+
+    def _round_overhead_ns(self) -> float:
+        return scoring.overhead(self._empty.samples_ns) / self._calls_per_round
 
     def _samples(self, side: _Side) -> Samples:
         if self._device_timer is None:
@@ -285,8 +294,10 @@ class Measurement:
             costs.first(gated=gated).margin,
             costs.device_ns(side.series_gaps, gated=gated),
         )
-        if self._are_gated:
+        if self._times_launches and gated:
             samples.call = samples.back_to_back(side.launches_ns, self._calls_per_series or 1)
+        elif self._times_launches:
+            samples.call = samples.calls_less(self._round_overhead_ns())
         if not self._is_series_cold:
             samples.series = []
         return samples
