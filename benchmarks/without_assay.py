@@ -1,6 +1,7 @@
 """Compares one published solution with its reference, with torch alone. It needs a GPU.
 
     python benchmarks/without_assay.py FOLDER RUN [--values KIND[=N]] [--input I] [--refill] [--site]
+        [--axis NAME=N]
 
 FOLDER is a copy of Infatoshi/kernelbench.com, and RUN is a glob for a run's name.
 Or FOLDER is a copy of bras6379/sol-execbench-solver, and RUN is PROBLEM/CANDIDATE.
@@ -88,8 +89,8 @@ def kernelbench_com_cases(folder: Path) -> Iterator[Case]:
         yield Case(shape, lambda: [each.cuda() for each in reference.get_inputs()], *sides)
 
 
-def sol_execbench_cases(solver: Path, run: str, into: Path) -> Iterator[Case]:
-    """For solutions in Python that return their outputs."""
+def sol_execbench_cases(solver: Path, run: str, into: Path, axes: dict[str, int]) -> Iterator[Case]:
+    """For solutions in Python that return their outputs. With `axes`, only the last workload, resized."""
     number, _, name = run.partition("/")
     problem, folder = solver / "problems" / number, into / number
     definition = json.loads((problem / "definition.json").read_text())
@@ -101,7 +102,9 @@ def sol_execbench_cases(solver: Path, run: str, into: Path) -> Iterator[Case]:
     file, _, function = submitted["spec"]["entry_point"].partition("::")
     reference, solution = map(importlib.import_module, ("reference", Path(file).stem))
     torch.manual_seed(0)
-    for workload in map(json.loads, (problem / "workload.jsonl").read_text().splitlines()):
+    workloads = list(map(json.loads, (problem / "workload.jsonl").read_text().splitlines()))
+    for workload in workloads[-1:] if axes else workloads:
+        workload["axes"] |= axes
         draw = partial(sol_execbench_inputs, definition, workload, reference)
         yield Case(workload["axes"], draw, reference.run, getattr(solution, function))
 
@@ -161,7 +164,9 @@ def compare(case: Case, values: str, options: argparse.Namespace) -> None:
         for old, new in zip(inputs, case.draw(), strict=True):
             if isinstance(old, torch.Tensor):
                 old.copy_(new)
-    expected, actual = named(case.reference(*inputs)), named(case.solution(*inputs))
+    expected = named(case.reference(*inputs))
+    torch.cuda.synchronize()  # so that a later fault is the solution's
+    actual = named(case.solution(*inputs))
     for name, want in expected.items():
         if want.dtype is torch.int64 and name == "output 1":
             found = describe_indices(inputs[0], expected["output 0"], actual[name])
@@ -179,12 +184,14 @@ def main() -> int:
     parser.add_argument("--values", action="append", help=f"one of {', '.join(VALUES)}. Repeatable")
     parser.add_argument("--input", action="append", type=int, help="the input that gets them. Default: 0")
     parser.add_argument("--refill", action="store_true", help="call it again, on new values in those tensors")
+    parser.add_argument("--axis", action="append", default=[], help="a size for SOL-ExecBench. Repeatable")
     parser.add_argument("--site", action="store_true", help="run the site's own check.py instead")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir()) / "without-assay")
     options = parser.parse_args()
     source, work = options.folder.resolve(), options.work.resolve()
     if (source / "problems").is_dir():
-        cases = sol_execbench_cases(source, options.run, work)
+        axes = {name: int(size) for name, _, size in (each.partition("=") for each in options.axis)}
+        cases = sol_execbench_cases(source, options.run, work, axes)
     else:
         os.chdir(folder := unpack(source, options.run, work))
         if options.site:

@@ -16,6 +16,7 @@ _FEW_LAUNCHES_NS = 50_000.0
 _MOST_OVERHEAD_SHARE = 0.8
 _OVERHEAD_SPREAD = 1.15
 _MOST_SERIES_FACTOR, _MOST_SERIES_GAIN_NS = 1.15, 4000.0
+_WRITE_BACK_BYTES_PER_NS, _LONGEST_WRITE_BACK_NS = 4000, 5000.0
 _COPY_SLACK, _COPY_SLACK_NS = 1.05, 5000.0
 _LEAST_SCORED_NS = 2000.0  # below that, the ratio of two times is the noise of the context switch
 _BETWEEN_PROCESSES_NS = 2000.0
@@ -115,7 +116,12 @@ def end_to_end(candidate: Samples, baseline: Samples, overhead_ns: float, on_dev
 
 
 def by_device_time(
-    candidate: Samples, baseline: Samples, overhead_ns: float, least_ns: float = 0, calls_per_series: int = 1
+    candidate: Samples,
+    baseline: Samples,
+    overhead_ns: float,
+    least_ns: float = 0,
+    calls_per_series: int = 1,
+    output_bytes: int = 0,
 ) -> Score:
     """A series resolves short calls better, but could be batched. So single calls must bear it out."""
     single = _by_device_time(candidate, baseline, overhead_ns, least_ns, 1)
@@ -123,11 +129,18 @@ def by_device_time(
         return single
     sides = [each.per_call_in_series(calls_per_series) for each in (candidate, baseline)]
     series = _by_device_time(sides[0], sides[1], overhead_ns, least_ns, calls_per_series)
-    pairs = (single.candidate, series.candidate), (single.baseline, series.baseline)
-    if any(abs(one.scored_ns - other.scored_ns) > _MOST_SERIES_GAIN_NS for one, other in pairs):
+    own_ns, theirs_ns = single.candidate.scored_ns, single.baseline.scored_ns
+    # The switch after a call waits for the outputs that are still in the cache. A series waits only once.
+    write_back_ns = min(
+        output_bytes / _WRITE_BACK_BYTES_PER_NS, _LONGEST_WRITE_BACK_NS, own_ns / 3, theirs_ns / 3
+    )
+    gains_ns = own_ns - series.candidate.scored_ns, theirs_ns - series.baseline.scored_ns
+    if min(gains_ns) < -_MOST_SERIES_GAIN_NS or max(gains_ns) > _MOST_SERIES_GAIN_NS + write_back_ns:
         return single  # a warm cache shortens the series
     alone, together = single.speedup, series.speedup
-    if alone.low <= together.value <= min(alone.high, _MOST_SERIES_FACTOR * alone.value):
+    shift = (theirs_ns - write_back_ns) / (own_ns - write_back_ns) / alone.value
+    highest = min(alone.high, _MOST_SERIES_FACTOR * alone.value)
+    if alone.low * min(shift, 1) <= together.value <= highest * max(shift, 1):
         return series
     # Either the candidate batches its calls, or its process switches slowly. The interval allows for both.
     ends = {"low": min(alone.low, together.low), "high": max(alone.high, together.high)}

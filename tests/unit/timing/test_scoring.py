@@ -118,6 +118,31 @@ def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(serie
     assert (found.value, found.high / found.value < 1.03) == (pytest.approx(value), is_used)
 
 
+@pytest.mark.parametrize(
+    ("single_us", "series_us", "output_mib", "value"),
+    [
+        ((23.3, 115), (19.1, 115.5), 32, 115.5 / 19.1),
+        ((115, 23.3), (115.5, 19.1), 32, 19.1 / 115.5),
+        ((23.3, 115), (19.1, 115.5), 0, 115 / 23.3),
+        ((23.3, 115), (13, 115.5), 32, 115 / 23.3),
+        ((20, 20), (12, 16), 32, 1),
+    ],
+    ids=["faster", "slower", "with small outputs", "far quicker in a series", "the same work, batched"],
+)
+def test_large_outputs_may_lengthen_single_calls_on_both_sides(single_us, series_us, output_mib, value):
+    sides = [steady(each, 60, gated=True) for each in single_us]
+    for side, each in zip(sides, series_us, strict=True):
+        side.series = [8 * each * US] * 5
+    found = by_device_time(*sides, 0, calls_per_series=8, output_bytes=output_mib << 20)
+    assert found.speedup.value == pytest.approx(value)
+
+
+def test_a_side_that_alone_holds_a_rounds_overhead_keeps_a_fifth_of_its_quickest_call():
+    samples = Samples(call=[100 * US, 150 * US])
+    assert samples.calls_less(30 * US) == [70 * US, 120 * US]
+    assert samples.calls_less(900 * US) == [20 * US, 70 * US]
+
+
 def short_kernels(single_us, series_us):
     sides = [steady(each, 60, gated=True) for each in single_us]
     for side in sides:

@@ -35,6 +35,7 @@ _SHORT_NS = 40e3
 _HOST_BOUND_FACTOR = 1.1
 _MOST_WARM_BYTES = 1 << 20
 _LEAST_IN_SERIES, _MOST_IN_SERIES = 4, 8
+_MOST_REHEARSED_SERIES = 12  # the host's speed changes by half from one round to the next
 _LONGEST_SERIES_NS = 2e6  # more launches may not fit into the queue
 _MOST_GAPS_WATCHED_AGAIN = 256  # each costs a time slice of the watcher, while all co-tenants wait
 
@@ -93,6 +94,7 @@ class Measurement:
         ]
         self._empty = prepared()
         self._calls_per_round = 1
+        self._output_bytes = 0
         self._counts: dict[_Kind, int] = dict.fromkeys(get_args(_Kind), 0)
         self._calls_per_series: int | None = None
         # Weights stay in the cache during a series, and a candidate can pin them where the baseline does not.
@@ -149,11 +151,11 @@ class Measurement:
             min(result.wall_ns, self._runner.least_wall_ns[side.worker.role])
             for side, result in zip(self._sides, results, strict=True)
         ]
-        output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
+        self._output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
         wanted = min(
             _LONG_ROUND_NS / min(walls),
             _LONGEST_ROUND_NS / max(walls),
-            _MOST_OUTPUT_BYTES / (output_bytes + 1),
+            _MOST_OUTPUT_BYTES / (self._output_bytes + 1),
         )
         if (calls := min(self._runner.most_calls, round(wanted))) > 1:
             several = self._rounds.run(calls, {})
@@ -246,7 +248,8 @@ class Measurement:
         if not (self._times_launches and side.may_rehearse and side.gaps and self._device_timer):
             return False
         device_ns = min(self._device_timer.costs.device_ns(side.gaps, gated=True))
-        return side.rehearsals[kind] < LEAST_ROUNDS and min(side.launches_ns) > device_ns
+        most = _MOST_REHEARSED_SERIES if kind == "series" else LEAST_ROUNDS
+        return side.rehearsals[kind] < most and sorted(side.launches_ns)[:LEAST_ROUNDS][-1] > device_ns
 
     def _forget(self, *kinds: _Kind) -> None:
         for kind in kinds:
@@ -307,7 +310,12 @@ class Measurement:
         if self._device_timer is None:
             return scoring.by_call_time(candidate, baseline, self._overhead_ns(), self._timer.slowdown)
         return scoring.by_device_time(
-            candidate, baseline, self._overhead_ns(), least_ns, self._calls_per_series or 1
+            candidate,
+            baseline,
+            self._overhead_ns(),
+            least_ns,
+            self._calls_per_series or 1,
+            self._output_bytes,
         )
 
     def _conclude(self, score: Score, stop: Stop) -> Timing:
