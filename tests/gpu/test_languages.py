@@ -181,6 +181,16 @@ def double(x, y, UNUSED: tl.constexpr):
     assert "compiler_1" in log
 
 
+def test_tilelang_leaves_nvcc_to_the_shared_cache(gpu):
+    require("tilelang")
+    without_nvcc = """
+import subprocess, types
+from tilelang.contrib import nvcc
+nvcc.subprocess = types.SimpleNamespace(**vars(subprocess) | {"Popen": None})
+"""
+    expect(gpu.judge(PROBLEM, without_nvcc + KERNELS["tilelang-0"]), "accepted")
+
+
 def test_tensara_compiles_a_cute_solution_once_for_aligned_tensors(gpu):
     require("cute")
     (gpu.folder / "def.py").write_text(

@@ -80,6 +80,8 @@ class Language:
     wrappers: Mapping[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = field(default_factory=dict)
     """Decorators that make its builds faster, by the function that each is for."""
     steps: Sequence[Step] = ()
+    step_imports: Sequence[str] = ()
+    """What those steps need. It is imported once, for all their sandboxes."""
     offloading: Mapping[str, Callable[[Offload, Callable[..., Any]], Callable[..., Any]]] = field(
         default_factory=dict
     )

@@ -1,8 +1,17 @@
 """TileLang, which compiles through TVM."""
 
+import functools
+import inspect
+import json
+import os
+import subprocess
+import sys
 import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-from assay.languages import Language
+from assay.languages import Language, Offload
 
 _TRIAL = """
 import tilelang
@@ -28,6 +37,41 @@ def _is_from_tracing(error: BaseException) -> bool:
     return any(name.startswith("tilelang.language.") for name in modules)
 
 
+def compile_cuda(argument: str) -> bytes:
+    """From the CUDA that TileLang generates to a cubin, which is most of its time."""
+    given = json.loads(argument)
+    Path("tvm_kernels.cu").write_text(given["code"])
+    subprocess.run([*given["command"], "-o", "kernels", "tvm_kernels.cu"], check=True, capture_output=True)
+    return Path("kernels").read_bytes()
+
+
+def _offloading_nvcc(offload: Offload, own: Callable[..., bytearray]) -> Callable[..., bytearray]:
+    @functools.wraps(own)
+    def offloaded(*args: Any, **kwargs: Any) -> bytearray:
+        argument = _describe(
+            sys.modules[own.__module__], inspect.signature(own).bind(*args, **kwargs).arguments
+        )
+        result = argument and offload(compile_cuda, argument)
+        return bytearray(result) if result else own(*args, **kwargs)  # as with a header of the candidate's
+
+    return offloaded
+
+
+def _describe(module: Any, given: dict[str, Any]) -> str | None:
+    """None for a call that depends on more than its arguments, or that asks for more than the result."""
+    architecture, options = given.get("arch"), given.get("options") or []
+    is_plain = isinstance(architecture, list) and isinstance(options, list) and "target_format" in given
+    has_settings = any(name.startswith("NVCC_") for name in os.environ)
+    if not is_plain or has_settings or given.get("path_target") or given.get("verbose"):
+        return None
+    nvcc, host_compiler = Path(module.get_nvcc_compiler()), module.get_cplus_compiler()
+    if not (host_compiler and nvcc.exists()):
+        return None
+    flags = [f"-ccbin={host_compiler}", f"--{given['target_format']}", "-O3", "-lineinfo"]
+    command = [str(nvcc), *flags, *given["arch"], *options]
+    return json.dumps({"code": given["code"], "command": command, "installed": nvcc.stat().st_ctime_ns})
+
+
 LANGUAGE = Language(
     {"kernelbench": ["tilelang"], "traceset": ["tilelang"]},
     title="TileLang",
@@ -43,6 +87,8 @@ LANGUAGE = Language(
         "tilelang.autotuner.tuner:AutoTuner.run",
         "tilelang.autotuner.tuner:AutoTuner._benchmark_target",
     ],
+    steps=[compile_cuda],
+    offloading={"tilelang.contrib.nvcc:compile_cuda": _offloading_nvcc},
     is_compile_error=_is_from_tracing,
     slow_imports=["tilelang"],
     cache_variable="TILELANG_CACHE_DIR",

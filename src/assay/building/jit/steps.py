@@ -91,7 +91,7 @@ def _serve(descriptor: int) -> None:
 
 
 def _preload() -> None:
-    import_ahead(name for each in all_languages().values() if each.steps for name in each.slow_imports)
+    import_ahead(name for each in all_languages().values() for name in each.step_imports)
 
 
 _server = ForkServer(preload=f"{__name__}:_preload")

@@ -3,6 +3,7 @@
 from assay.languages import Language, RefusedLine
 from assay.languages.triton import autotuner, dry_run, steps
 
+_MODULES = ("triton", "triton.language", "triton.compiler", "triton.experimental.gluon")
 _TRIAL = """
 import torch
 import triton
@@ -39,6 +40,7 @@ LANGUAGE = Language(
         "triton.runtime.cache:triton_key": lambda _: lambda: "this process",
     },
     steps=[steps.lower, steps.build_module],
+    step_imports=_MODULES,
     offloading={
         "triton.backends.nvidia.compiler:CUDABackend.add_stages": steps.offloading_stages,
         "triton.runtime.build:_build": steps.offloading_builds,
@@ -46,7 +48,7 @@ LANGUAGE = Language(
     start_dry_run=dry_run.start,
     is_compile_error=lambda error: type(error).__module__.startswith("triton.compiler"),
     refused_line=_refused_line,
-    slow_imports=["triton", "triton.language", "triton.compiler", "triton.experimental.gluon"],
+    slow_imports=_MODULES,
     cache_variable="TRITON_CACHE_DIR",
     remedy="A CUDA build of torch brings it. It also needs gcc and the Python headers.",
     trials=[_TRIAL],
