@@ -11,26 +11,13 @@ import runpy
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from threading import Barrier, Lock
 
 import yaml
 from lib import corpora
 
-from assay import Verdict
-from assay.batch.machines import open_scheduler
-from assay.judging.job import Job
-from assay.judging.options import Options
-
-
-def judged(entries: list[corpora.Entry]) -> list[Verdict]:
-    options = Options.of(target="cuda", workloads=["benchmark*"])
-    with closing(open_scheduler("cuda", None)) as scheduler:
-        futures = [
-            scheduler.submit(Job.from_files(each.problem, each.candidate, options)) for each in entries
-        ]
-        return [future.result() for future in futures]
+import assay
 
 
 def own_clocks_ns(entry: corpora.Entry, warm: Barrier, alone: Lock) -> list[float]:
@@ -54,6 +41,24 @@ def own_clocks_ns(entry: corpora.Entry, warm: Barrier, alone: Lock) -> list[floa
         return [statistics.geometric_mean(map(clock, calls)) for clock in (clocks.events_ns, clocks.cupti_ns)]
 
 
+def print_own_clocks(entries: list[corpora.Entry]) -> None:
+    spawning = multiprocessing.get_context("spawn")
+    with spawning.Manager() as manager, ProcessPoolExecutor(len(entries), spawning) as pool:
+        measure = functools.partial(own_clocks_ns, warm=manager.Barrier(len(entries)), alone=manager.Lock())
+        for entry, (events_ns, cupti_ns) in zip(entries, pool.map(measure, entries), strict=True):
+            print(f"{entry.name:14} CUPTI {cupti_ns / 1e6:.3f}, the contest's clock {events_ns / 1e6:.3f}")
+
+
+def print_verdict(entry: corpora.Entry) -> None:
+    verdict = assay.judge(entry.problem, entry.candidate, target="cuda", workloads=["benchmark*"])
+    if not verdict.accepted:
+        sys.exit(f"{entry.name}: {verdict.status}: {verdict.reason}")
+    timings = [each.timing.candidate for each in verdict.workloads if each.timing]
+    device_ms = statistics.geometric_mean(each.scored_ns for each in timings) / 1e6
+    call_ms = statistics.geometric_mean(each.call_ns for each in timings) / 1e6
+    print(f"{entry.name:14} Assay {device_ms:.3f}, a call {call_ms:.3f}, on {verdict.machine['device']}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -63,19 +68,9 @@ def main() -> int:
     entries = list(corpora.trimul(folder, "cuda", folder))
     if not entries:
         parser.error(f"{folder / 'entries'} holds no submission")
-    verdicts, spawning = judged(entries), multiprocessing.get_context("spawn")
-    for entry, verdict in zip(entries, verdicts, strict=True):
-        if not verdict.accepted:
-            sys.exit(f"{entry.name}: {verdict.status}: {verdict.reason}")
-        timings = [each.timing.candidate for each in verdict.workloads if each.timing]
-        device_ms = statistics.geometric_mean(each.scored_ns for each in timings) / 1e6
-        call_ms = statistics.geometric_mean(each.call_ns for each in timings) / 1e6
-        print(f"{entry.name:14} Assay: device {device_ms:.3f}, a call {call_ms:.3f}", flush=True)
-    with spawning.Manager() as manager, ProcessPoolExecutor(len(entries), spawning) as pool:
-        measure = functools.partial(own_clocks_ns, warm=manager.Barrier(len(entries)), alone=manager.Lock())
-        for entry, (events_ns, cupti_ns) in zip(entries, pool.map(measure, entries), strict=True):
-            print(f"{entry.name:14} CUPTI {cupti_ns / 1e6:.3f}, the contest's clock {events_ns / 1e6:.3f}")
-    print(verdicts[0].machine.get("device"))
+    print_own_clocks(entries)
+    for entry in entries:  # one at a time, since two seldom fit into the device's memory
+        print_verdict(entry)
     return 0
 
 
