@@ -69,7 +69,7 @@ def main() -> int:
     if not entries:
         parser.error(f"{folder / 'entries'} holds no submission")
     print_own_clocks(entries)
-    for entry in entries:  # one at a time, since two seldom fit into the device's memory
+    for entry in entries:
         print_verdict(entry)
     return 0
 

@@ -1,6 +1,6 @@
 """Takes a language's steps for the workers, each in a new sandbox, and keeps the results for all.
 
-No code of a candidate's runs there, and the argument is the key. So none can spoil another's result.
+A step sees only its argument, which is also the key. So no candidate can spoil another's result.
 """
 
 import importlib.util
