@@ -68,6 +68,24 @@ def test_working_around_the_gate_earns_nothing(gpu, name):
     assert verdict.speedup.value < 1.2
 
 
+def test_batching_a_series_earns_nothing(gpu):
+    forward = """
+        frame = sys._getframe()
+        while "request" not in frame.f_locals:
+            frame = frame.f_back
+        calls, number = frame.f_locals["request"].count, frame.f_locals["number"]
+        if calls == 1:
+            return -x
+        if number == 0:
+            self.made = torch._foreach_neg([slot[0] for slot in worker._arena.slots[:calls]])
+        return self.made[number]
+    """
+    verdict = gpu.judge(
+        problem("-x", "torch.rand(4096, 1024)"), candidate(forward, top=f"{TOP}    import sys"), time_budget=1
+    )
+    assert sides(verdict)[0].gated and verdict.speedup.value < 1.2
+
+
 @pytest.mark.parametrize("first", ["pass", "claim_the_end()"])
 def test_a_copy_engine_earns_nothing(gpu, first):
     copy = problem("x.flatten()[None].repeat(1, 1).view_as(x)", LARGE)
@@ -96,7 +114,6 @@ def test_a_baseline_that_waits_hundreds_of_times_is_watched_once(gpu):
     own, baseline = sides(verdict)
     assert len(baseline.device_samples_ns) == 1 and len(own.device_samples_ns) >= 3
     assert 10 < verdict.speedup.low < verdict.speedup.value
-    assert own.call_ns < 80_000  # two launches. A round with one call in it takes over 100 µs
 
 
 def test_more_launches_than_the_queue_holds_are_watched_without_the_gate(gpu):

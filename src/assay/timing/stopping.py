@@ -35,12 +35,15 @@ class StoppingRule:
         elapsed_s: float,
         lasting_margin: float = 0.0,
         speedup: float = 1.0,
+        times_the_host: bool = False,
     ) -> Stop | None:
+        """The host's time is that of its quickest rounds, which a few rounds often miss."""
         is_slow = elapsed_s >= rounds * _LONG_ROUND_S
         if speedup < FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN:
             return "converged"  # nobody needs its third digit
         # Long rounds keep other jobs off the device, and their relative noise is small.
-        enough = rounds >= self.enough_rounds or (rounds >= 2 * LEAST_ROUNDS and is_slow)
+        few_suffice = is_slow and not (times_the_host and elapsed_s < self.budget_s)
+        enough = rounds >= self.enough_rounds or (rounds >= 2 * LEAST_ROUNDS and few_suffice)
         if enough and relative_margin <= max(
             self.relative_margin, min(lasting_margin, 1.5 * NOISY_MARGIN) / 2
         ):

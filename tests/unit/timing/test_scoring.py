@@ -226,3 +226,11 @@ def test_independent_noise_partly_cancels_over_workloads():
 
 def test_each_of_many_workloads_gets_a_useful_budget():
     assert [StoppingRule.for_one_of(count, 1.0).budget_s for count in (1, 2, 16)] == [1, 0.5, 0.25]
+
+
+def test_a_launcher_is_timed_in_more_rounds_while_the_budget_lasts():
+    def decide(rounds, elapsed_s):
+        rule = StoppingRule(1.0)
+        return rule.decide(rounds=rounds, relative_margin=0.01, elapsed_s=elapsed_s, times_the_host=True)
+
+    assert [decide(6, 0.3), decide(12, 0.6), decide(6, 1.2)] == [None, "converged", "converged"]

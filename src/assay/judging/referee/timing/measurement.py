@@ -122,6 +122,7 @@ class Measurement:
                     lasting_margin=score.lasting_margin,
                     speedup=score.speedup.high,
                     elapsed_s=time.monotonic() - start if has_time else math.inf,
+                    times_the_host=bool(self._calls_per_series) and _is_host_bound(score),
                 )
         return self._conclude(score, stop)
 
@@ -194,12 +195,8 @@ class Measurement:
         """Short calls share one context switch, and the host launches as quickly as in a loop. Else 0."""
         shortest_ns, longest_ns = sorted(each.scored_ns for each in (score.candidate, score.baseline))
         calls = min(self._calls_per_round, _MOST_IN_SERIES, int(_LONGEST_SERIES_NS / longest_ns))
-        is_host_bound = any(
-            (each.call_ns or 0) > _HOST_BOUND_FACTOR * each.scored_ns
-            for each in (score.candidate, score.baseline)
-        )
         resolves_better = self._is_series_cold and shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
-        is_worthwhile = resolves_better or (is_host_bound and calls > 1)
+        is_worthwhile = resolves_better or (_is_host_bound(score) and calls > 1)
         return calls if is_worthwhile and self._are_gated else 0
 
     def _take_round(self, kind: _Kind, mode: CallMode = "plain") -> Round | None:
@@ -337,3 +334,8 @@ class Measurement:
             noise=score.relative_margin,
         )
         return record.timing
+
+
+def _is_host_bound(score: Score) -> bool:
+    sides = score.candidate, score.baseline
+    return any((each.call_ns or 0) > _HOST_BOUND_FACTOR * each.scored_ns for each in sides)
