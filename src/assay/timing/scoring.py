@@ -139,8 +139,9 @@ def by_device_time(
         return single  # a warm cache shortens the series
     alone, together = single.speedup, series.speedup
     shift = (theirs_ns - write_back_ns) / (own_ns - write_back_ns) / alone.value
-    highest = min(alone.high, _MOST_SERIES_FACTOR * alone.value)
-    if alone.low * min(shift, 1) <= together.value <= highest * max(shift, 1):
+    overlap = alone.low * min(shift, 1) <= together.high and together.low <= alone.high * max(shift, 1)
+    # Batching can only make up for a loss as small as the switch's uncertainty, or add little to a gain.
+    if overlap and together.value <= _MOST_SERIES_FACTOR * max(alone.value, 1) * max(shift, 1):
         return series
     # Either the candidate batches its calls, or its process switches slowly. The interval allows for both.
     ends = {"low": min(alone.low, together.low), "high": max(alone.high, together.high)}

@@ -155,6 +155,11 @@ def test_a_quick_context_switch_does_not_outweigh_the_series():
     assert (found.value, found.high < 1.05) == (pytest.approx(1), True)
 
 
+def test_nor_does_a_slow_one():
+    found = short_kernels((9.2, 7.3), 73)
+    assert (found.value, found.high < 1.05) == (pytest.approx(1), True)
+
+
 def test_a_series_that_is_too_good_to_count_still_widens_the_interval():
     found = short_kernels((11, 8), 72)
     assert (found.value, found.high > 1) == (pytest.approx(8 / 11), True)
