@@ -37,6 +37,9 @@ class CpuTarget:
     def release_cached_memory(self) -> None:
         """Large blocks go back to the system as they are freed."""
 
+    def release_workspaces(self) -> None:
+        """No library keeps one."""
+
     def reserved_bytes(self) -> int:
         return 0
 

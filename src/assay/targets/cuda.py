@@ -47,6 +47,9 @@ class CudaTarget:
     def release_cached_memory(self) -> None:
         torch.cuda.empty_cache()
 
+    def release_workspaces(self) -> None:
+        torch._C._cuda_clearCublasWorkspaces()  # each would keep the whole segment around it
+
     def reserved_bytes(self) -> int:
         return torch.cuda.memory_reserved()
 

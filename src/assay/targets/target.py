@@ -35,6 +35,9 @@ class Target(Protocol):
 
     def release_cached_memory(self) -> None: ...
 
+    def release_workspaces(self) -> None:
+        """Those of libraries. No CUDA graph that was captured before may be replayed afterwards."""
+
     def reserved_bytes(self) -> int:
         """What torch's allocator holds of a GPU's memory in this process."""
 

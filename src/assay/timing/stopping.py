@@ -1,6 +1,6 @@
 """Decides when enough rounds have been timed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 Stop = Literal["converged", "budget"]
@@ -9,8 +9,9 @@ NOISY_MARGIN = 0.05
 _WIDE_MARGIN = 0.15
 _LEAST_BUDGET_SHARE = 0.25
 _BUDGET_FACTOR_IF_WIDE = 3
-_LONG_ROUND_S = 0.03
+_LONG_ROUND_S, _LONG_TIMING_S = 0.03, 0.25
 FAR_SLOWER = 0.5
+MANY_WORKLOADS = 6
 LEAST_ROUNDS = 3
 """For each timer. Fewer give no interval, however slow the kernel."""
 
@@ -22,10 +23,14 @@ class StoppingRule:
     enough_rounds: int = 12
     """Fewer samples can agree by luck."""
     most_rounds: int = 2000
+    most_in_series: int = 8
 
     @classmethod
     def for_one_of(cls, workloads: int, budget_s: float) -> Self:
-        return cls(budget_s * max(1 / workloads, _LEAST_BUDGET_SHARE))
+        """The noise of many workloads largely cancels in their mean."""
+        rule = cls(budget_s * max(1 / workloads, _LEAST_BUDGET_SHARE))
+        briefer = replace(rule, relative_margin=0.03, enough_rounds=2 * LEAST_ROUNDS, most_in_series=4)
+        return briefer if workloads >= MANY_WORKLOADS else rule
 
     def decide(
         self,
@@ -41,6 +46,9 @@ class StoppingRule:
         is_slow = elapsed_s >= rounds * _LONG_ROUND_S
         if speedup < FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN:
             return "converged"  # nobody needs its third digit
+        is_long_kernel = 0 < lasting_margin <= self.relative_margin and elapsed_s >= _LONG_TIMING_S
+        if is_long_kernel and rounds > LEAST_ROUNDS and relative_margin <= self.relative_margin / 2:
+            return "converged"  # its time on a GPU hardly varies
         # Long rounds keep other jobs off the device, and their relative noise is small.
         few_suffice = is_slow and not (times_the_host and elapsed_s < self.budget_s)
         enough = rounds >= self.enough_rounds or (rounds >= 2 * LEAST_ROUNDS and few_suffice)

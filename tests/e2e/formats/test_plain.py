@@ -149,7 +149,7 @@ def test_a_kernelbench_problems_namedtuple_keeps_its_class_at_other_sizes_too(cp
     assert ("other-sizes", "passed") in [(each.id, each.result) for each in verdict.workloads[0].checks]
 
 
-def test_many_large_workloads_share_the_probes(cpu):
+def test_many_workloads_share_the_probes(cpu):
     rows = [8, 32768, 32769, 32770, 32771, 32772, 9]
     many = PROBLEM.replace('[{"rows": 16}, {"rows": 32}]', str([{"rows": each} for each in rows]))
     many = many.replace("x.softmax(1)", "x.clamp(-50, 50)")
@@ -157,8 +157,9 @@ def test_many_large_workloads_share_the_probes(cpu):
     small, first, *later, last = (
         {check.id for check in each.checks if check.result == "passed"} for each in verdict.workloads
     )
-    assert {"huge", "ties", "tiny"} <= small == first == set.union(*later) <= last
+    assert {"huge", "ties", "tiny"} <= small == first == set.union(*later)
     assert all({"signed", "edges", "outliers"} < each < first for each in later)
+    assert "signed" in last and not first <= last
     # Only one probe has no value above -120, and the first large workload does not have the fault.
     unclamped = "def kernel(x):\n    return x.clamp(-50, 50).where((x > -120).any() | (len(x) <= 32768), x)"
     expect(cpu.judge(many, unclamped), "wrong_answer")

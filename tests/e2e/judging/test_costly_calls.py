@@ -25,6 +25,11 @@ def test_probes_share_calls(bench):
     assert 0.06e9 < verdict.workloads[0].timing.candidate.scored_ns < 0.2e9
 
 
+def test_a_small_batch_takes_the_probes_in_more_calls(cpu):
+    few_rows = problem("torch.softmax(x, 1)", "torch.rand(4, 131072)")
+    assert len(shared_probes(expect(cpu.judge(few_rows, slow("torch.softmax(x, 1)")), "accepted"))) == 11
+
+
 @pytest.mark.parametrize(
     ("reference", "forward", "probe"),
     [

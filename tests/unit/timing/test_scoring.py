@@ -239,3 +239,19 @@ def test_a_launcher_is_timed_in_more_rounds_while_the_budget_lasts():
         return rule.decide(rounds=rounds, relative_margin=0.01, elapsed_s=elapsed_s, times_the_host=True)
 
     assert [decide(6, 0.3), decide(12, 0.6), decide(6, 1.2)] == [None, "converged", "converged"]
+
+
+def test_each_of_many_workloads_needs_fewer_rounds():
+    def decide(workloads):
+        return StoppingRule.for_one_of(workloads, 1.0).decide(rounds=6, relative_margin=0.025, elapsed_s=0.1)
+
+    assert [decide(5), decide(6)] == [None, "converged"]
+
+
+def test_a_long_and_steady_kernel_needs_four_rounds():
+    def decide(rounds=4, margin=0.005, lasting=0.001, elapsed_s=0.3):
+        rule = StoppingRule(1.0)
+        return rule.decide(rounds=rounds, relative_margin=margin, lasting_margin=lasting, elapsed_s=elapsed_s)
+
+    assert decide() == "converged"
+    assert {decide(rounds=3), decide(margin=0.01), decide(lasting=0.2), decide(elapsed_s=0.1)} == {None}

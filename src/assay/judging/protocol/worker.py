@@ -123,6 +123,8 @@ class Call(Record):
     ticket: int = 0
     rehearses: bool = False
     """A gated call first warms the host up, on the inputs that are still there."""
+    measures_memory: bool = False
+    """A gated call also reports its peak memory."""
 
 
 class Finish(Record):

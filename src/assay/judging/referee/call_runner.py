@@ -237,7 +237,7 @@ class CallRunner:
         self._trusted.poison_slack(len(self.samples))
         self._tree_specs = {call: spec for call, spec in enumerate(drawn) if spec != self._tree_spec}
         self._has_had_other_scalars |= bool(self._tree_specs)
-        if self.input_bytes > _PRIVATE_COPY_BYTES:
+        if self.input_bytes > _PRIVATE_COPY_BYTES and self._target.reserved_bytes() > _PRIVATE_COPY_BYTES:
             self._target.release_cached_memory()  # temporaries as large as the inputs
         self._is_stale = False
         return self._trusted.fingerprints(len(self.samples))

@@ -25,6 +25,7 @@ from assay.memory.oversize import check_fits
 from assay.problem import Workload
 from assay.roof.peaks import Peaks
 from assay.targets.target import Target
+from assay.timing.stopping import MANY_WORKLOADS
 from assay.verdict import Status
 
 
@@ -46,6 +47,11 @@ class EvalContext:
     candidate_hash: str
     threads: int
     """Torch's own count, before any step has lowered it."""
+
+    @property
+    def has_many_workloads(self) -> bool:
+        """Then they share the probes, and each gets fewer calls."""
+        return len(self.workloads) >= MANY_WORKLOADS
 
     def seed(self, *purpose: str | int) -> int:
         return derive(self.spec.secret, *purpose)

@@ -1,6 +1,7 @@
 """What an attempt has found so far, and where its time has gone."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -82,8 +83,8 @@ class Findings:
     """Each input has had to get these alone, so later workloads start with that."""
     waits_for_device: set[Role] = field(default_factory=set)
     """They have done so at the gate, so later workloads have less patience."""
-    large_workloads: int = 0
-    """How many have been probed."""
+    probed_workloads: Counter[bool] = field(default_factory=Counter)
+    """How many so far, by whether they are large."""
     needed_arithmetic: Sequence[Arithmetic] = ()
     """What a stated tolerance admits, once the candidate has needed it. Later workloads start with that."""
     copies_constants: bool = False

@@ -67,8 +67,9 @@ class RefereeSession:
         is_dirty = self._torch_state.has_changed() or any(each.dirty for each in states)
         self._torch_state.restore_threads()
         gc.collect()
+        self.target.release_workspaces()
         self.target.release_cached_memory()
-        # One small tensor that lives on, such as cuBLAS's workspace, keeps the whole segment around it.
+        # One small tensor that lives on keeps the whole segment around it.
         kept_bytes = self.target.reserved_bytes() + sum(each.reserved_bytes for each in states)
         if self.target.lasting_fault() or kept_bytes > _MOST_IDLE_BYTES:
             return "never"

@@ -185,6 +185,7 @@ class Worker:
         while self._arenas:
             self._arenas.pop().release()
         self._exporter.forget()
+        self._target.release_workspaces()
         self._target.release_cached_memory()
         self._torch_state.restore_threads()
         if self._loaded.tf32 and self._target.device.type == "cuda":
@@ -267,10 +268,11 @@ class Worker:
 
     def _gated_call(self, request: Call) -> Returned:
         launches = self._prepare(request)
+        launch = functools.partial(self._gate.launching, request.ticket, launches)
         with self._gate.holding_stream(request.ticket):
-            calls = self._gate.launching(request.ticket, launches)
+            calls, peak = self._target.with_peak_memory(launch) if request.measures_memory else (launch(), 0)
             places = [self._locate(*each) for each in enumerate(calls)]
-        return self._returned(places, waits=False)
+        return self._returned(places, waits=False, peak_bytes=peak)
 
     def _prepared_call(self, request: Call) -> Returned:
         """The clock runs from the gate's opening to the end of the calls, so all else happens outside."""

@@ -3,6 +3,7 @@
 Such a call only lets probes pass. One that it leaves in doubt gets a call of its own.
 """
 
+import math
 from collections.abc import Sequence
 
 from assay.checks import checker as checks
@@ -26,7 +27,14 @@ def passing(checker: WorkloadChecker, probes: Sequence[Probe]) -> set[Probe]:
     rows, values = oracle.facts.outputs[0].shape[0], [each for each in probes if each in VALUE_PROBES]
     # Apart, since a kernel may take another route for the whole call if any value is large.
     groups = [[each for each in values if (each.magnitude > 1) is is_large] for is_large in (True, False)]
-    return {each for group in groups if 1 < len(group) <= rows for each in _passing(checker, group)}
+    calls = [part for group in groups for part in _split(group, rows)]
+    return {each for group in calls if len(group) > 1 for each in _passing(checker, group)}
+
+
+def _split(group: Sequence[Probe], rows: int) -> list[Sequence[Probe]]:
+    """So that each probe has a row of the batch."""
+    count = math.ceil(len(group) / max(rows, 1))
+    return [group[first::count] for first in range(count)]
 
 
 def _may_combine(checker: WorkloadChecker) -> bool:

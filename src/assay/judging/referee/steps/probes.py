@@ -8,7 +8,6 @@ from assay.judging.referee.steps import combined_probes
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.verdict import Status
 
-_FEW_WORKLOADS = 5
 _LARGE_BYTES = 16 << 20
 _TURNS = 4
 _LEFT_OUT = "left to other workloads"
@@ -46,13 +45,14 @@ def check(checker: WorkloadChecker) -> list[Probe]:
 
 
 def _left_to_other_workloads(checker: WorkloadChecker, probes: list[Probe]) -> list[Probe]:
-    """Among many workloads the first large one gets every probe, and the later ones take turns."""
+    """Among many workloads the first small and the first large one get every probe. Others take turns."""
     context, oracle = checker.context, checker.oracle
     needs_all = oracle.workload.backward or oracle.facts.is_constant_on_default_inputs
-    if needs_all or len(context.workloads) <= _FEW_WORKLOADS or oracle.tensor_bytes < _LARGE_BYTES:
+    if needs_all or not context.has_many_workloads:
         return []
-    earlier = context.findings.large_workloads
-    context.findings.large_workloads += 1
+    is_large = oracle.tensor_bytes >= _LARGE_BYTES
+    earlier = context.findings.probed_workloads[is_large]
+    context.findings.probed_workloads[is_large] += 1
     shared = [each for each in probes if each not in _ON_EVERY_WORKLOAD] if earlier else []
     turn = earlier + context.seed("probe turns")
     return [each for number, each in enumerate(shared) if (number + turn) % _TURNS]

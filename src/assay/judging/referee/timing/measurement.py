@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from assay.judging.protocol.worker import Call, CallMode
+from assay.judging.protocol.worker import Call
 from assay.judging.referee.call_runner import Method
 from assay.judging.referee.timing.methods import GatedTurn, NotGated, PreparedTurns, WholeTurn
 from assay.judging.referee.timing.rounds import Round, Rounds
@@ -25,7 +25,7 @@ from assay.verdict import PeakMemory, Timing
 if TYPE_CHECKING:
     from assay.timing.device_timer import DeviceTimer
 
-LEAST_CALLS, _LEAST_COSTLY_CALLS = 20, 10
+LEAST_CALLS, _FEWER_CALLS = 20, 10
 _LONG_ROUND_NS, _LONGEST_ROUND_NS = 8e6, 100e6
 _MOST_OUTPUT_BYTES = 512 << 20
 _RECALIBRATE_EVERY = 6
@@ -34,7 +34,7 @@ _GATE_PATIENCE_S = 1.0
 _SHORT_NS = 40e3
 _HOST_BOUND_FACTOR = 1.1
 _MOST_WARM_BYTES = 1 << 20
-_LEAST_IN_SERIES, _MOST_IN_SERIES = 4, 8
+_LEAST_IN_SERIES = 4
 _MOST_REHEARSED_SERIES = 12  # the host's speed changes by half from one round to the next
 _LONGEST_SERIES_NS = 2e6  # more launches may not fit into the queue
 _MOST_GAPS_WATCHED_AGAIN = 256  # each costs a time slice of the watcher, while all co-tenants wait
@@ -48,7 +48,6 @@ class _Side:
     worker: WorkerHandle
     prepared: PreparedTurns
     is_gated: bool
-    may_rehearse: bool = False
     gaps: list[GapSample] = field(default_factory=list)
     series_gaps: list[GapSample] = field(default_factory=list)
     elapsed_ns: list[float] = field(default_factory=list)
@@ -93,8 +92,11 @@ class Measurement:
             for worker in (context.workers.candidate, context.workers.baseline)
         ]
         self._empty = prepared()
+        timed = sum(workload.timed for workload in context.workloads)
+        self._rule = StoppingRule.for_one_of(timed, context.spec.options.time_budget)
         self._calls_per_round = 1
         self._output_bytes = 0
+        self._knows_memory = False
         self._counts: dict[_Kind, int] = dict.fromkeys(get_args(_Kind), 0)
         self._calls_per_series: int | None = None
         # Weights stay in the cache during a series, and a candidate can pin them where the baseline does not.
@@ -102,9 +104,8 @@ class Measurement:
 
     def run(self, least_ns: float) -> Timing:
         """No side's device time is scored below `least_ns`."""
-        timed = sum(workload.timed for workload in self._context.workloads)
-        rule = StoppingRule.for_one_of(timed, self._context.spec.options.time_budget)
-        self._take_first_rounds()
+        if not self._are_gated:
+            self._plan_call_rounds()
         limit, start, rounds = self._sides[0].worker.time, time.monotonic(), 0
         score: Score | None = None
         stop: Stop | None = None
@@ -116,7 +117,7 @@ class Measurement:
             score = self._score(least_ns) if self._has_enough() else None
             if score:
                 has_time = limit.used_s < 0.7 * limit.limit_s  # more precision is never worth a timeout
-                stop = rule.decide(
+                stop = self._rule.decide(
                     rounds=self._counts["watched" if self._device_timer else "call"] + self._counts["series"],
                     relative_margin=score.relative_margin,
                     lasting_margin=score.lasting_margin,
@@ -139,36 +140,32 @@ class Measurement:
     def _lacks_overhead(self) -> bool:
         return not self._are_gated and len(self._empty.samples_ns) < LEAST_ROUNDS
 
-    def _take_first_rounds(self) -> None:
+    def _plan_call_rounds(self) -> None:
         """Waking a worker takes as long as several calls, which must share that."""
         if self._runner.candidates_reply:
             self._sides[0].prepared.expect_outputs_as_in(self._runner.candidates_reply)
-        first = self._take_round("call", "measured")
+        self._calls_per_round = 1
+        first = self._take_round("call")
         assert first
-        results = first.candidate, first.baseline
-        candidate_bytes, baseline_bytes = (each.reply.peak_bytes for each in results)
-        self._checker.record.peak_memory = PeakMemory(candidate=candidate_bytes, baseline=baseline_bytes)
+        self._recalibrate()
         walls = [
             min(result.wall_ns, self._runner.least_wall_ns[side.worker.role])
-            for side, result in zip(self._sides, results, strict=True)
+            for side, result in zip(self._sides, (first.candidate, first.baseline), strict=True)
         ]
-        self._output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
-        wanted = min(
-            _LONG_ROUND_NS / min(walls),
-            _LONGEST_ROUND_NS / max(walls),
-            _MOST_OUTPUT_BYTES / (self._output_bytes + 1),
-        )
-        if (calls := min(self._runner.most_calls, round(wanted))) > 1:
+        self._try_several_calls(self._calls_that_fit(_LONG_ROUND_NS / min(walls), max(walls)))
+
+    def _calls_that_fit(self, wanted: float, call_ns: float) -> int:
+        most = min(_LONGEST_ROUND_NS / call_ns, _MOST_OUTPUT_BYTES / (self._output_bytes + 1))
+        return min(self._runner.most_calls, round(min(wanted, most)))
+
+    def _try_several_calls(self, calls: int) -> None:
+        if calls > 1:
             several = self._rounds.run(calls, {})
             self._sides[0].prepared.expect_outputs_as_in(several.candidate.reply)
             # A model that reuses its output buffer has overwritten all answers but the last.
             if not (several.candidate.reuses_buffers or several.baseline.reuses_buffers):
                 self._calls_per_round = calls
                 self._forget("call")
-        may_repeat = self._runner.may_repeat_calls and not self._checker.oracle.facts.has_state
-        if self._device_timer and may_repeat:
-            for side, wall_ns in zip(self._sides, walls, strict=True):
-                side.may_rehearse = wall_ns < _LONG_ROUND_NS
 
     def _missing_kind(self) -> _Kind | None:
         needed: dict[_Kind, object] = {"watched": self._device_timer, "call": not self._are_gated}
@@ -193,30 +190,48 @@ class Measurement:
 
     def _choose_calls_per_series(self, score: Score) -> int:
         """Short calls share one context switch, and the host launches as quickly as in a loop. Else 0."""
-        shortest_ns, longest_ns = sorted(each.scored_ns for each in (score.candidate, score.baseline))
-        calls = min(self._calls_per_round, _MOST_IN_SERIES, int(_LONGEST_SERIES_NS / longest_ns))
+        sides = score.candidate, score.baseline
+        shortest_ns, longest_ns = sorted(each.scored_ns for each in sides)
+        wanted = min(self._rule.most_in_series, _LONGEST_SERIES_NS // longest_ns)
+        calls = self._calls_that_fit(wanted, max(each.call_ns or longest_ns for each in sides))
         resolves_better = self._is_series_cold and shortest_ns < _SHORT_NS and calls >= _LEAST_IN_SERIES
-        is_worthwhile = resolves_better or (_is_host_bound(score) and calls > 1)
-        return calls if is_worthwhile and self._are_gated else 0
+        if not (self._are_gated and (resolves_better or _is_host_bound(score))):
+            return 0
+        self._try_several_calls(calls)
+        return self._calls_per_round if self._calls_per_round > 1 else 0
 
-    def _take_round(self, kind: _Kind, mode: CallMode = "plain") -> Round | None:
+    def _take_round(self, kind: _Kind) -> Round | None:
         methods = {side.worker: method for side in self._sides if (method := self._method(side, kind))}
         try:
             calls = {"call": self._calls_per_round, "series": self._calls_per_series}.get(kind) or 1
-            taken = self._rounds.run(calls, methods, mode)
+            taken = self._rounds.run(calls, methods, "plain" if self._knows_memory else "measured")
         except NotGated as failure:
             self._calls_per_series = 0
             self._forget("series")
             if kind != "series":
-                next(side for side in self._sides if side.worker is failure.worker).is_gated = False
-                self._forget("watched", "elapsed")
+                self._leave_the_gate(failure.worker)
             return None
         self._counts[kind] += 1
+        if not self._knows_memory:
+            self._note_memory(taken)
         if kind == "elapsed" and self._device_timer:
             self._device_timer.recalibrate_elapsed()
         if not taken.is_decided:
             self._forget(*self._counts)
         return taken
+
+    def _leave_the_gate(self, worker: WorkerHandle) -> None:
+        were_gated = self._are_gated
+        next(side for side in self._sides if side.worker is worker).is_gated = False
+        self._forget("watched", "elapsed")
+        if were_gated:
+            self._plan_call_rounds()
+
+    def _note_memory(self, first: Round) -> None:
+        own, theirs = first.candidate.reply.peak_bytes, first.baseline.reply.peak_bytes
+        self._checker.record.peak_memory = PeakMemory(candidate=own, baseline=theirs)
+        self._output_bytes = sum(tensor.nbytes for tensor in first.baseline.outputs[0].values())
+        self._knows_memory = True
 
     def _method(self, side: _Side, kind: _Kind) -> Method | None:
         trusted, timer = side.worker.role != "candidate", self._device_timer
@@ -242,11 +257,13 @@ class Measurement:
 
     def _needs_rehearsal(self, side: _Side, kind: _Kind) -> bool:
         """It takes long, and matters only while the host seems slower than the device."""
-        if not (self._times_launches and side.may_rehearse and side.gaps and self._device_timer):
+        if not (self._times_launches and self._runner.may_repeat_calls and side.gaps and self._device_timer):
             return False
         device_ns = min(self._device_timer.costs.device_ns(side.gaps, gated=True))
         most = _MOST_REHEARSED_SERIES if kind == "series" else LEAST_ROUNDS
-        return side.rehearsals[kind] < most and sorted(side.launches_ns)[:LEAST_ROUNDS][-1] > device_ns
+        quickest_ns = sorted(side.launches_ns)[:LEAST_ROUNDS]
+        is_brief = max(quickest_ns[0], device_ns) < _LONG_ROUND_NS
+        return is_brief and side.rehearsals[kind] < most and quickest_ns[-1] > device_ns
 
     def _forget(self, *kinds: _Kind) -> None:
         for kind in kinds:
@@ -272,7 +289,8 @@ class Measurement:
         is_sampled = not (self._lacks_overhead or self._missing_kind())
         oracle = self._checker.oracle
         is_costly = oracle.has_costly_calls or oracle.facts.call_s * 1e9 > _LONGEST_ROUND_NS
-        is_checked = self._checker.record.calls_checked >= (_LEAST_COSTLY_CALLS if is_costly else LEAST_CALLS)
+        least = _FEWER_CALLS if is_costly or self._context.has_many_workloads else LEAST_CALLS
+        is_checked = self._checker.record.calls_checked >= least
         return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
 
     def _overhead_ns(self) -> float:

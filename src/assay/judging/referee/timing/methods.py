@@ -138,6 +138,7 @@ class GatedTurn:
             gate.open()
 
         changes = {"mode": "gated", "ticket": gate.shut(), "rehearses": self.rehearses}
+        changes["measures_memory"] = request.mode == "measured"
         try:
             frame, wall_ns = worker.exchange(
                 request.model_copy(update=changes),
