@@ -18,6 +18,8 @@ from assay.sandbox.processes import ForkServer
 _CACHE_VARIABLE = "ASSAY_CACHE_DIR"
 # By default an idle OpenMP thread spins for milliseconds, on a core that the next process needs.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
+# Page faults take longer than drawing a large model's weights.
+_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 _ALWAYS_NEEDED = (
     "assay.judging.worker.main",
     "assay.judging.referee.main",
@@ -33,9 +35,8 @@ _IMPORTS_S = 60.0
 
 @functools.cache
 def fork_server(cache_dir: Path) -> ForkServer:
-    return ForkServer(
-        preload=f"{__name__}:preload", environment={_CACHE_VARIABLE: str(cache_dir), **_SHORT_SPIN}
-    )
+    environment = {_CACHE_VARIABLE: str(cache_dir), **_SHORT_SPIN, **_HUGE_PAGES}
+    return ForkServer(preload=f"{__name__}:preload", environment=environment)
 
 
 def bytecode_folder(cache_dir: Path) -> Path:
