@@ -9,7 +9,7 @@ import torch
 
 from assay.checks import comparison
 from assay.checks.accuracy import AccuracyMeter
-from assay.checks.compared import ComparedOutput, Decision, Mismatch, OutputTraits
+from assay.checks.compared import ComparedOutput, Decision, Mismatch, OutputTraits, UsualErrors
 from assay.checks.comparison import TensorComparison
 from assay.checks.floats import MOST_NOISY_ROWS, RARE_FLIP_FACTORS, check_floats
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
@@ -34,6 +34,7 @@ def check(
     reruns: Reruns | None,
     traits: OutputTraits | None = None,
     meter: AccuracyMeter | None = None,
+    usual: UsualErrors | None = None,
 ) -> Decision | Mismatch:
     """Needs equal names, shapes and types. Without `reruns`, the plain comparison decides."""
     traits = traits or OutputTraits()
@@ -45,7 +46,10 @@ def check(
         ComparedOutput(name, reference, actual[name], rules[name], reference, TensorComparison(0))
         for name, reference in expected.items()
     ]
-    outcome = _check_outputs(outputs, probe, tolerances, reruns, traits)
+    outcome = _check_outputs(outputs, probe, tolerances, reruns, traits, None if meter else usual)
+    if usual and outcome is Decision.RIGHT:
+        for output in outputs:
+            usual.learn(output)
     if meter:
         _measure_accuracy(outputs, meter, reruns if "tf32" in tolerances.allowed else None)
     for name in (name for name in traits.uneven if name in rules and not rules[name].elementwise):
@@ -131,11 +135,13 @@ def _check_outputs(
     tolerances: Tolerances,
     reruns: Reruns | None,
     traits: OutputTraits,
+    usual: UsualErrors | None = None,
 ) -> Decision | Mismatch:
     close = comparison.which_certainly_close(
         (each.reference, each.actual, each.tolerance) for each in outputs
     )
     pending = [each for each, is_close in zip(outputs, close, strict=True) if not is_close]
+    pending = [each for each in pending if not (usual and usual.explain(each))]
     if reruns is None:
         failed = next((output for output in pending if not output.passes_in_full()), None)
         return Mismatch(failed.name, failed.latest) if failed else Decision.RIGHT

@@ -12,6 +12,8 @@ from assay.checks.reruns import Outputs
 from assay.checks.tolerance import Tolerance
 
 RARE_SHARE = 0.02
+_USUAL_ERROR_FACTOR = 6  # of the eight that are allowed around the truth, from which the reference is one
+_MOST_USUAL_ERROR = 0.005
 
 
 @dataclass(frozen=True)
@@ -109,3 +111,29 @@ class ComparedOutput:
     def noisy_share(self, errors: RowValues, limit: float) -> float:
         scales = comparison.row_scales(self.truth, self.least_scale)
         return comparison.share_of_rows_above(errors, scales, limit, self.tolerance.absolute)
+
+
+@dataclass
+class UsualErrors:
+    """The reference's own error on one sample, which stands in for that on others of the same kind.
+
+    Beside a reference in TF32, a right kernel would otherwise need a run in float64 for every call.
+    """
+
+    _slack: dict[tuple[str, torch.Size], RowValues] = field(default_factory=dict)
+
+    def learn(self, output: ComparedOutput) -> None:
+        """From an output that is right."""
+        key, has_truth = (output.name, output.reference.shape), output.truth is not output.reference
+        if has_truth and output.reference.dtype is torch.float32 and key not in self._slack:
+            rows = zip(output.errors_of(output.reference), comparison.row_scales(output.truth), strict=True)
+            shares = (
+                (error / scale).nan_to_num_(0, 0).clamp_(max=_MOST_USUAL_ERROR) for error, scale in rows
+            )
+            self._slack[key] = [_USUAL_ERROR_FACTOR * each.float() for each in shares]
+
+    def explain(self, output: ComparedOutput) -> bool:
+        slack = self._slack.get((output.name, output.reference.shape))
+        return slack is not None and comparison.close_with_slack(
+            output.reference, output.actual, output.tolerance, slack
+        )

@@ -65,19 +65,38 @@ def which_certainly_close(cases: Iterable[tuple[torch.Tensor, torch.Tensor, Tole
 def _close_chunks(
     expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
 ) -> Iterator[torch.Tensor]:
-    wide = torch.promote_types(expected.dtype, torch.float32) if expected.dtype in _SUMMED_NATIVELY else None
     if expected.dtype.itemsize == 1:
         yield expected.new_zeros((), dtype=torch.bool)
-    elif tolerance.elementwise or wide is None:
+    elif tolerance.elementwise or expected.dtype not in _SUMMED_NATIVELY:
         yield from ((workable(want) == workable(got)).all() for want, got in _paired(expected, actual))
     else:
-        for chunk in chunks(expected.shape):
-            want, got = chunk.rows(expected), chunk.rows(actual)
-            error = (got - want).abs_().amax(1)
-            norm = torch.linalg.vector_norm(want, dim=1, dtype=wide)
-            # Dividing would hide an overflow of the norm; infinity times zero keeps it as NaN.
-            excess = norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / chunk.row**0.5)
-            yield excess.max() <= tolerance.absolute
+        yield from (_rows_close(chunk, expected, actual, tolerance) for chunk in chunks(expected.shape))
+
+
+def close_with_slack(
+    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance, slack: RowValues
+) -> bool:
+    """As `certainly_close` for floats, where each row may be off by a further share of its RMS."""
+    pairs = zip(_float64_chunks(expected), slack, strict=True)
+    flags = (_rows_close(chunk, expected, actual, tolerance, shares) for chunk, shares in pairs)
+    return bool(_all(flags, expected.device))
+
+
+def _rows_close(
+    chunk: Chunk,
+    expected: torch.Tensor,
+    actual: torch.Tensor,
+    tolerance: Tolerance,
+    slack: torch.Tensor | None = None,
+) -> torch.Tensor:
+    want, got = chunk.rows(expected), chunk.rows(actual)
+    error = (got - want).abs_().amax(1)
+    norm = torch.linalg.vector_norm(want, dim=1, dtype=torch.promote_types(want.dtype, torch.float32))
+    # Dividing would hide an overflow of the norm; infinity times zero keeps it as NaN.
+    excess: torch.Tensor = norm.mul(0).add_(error).sub_(norm, alpha=tolerance.relative / chunk.row**0.5)
+    if slack is not None:
+        excess.addcmul_(norm, slack, value=-(chunk.row**-0.5))
+    return excess.max() <= tolerance.absolute
 
 
 def _all(flags: Iterable[torch.Tensor], device: torch.device) -> torch.Tensor:
@@ -135,15 +154,28 @@ def compare(truth: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance) -> 
 
 
 def summary(parts: Iterable[ChunkComparison]) -> TensorComparison:
-    result = TensorComparison(elements=0)
+    """Once it has enough positions of mismatches, it waits for the device only at the end."""
+    result, located = TensorComparison(elements=0), 0
+    zeros_pass, tallies = [], []
     for part in parts:
-        flags = [(part.want.abs() <= part.allowed).all(), part.right.all()]
-        zeros_pass, all_right = torch.stack(flags).tolist()
+        zeros_pass.append((part.want.abs() <= part.allowed).all())
         result.most_allowed.append(part.allowed.amax(1))
         result.elements += part.right.numel()
-        result.zeros_would_pass &= bool(zeros_pass)
-        if not all_right:
-            _record(result, part)
+        if located < _MOST_POSITIONS:
+            if part.right.all():
+                continue
+            where = (~part.right).flatten().nonzero()[:_MOST_POSITIONS, 0]
+            result.positions.append(where.cpu() + part.chunk.start)
+            located += len(where)
+        tallies.append(_tally(part))
+    result.zeros_would_pass = not zeros_pass or bool(torch.stack(zeros_pass).all())
+    if tallies:
+        counts, errors, positions, want, got, allowed = map(torch.stack, zip(*tallies, strict=True))
+        result.mismatched, result.non_finite, result.zeros = counts.sum(0).tolist()
+        worst = int(errors.argmax())
+        result.largest_error, result.worst_position = float(errors[worst]), int(positions[worst])
+        result.expected, result.actual = want[worst].item(), got[worst].item()
+        result.allowed = float(allowed[worst])
     return result
 
 
@@ -267,22 +299,11 @@ def _identical(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     return (first == second) | (first.isnan() & second.isnan())
 
 
-def _record(result: TensorComparison, part: ChunkComparison) -> None:
-    chunk, where = part.chunk, (~part.right).flatten().nonzero()[:, 0]
-    want, got, scale, allowed = (
-        values.flatten()[where] for values in (part.want, part.got, part.scale, part.allowed)
-    )
-    errors = ((got - want).abs() / scale).nan_to_num_(torch.inf, torch.inf)
-    worst = errors.argmax()[None]
-    counts = torch.stack([(~got.isfinite()).sum(), (got == 0).sum()])
-    non_finite, zeros, error = torch.cat([counts.double(), errors[worst]]).tolist()
-    if not result.mismatched or error > result.largest_error:
-        result.largest_error = error
-        result.worst_position = chunk.start + int(where[worst])
-        result.expected, result.actual = want[worst].item(), got[worst].item()
-        result.allowed = float(allowed[worst])
-    if result.mismatched < _MOST_POSITIONS:
-        result.positions.append(where[:_MOST_POSITIONS].cpu() + chunk.start)
-    result.mismatched += len(where)
-    result.non_finite += int(non_finite)
-    result.zeros += int(zeros)
+def _tally(part: ChunkComparison) -> tuple[torch.Tensor, ...]:
+    """The counts of mismatches. Then the worst one's error, position, two values and allowed error."""
+    wrong = ~part.right
+    kinds = wrong, wrong & ~part.got.isfinite(), wrong & (part.got == 0)
+    errors = ((part.got - part.want).abs() / part.scale).nan_to_num_(torch.inf, torch.inf)
+    error, worst = errors.masked_fill_(part.right, -1).flatten().max(0)
+    values = (each.take(worst) for each in (part.want, part.got, part.allowed))
+    return torch.stack([each.count_nonzero() for each in kinds]), error, worst + part.chunk.start, *values

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from assay.checks.chunks import LEAST_ROW, split
+from assay.checks.chunks import LEAST_ROW, split, spread
+from assay.checks.comparison import largest_magnitude
 from assay.checks.tolerance import Tolerance
 
 _LEAST_GAP_OCTAVES = 3
@@ -16,6 +17,7 @@ _LEAST_SENTINEL = 1e3
 _LEAST_COLUMN = 4
 _RARE_SHARE = 0.01
 _OCTAVES = 1100  # on either side of 1, in float64
+_LEAST_SAMPLED, _SAMPLE_ELEMENTS = 1 << 24, 1 << 21
 _FLOOR = 1 / 64
 _FINE_NOISE_FACTOR = 32
 
@@ -45,7 +47,17 @@ def small_elements(output: torch.Tensor, tolerance: Tolerance) -> SmallElements 
     if not (output.is_floating_point() and output.element_size() > 1 and output.numel() > 1):
         return None
     # A coarse type's tolerance swallows a smaller column.
-    return _below_a_gap(output) or _small_columns(output, 8 if tolerance.relative > 1e-3 else 64)
+    below = _below_a_gap(output) if _may_have_a_gap(output) else None
+    return below or _small_columns(output, 8 if tolerance.relative > 1e-3 else 64)
+
+
+def _may_have_a_gap(output: torch.Tensor) -> bool:
+    """Without a sentinel, a gap counts only above common values. A sample and the largest show those."""
+    if output.numel() <= _LEAST_SAMPLED or not (largest := largest_magnitude([output])) < _LEAST_SENTINEL:
+        return True
+    sample = output.take(spread(_SAMPLE_ELEMENTS, output.numel(), output.device))
+    is_sparse = 2 * sample.count_nonzero() < _RARE_SHARE * _SAMPLE_ELEMENTS
+    return bool(is_sparse or _below_a_gap(torch.cat([sample, sample.new_full([1], largest)])))
 
 
 def _below_a_gap(output: torch.Tensor) -> SmallElements | None:

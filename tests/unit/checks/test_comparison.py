@@ -5,10 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.checks import comparison, floats
+from assay.checks import comparison, floats, scales
 from assay.checks.checker import check
 from assay.checks.chunks import chunks
-from assay.checks.compared import Decision, Mismatch
+from assay.checks.compared import Decision, Mismatch, UsualErrors
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
 from assay.checks.probes import DEFAULT_INPUTS
@@ -158,3 +158,62 @@ def test_a_large_output_that_is_far_off_is_refused_on_a_sample(monkeypatch, wron
         == found.comparison.actual
         != found.comparison.expected
     )
+
+
+@quick
+@given(st.integers(1, 9), st.floats(0, 1), st.integers(0, 99))
+def test_a_summary_counts_every_mismatch_after_it_has_stopped_locating_them(rows, share, seed):
+    generator = torch.Generator().manual_seed(seed)
+    truth, draws = torch.ones(rows, 64), torch.rand(rows, 64, generator=generator)
+    actual = truth.where(draws >= share, (draws * 1000).floor().where(draws > share / 2, 0) * 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(comparison, "_FLOAT64_CHUNK_ELEMENTS", 64)
+        patch.setattr(comparison, "_MOST_POSITIONS", 70)
+        found = compare(truth, actual, FLOAT32)
+    errors = (actual - 1).abs().flatten()
+    assert (found.mismatched, found.zeros) == (errors.count_nonzero(), (actual == 0).sum())
+    if found.mismatched:
+        assert (found.worst_position, found.largest_error) == (errors.argmax(), errors.max())
+        located = torch.cat(found.positions)
+        assert min(found.mismatched, 70) <= len(located) < 70 + 64
+        assert torch.equal(located, errors.nonzero()[: len(located), 0])
+
+
+@pytest.mark.parametrize(("error", "is_right"), [(0, True), (0.002, True), (0.008, False)])
+def test_a_coarse_reference_is_run_in_float64_only_once_for_a_right_kernel(error, is_right):
+    usual, generator, reruns = UsualErrors(), torch.Generator().manual_seed(0), []
+
+    class Counted(NoisyReruns):
+        def in_float64(self):
+            reruns.append(1)
+            return super().in_float64()
+
+    def checked(scale, error):
+        truth, noise = scale * torch.randn(2, 500, 128, generator=generator)
+        reference, actual = {"y": truth + 3e-4 * noise}, {"y": truth + scale * error}
+        return check(reference, actual, DEFAULT_INPUTS, RULE, Counted(truth, 0), usual=usual)
+
+    assert checked(1, 0) is Decision.RIGHT
+    assert (checked(0.1, error) is Decision.RIGHT) == is_right
+    assert len(reruns) == (1 if is_right else 2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x,
+        lambda x: x.exp() ** 3,
+        lambda x: x.index_fill(0, torch.tensor([12345]), 500),
+        lambda x: x.index_fill(0, torch.tensor([12345]), -1e9),
+        lambda x: torch.full_like(x, -1e9).index_fill(0, torch.tensor([12345]), 1),
+        lambda x: torch.zeros_like(x).index_copy(0, torch.arange(9), torch.tensor([1.0] * 8 + [99])),
+    ],
+    ids=["normal", "a long tail", "an outlier", "one sentinel", "one value beside sentinels", "sparse"],
+)
+def test_a_sample_of_a_large_output_misses_no_gap_in_its_magnitudes(monkeypatch, change):
+    output = change(torch.randn(100_000, generator=torch.Generator().manual_seed(0)))
+    in_full = scales.small_elements(output, FLOAT32)
+    monkeypatch.setattr(scales, "_LEAST_SAMPLED", 0)
+    monkeypatch.setattr(scales, "_SAMPLE_ELEMENTS", 4096)
+    sampled = scales.small_elements(output, FLOAT32)
+    assert (sampled and sampled.mask.tolist()) == (in_full and in_full.mask.tolist())

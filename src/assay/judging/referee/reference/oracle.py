@@ -8,13 +8,14 @@ import torch
 
 from assay.checks import checker, comparison
 from assay.checks.accuracy import AccuracyMeter
-from assay.checks.compared import Decision, Mismatch
+from assay.checks.compared import Decision, Mismatch, UsualErrors
 from assay.checks.drawing.inputs import InputSample, InputSource
 from assay.checks.drawing.random_calls import ShapeSource
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, SIGNED, Probe
 from assay.checks.reruns import Outputs, Reruns
 from assay.checks.tolerance import Tolerances
 from assay.formats.program import Size
+from assay.judging.options import Procedure
 from assay.judging.protocol.worker import ModelInit
 from assay.judging.referee.call_runner import BufferPlan, CallResult, CallRunner
 from assay.judging.referee.context import EvalContext
@@ -53,6 +54,7 @@ class Oracle:
     facts: ProblemFacts
     gradients: Sequence[Layout]
     arithmetic: ProblemArithmetic = field(default_factory=ProblemArithmetic)
+    usual_errors: dict[Probe, UsualErrors] = field(default_factory=dict)
 
     @classmethod
     def open(
@@ -119,7 +121,8 @@ class Oracle:
 
     def with_model(self, init: ModelInit) -> "Oracle":
         self.models.release()
-        return replace(self, models=RefereeModels(self.context, init, backward=self.workload.backward))
+        models = RefereeModels(self.context, init, backward=self.workload.backward)
+        return replace(self, models=models, usual_errors={})
 
     def with_sizes(self, sizes: Mapping[str, Size], buffers: BufferPlan = "rounds") -> "Oracle":
         """For the same instances of the model."""
@@ -235,9 +238,12 @@ class Oracle:
         self, expected: Outputs, actual: Outputs, call: int = 0, meter: AccuracyMeter | None = None
     ) -> Decision | Mismatch:
         reruns, probe = None if self.facts.has_state else self.reruns(call), self.runner.samples[call].probe
-        return checker.check(
-            expected, actual, probe, self.admitted_tolerances, reruns, self.facts.traits, meter
-        )
+        tolerances, traits = self.admitted_tolerances, self.facts.traits
+        is_plain = not (tolerances.allowed or traits.selects or tolerances.rtol is not None)
+        # An audit caches its reruns, and no mutant's fate may depend on those before it.
+        recurs = probe in (DEFAULT_INPUTS, SIGNED) and self.context.spec.procedure is Procedure.VERDICT
+        usual = self.usual_errors.setdefault(probe, UsualErrors()) if is_plain and recurs else None
+        return checker.check(expected, actual, probe, tolerances, reruns, traits, meter, usual)
 
     def compare_with_admission(
         self, expected: Outputs, actual: Outputs, call: int, meter: AccuracyMeter | None

@@ -9,7 +9,7 @@ from assay.checks.drawing.inputs import InputSample
 from assay.checks.probes import DEFAULT_INPUTS, VALUE_PROBES, Probe
 from assay.checks.reruns import Outputs
 from assay.judging.referee.reference.oracle import Oracle
-from assay.judging.referee.validation.answers import agree, call, thinned_output
+from assay.judging.referee.validation.answers import agree, call, thinned, thinned_output
 
 _MOST_INPUTS_TRIED = 6
 _LARGE_CHANGE = 0.5
@@ -29,9 +29,10 @@ def check_variety(oracle: Oracle, sample: InputSample, first: Outputs) -> Probe 
         (DEFAULT_INPUTS, *VALUE_PROBES) if oracle.can_probe else (DEFAULT_INPUTS,) * _DEFAULT_SAMPLES
     ):
         other_sample = oracle.next_sample(probe)
-        if isinstance(oracle.answer(other_sample), str):
+        if isinstance(answer := oracle.answer(other_sample), str):
             continue
-        other = thinned_output(oracle, other_sample)
+        # A random reference must get the same numbers as in its other calls here.
+        other = thinned_output(oracle, other_sample) if oracle.facts.is_random else thinned(answer.outputs[0])
         if agree(oracle, other, first, probe):
             # The sample's tolerance may hide small elements, and the sample may miss a few written ones.
             may_differ = oracle.facts.traits.uneven or oracle.runner.updated
