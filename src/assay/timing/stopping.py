@@ -47,8 +47,9 @@ class StoppingRule:
         if speedup < FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN:
             return "converged"  # nobody needs its third digit
         is_long_kernel = 0 < lasting_margin <= self.relative_margin and elapsed_s >= _LONG_TIMING_S
-        if is_long_kernel and rounds > LEAST_ROUNDS and relative_margin <= self.relative_margin / 2:
-            return "converged"  # its time on a GPU hardly varies
+        is_steady = rounds > LEAST_ROUNDS and relative_margin <= self.relative_margin / 2
+        if is_long_kernel and is_steady and not times_the_host:
+            return "converged"
         # Long rounds keep other jobs off the device, and their relative noise is small.
         few_suffice = is_slow and not (times_the_host and elapsed_s < self.budget_s)
         enough = rounds >= self.enough_rounds or (rounds >= 2 * LEAST_ROUNDS and few_suffice)
