@@ -6,7 +6,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-_IS_STOPPED = 0
+_IS_STOPPED, _HAS_ENDED = 0, 255
 _ALLOWED = (signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL, signal.SIGUSR1)
 
 
@@ -25,6 +25,14 @@ class ProcessGroup:
         except (OSError, IndexError):
             return True
 
+    def has_ended(self) -> bool:
+        """With all of its threads, so that the drivers have let go of it."""
+        try:
+            os.killpg(self._leader, 0)
+        except ProcessLookupError:
+            return True
+        return False
+
     def release(self) -> None:
         """There is nothing to close."""
 
@@ -39,6 +47,9 @@ class SignalProxy:
 
     def is_stopped(self) -> bool:
         return self._ask(_IS_STOPPED)
+
+    def has_ended(self) -> bool:
+        return self._ask(_HAS_ENDED)  # the supervisor says no for as long as it answers
 
     def release(self) -> None:
         self._socket.close()

@@ -1,11 +1,13 @@
 """Times a worker on the GPU from outside its process, with the watcher."""
 
+import signal
 import statistics
 import time
 from collections.abc import Callable
 
 import torch
 
+from assay.sandbox.process_control import ProcessControl
 from assay.timing.gate import spin_until
 from assay.timing.time_slices import SMALLEST_KERNEL_NS, GapSample, SwitchCosts
 from assay.timing.timer import Device, GpuStaysBusy, QueuedCall, TrustedWorker, Turn
@@ -19,6 +21,7 @@ _CALIBRATION_ROUNDS = 8
 _KERNELS_IN_A_ROW = 4
 _MOST_PREEMPTION_SHARE = 0.04
 _WRITE_TIMEOUT_S = 0.5
+_LONGEST_EXIT_S, _QUIET_AFTER_EXIT_S = 10.0, 0.5
 
 
 class DeviceTimer:
@@ -116,6 +119,15 @@ class DeviceTimer:
             if time.monotonic() > deadline:
                 return False
         return True
+
+    def is_quiet_without(self, worker: ProcessControl, heartbeat: Callable[[], None]) -> bool:
+        """Kills the worker. Work that goes on after its exit is another process's."""
+        worker.signal(signal.SIGKILL)
+        deadline = time.monotonic() + _LONGEST_EXIT_S
+        while not worker.has_ended() and time.monotonic() < deadline:
+            heartbeat()
+            time.sleep(_POLL_INTERVAL_S)
+        return self.is_quiet_within(_QUIET_AFTER_EXIT_S)
 
     def stays_quiet_for(self, seconds: float, heartbeat: Callable[[], None]) -> bool:
         """Brief work, such as a desktop's, does not count."""

@@ -1,14 +1,10 @@
 """Ends a call early whose kernels alone would pass the time limit. No co-tenant can be timed beside it."""
 
-import signal
-
 from assay.judging.protocol.referee import Retry
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import RetryNeeded, TooLongOnDevice
 from assay.judging.referee.timing.measurement import LEAST_CALLS
 from assay.sandbox import pausing
-
-_TEARDOWN_S = 3.0
 
 
 def watch(context: EvalContext) -> None:
@@ -28,9 +24,8 @@ def _check(context: EvalContext) -> None:
         with pausing.paused([candidate.control]):
             if timer.is_quiet_within(allowed_s, context.sharing.link.heartbeat):
                 return
-            candidate.control.signal(signal.SIGKILL)
-        if not timer.is_quiet_within(_TEARDOWN_S):
-            raise RetryNeeded(Retry(cause="waited_for_another"))
+            if not timer.is_quiet_without(candidate.control, context.sharing.link.heartbeat):
+                raise RetryNeeded(Retry(cause="waited_for_another"))
     raise TooLongOnDevice(
         f"The kernels of one call were still running after {allowed_s:.3g} s, so the {LEAST_CALLS} calls of "
         f"a verdict would pass its limit of {candidate.time.limit_s:.3g} s."

@@ -48,7 +48,6 @@ _BY_PROCEDURE: dict[Procedure, Callable[[EvalContext], None]] = {
 _CONTENDED, _LACKS_MEMORY = Retry(cause="contended"), Retry(cause="lacks_memory")
 _HANG_SHARE = 0.5
 _SCARCE_MEMORY = 0.05
-_TEARDOWN_S = 10.0  # generous: a slow teardown would pass for another user of the GPU
 _QUIET_S = 3.0, 60.0
 
 
@@ -178,14 +177,16 @@ class _RefereeAttempt:
         if self._sharing.is_contended():
             return _CONTENDED
         handles, busy_at = self._session.handles, self._request.retry.gpu_busy_at
-        handles["candidate"].control.signal(signal.SIGKILL)
-        timer = DeviceTimer(self._session.target, handles["reference"])
+        timer, heartbeat = (
+            DeviceTimer(self._session.target, handles["reference"]),
+            self._sharing.link.heartbeat,
+        )
         # Another program may only have paused. If it has been busy twice, it is back within that period.
         least_s, most_s = _QUIET_S
         quiet_s = least_s if busy_at is None else min(least_s + 1.5 * (time.monotonic() - busy_at), most_s)
         if not (
-            timer.is_quiet_within(_TEARDOWN_S)
-            and timer.stays_quiet_for(quiet_s, self._sharing.link.heartbeat)
+            timer.is_quiet_without(handles["candidate"].control, heartbeat)
+            and timer.stays_quiet_for(quiet_s, heartbeat)
         ):
             return Retry(cause="gpu_is_shared")
         if busy_at is None:
