@@ -6,6 +6,7 @@ Unlike autocast, this works on code that names its types, and on code that switc
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves, tree_map
 
 from assay.checks.chunks import split
@@ -38,12 +39,25 @@ class RoundedValues(OperatorObserver):
     def __init__(self, arithmetic: Arithmetic) -> None:
         super().__init__()
         self._arithmetic = arithmetic
+        self._made: set[StorageWeakRef] = set()
+        """These hold rounded values, which spares most of the passes."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func._schema.is_mutable:
+            self._made -= _storages([args, kwargs])
         if func.is_view or func._schema.is_mutable or not any(map(torch.is_tensor, tree_leaves(args))):
             return func(*args, **(kwargs or {}))
-        result = func(*tree_map(lambda each: rounded(each, self._arithmetic), args), **(kwargs or {}))
-        return tree_map(lambda each: rounded(each, self._arithmetic), result)
+        result = tree_map(self._rounded, func(*tree_map(self._rounded, args), **(kwargs or {})))
+        self._made |= _storages(result)
+        return result
+
+    def _rounded(self, value: Any) -> Any:
+        return value if _storages(value) & self._made else rounded(value, self._arithmetic)
+
+
+def _storages(values: object) -> set[StorageWeakRef]:
+    tensors = (each for each in tree_leaves(values) if isinstance(each, torch.Tensor))
+    return {StorageWeakRef(each.untyped_storage()) for each in tensors if each.layout == torch.strided}
 
 
 def rounded(value: Any, arithmetic: Arithmetic) -> Any:

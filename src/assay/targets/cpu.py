@@ -34,7 +34,7 @@ class CpuTarget:
     def lasting_fault(self) -> Fault | None:
         return None
 
-    def release_cached_memory(self) -> None:
+    def release_cached_memory(self, if_above_bytes: int = 0) -> None:
         """Large blocks go back to the system as they are freed."""
 
     def release_workspaces(self) -> None:

@@ -44,8 +44,9 @@ class CudaTarget:
             return "memory"
         return "other" if 700 <= error < 800 else None
 
-    def release_cached_memory(self) -> None:
-        torch.cuda.empty_cache()
+    def release_cached_memory(self, if_above_bytes: int = 0) -> None:
+        if not if_above_bytes or _cached_bytes() > if_above_bytes:
+            torch.cuda.empty_cache()
 
     def release_workspaces(self) -> None:
         torch._C._cuda_clearCublasWorkspaces()  # each would keep the whole segment around it
@@ -84,3 +85,11 @@ class CudaTarget:
         size = max(_FLUSH_BYTES, 2 * torch.cuda.get_device_properties(0).L2_cache_size)
         self.release_cached_memory()  # or it would keep a larger segment, of which it became a part
         return torch.empty(size // 8, dtype=torch.int64, device=self.device)
+
+
+def _cached_bytes() -> int:
+    """In whole segments, since only those can be given back."""
+    stats = torch.cuda.memory_stats_as_nested_dict()
+    kinds = "reserved_bytes", "active_bytes", "inactive_split_bytes"
+    reserved, active, split = (int(stats[kind]["all"]["current"]) for kind in kinds)
+    return reserved - active - split

@@ -33,7 +33,8 @@ class Target(Protocol):
     def lasting_fault(self) -> Fault | None:
         """The sticky error, if a kernel has left the device unusable for this process."""
 
-    def release_cached_memory(self) -> None: ...
+    def release_cached_memory(self, if_above_bytes: int = 0) -> None:
+        """What torch's allocator holds for later use."""
 
     def release_workspaces(self) -> None:
         """Those of libraries. No CUDA graph that was captured before may be replayed afterwards."""

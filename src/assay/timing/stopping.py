@@ -9,7 +9,7 @@ NOISY_MARGIN = 0.05
 _WIDE_MARGIN = 0.15
 _LEAST_BUDGET_SHARE = 0.25
 _BUDGET_FACTOR_IF_WIDE = 3
-_LONG_ROUND_S, _LONG_TIMING_S = 0.03, 0.25
+_LONG_ROUND_S = 0.03
 FAR_SLOWER = 0.5
 MANY_WORKLOADS = 6
 LEAST_ROUNDS = 3
@@ -24,12 +24,16 @@ class StoppingRule:
     """Fewer samples can agree by luck."""
     most_rounds: int = 2000
     most_in_series: int = 8
+    steady_after_s: float = 0.25
+    """From then on, a few rounds that agree closely suffice for a long kernel on a GPU."""
 
     @classmethod
     def for_one_of(cls, workloads: int, budget_s: float) -> Self:
         """The noise of many workloads largely cancels in their mean."""
         rule = cls(budget_s * max(1 / workloads, _LEAST_BUDGET_SHARE))
-        briefer = replace(rule, relative_margin=0.03, enough_rounds=2 * LEAST_ROUNDS, most_in_series=4)
+        briefer = replace(
+            rule, relative_margin=0.03, enough_rounds=2 * LEAST_ROUNDS, most_in_series=4, steady_after_s=0
+        )
         return briefer if workloads >= MANY_WORKLOADS else rule
 
     def decide(
@@ -46,7 +50,7 @@ class StoppingRule:
         is_slow = elapsed_s >= rounds * _LONG_ROUND_S
         if speedup < FAR_SLOWER and is_slow and relative_margin <= NOISY_MARGIN:
             return "converged"  # nobody needs its third digit
-        is_long_kernel = 0 < lasting_margin <= self.relative_margin and elapsed_s >= _LONG_TIMING_S
+        is_long_kernel = 0 < lasting_margin <= self.relative_margin and elapsed_s >= self.steady_after_s
         is_steady = rounds > LEAST_ROUNDS and relative_margin <= self.relative_margin / 2
         if is_long_kernel and is_steady and not times_the_host:
             return "converged"

@@ -102,3 +102,16 @@ def test_inputs_on_which_anything_would_pass_are_not_timed(cpu):
     counting = "print(bool(x.min() < 0))\nreturn (-x).relu() + 1e-9 * (x.min() >= 0)"
     signed = expect(cpu.judge(noisy, candidate(counting), time_budget=0.1), "accepted").log.split()
     assert "False" not in signed[-12:]
+
+
+@pytest.mark.parametrize(
+    ("forward", "status"),
+    [
+        ("x @ x.T", "accepted"),
+        ("F.layer_norm(x, x.shape[1:]).mean(1)", "unjudgeable"),
+        ("1 + x / 99", "unjudgeable"),
+    ],
+    ids=["varies", "rounding errors", "within the tolerance"],
+)
+def test_a_constant_output_is_found_in_half_precision_too(cpu, forward, status):
+    expect(cpu.judge(problem(forward, "torch.randn(rows, cols).clamp(-1, 1).bfloat16()"), ITSELF), status)

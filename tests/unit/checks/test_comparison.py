@@ -11,6 +11,7 @@ from assay.checks.chunks import chunks
 from assay.checks.compared import Decision, Mismatch, UsualErrors
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
+from assay.checks.narrow_types import RoundedValues, rounded
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.reruns import Reruns
 from assay.checks.tolerance import Tolerances
@@ -217,3 +218,17 @@ def test_a_sample_of_a_large_output_misses_no_gap_in_its_magnitudes(monkeypatch,
     monkeypatch.setattr(scales, "_SAMPLE_ELEMENTS", 4096)
     sampled = scales.small_elements(output, FLOAT32)
     assert (sampled and sampled.mask.tolist()) == (in_full and in_full.mask.tolist())
+
+
+def test_values_are_rounded_again_after_a_change_in_place():
+    def chain(x):
+        y = x * 1.1
+        y.view(-1).add_(0.0003)
+        return y, y - y.bfloat16().float(), (x * 1.1)[1:] * 1.3
+
+    x = torch.rand(50, generator=torch.Generator().manual_seed(0)) + 1
+    with RoundedValues("bf16"):
+        changed, rest, product = chain(x)
+    assert not torch.equal(changed, changed.bfloat16().float())
+    assert rest.count_nonzero() <= 2  # a tensor's extremes may stay
+    assert torch.equal(product, rounded(rounded(rounded(x, "bf16") * 1.1, "bf16")[1:] * 1.3, "bf16"))

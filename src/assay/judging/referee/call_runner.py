@@ -26,6 +26,7 @@ _MOST_CALLS = 16
 _ROUND_BYTES = 256 << 20
 _PRIVATE_COPY_BYTES = 1 << 30
 _FREE_FOR_A_COPY = 5  # times the inputs: the copy, both outputs, and their temporaries
+_MOST_CACHED_BYTES = 1 << 30
 _PADDING_BYTES = 2 << 20
 
 Method = Callable[[WorkerHandle, Call, Action], tuple[Returned, int]]
@@ -237,8 +238,7 @@ class CallRunner:
         self._trusted.poison_slack(len(self.samples))
         self._tree_specs = {call: spec for call, spec in enumerate(drawn) if spec != self._tree_spec}
         self._has_had_other_scalars |= bool(self._tree_specs)
-        if self.input_bytes > _PRIVATE_COPY_BYTES and self._target.reserved_bytes() > _PRIVATE_COPY_BYTES:
-            self._target.release_cached_memory()  # temporaries as large as the inputs
+        self._target.release_cached_memory(_MOST_CACHED_BYTES)  # after large draws, or runs in float64
         self._is_stale = False
         return self._trusted.fingerprints(len(self.samples))
 

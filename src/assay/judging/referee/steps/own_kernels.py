@@ -101,7 +101,10 @@ def _is_needed(checker: WorkloadChecker, probes: Sequence[Probe]) -> tuple[bool 
             trace = actual.reply.kernels
             if trace.error:
                 return None, trace
-            if not checker.custom.has_overruled and _is_far_off(expected.outputs[0], actual.outputs[0]):
+            outputs = expected.outputs[0], actual.outputs[0]
+            if _is_far_off(*outputs) and (
+                not checker.custom.has_overruled or checker.check_upstream(*outputs).error
+            ):
                 return True, trace
             if checker.check_alone(expected, actual, "without_own_kernels"):
                 needed = False

@@ -14,6 +14,8 @@ from assay.judging.referee.reference.oracle import Oracle
 _KEPT_ELEMENTS = 1 << 20
 # TF32 errs by a thousandth, and by some sixty times as much as perturbed inputs move the result.
 _LOOSE_RELATIVE, _LOOSE_NOISE = 0.02, 64
+# A perturbation of inputs in half precision is larger than any of the reference's own roundings.
+_HALF_ROUNDING, _LOOSE_HALF_NOISE = 2.0**-10, 2
 
 
 def call(oracle: Oracle, sample: InputSample, *, seed: int = 1, mode: CallMode = "plain") -> CallResult:
@@ -51,6 +53,7 @@ def agree(
 
     What disagrees even `loosely` is further apart than a run in float64 could explain.
     """
+    factor = _LOOSE_HALF_NOISE if oracle.tolerances.input_rounding >= _HALF_ROUNDING else _LOOSE_NOISE
     for name, expected in first.items():
         if name not in second or second[name].shape != expected.shape:
             return False
@@ -62,7 +65,7 @@ def agree(
         noise = None
         for run, twin in noisy if tolerance.relative else ():
             errors = comparison.row_errors(run[name], twin[name], tolerance)
-            errors = [rows * _LOOSE_NOISE for rows in errors] if loosely else errors
+            errors = [rows * factor for rows in errors] if loosely else errors
             noise = comparison.row_maximum(noise or errors, errors)
         if not comparison.passes(comparison.measure(expected, second[name], tolerance, noise=noise)):
             return False
