@@ -20,7 +20,6 @@ LANGUAGE = Language(
     package="toy_kernels",
     fails_without_gpu=True,
     is_compile_error=lambda error: type(error).__name__ == "ToyError",
-    cache_variable="TOY_CACHE",
     tensor_adapter=lambda: lambda tensor: tensor.tolist(),
 )
 """
@@ -71,7 +70,6 @@ def test_a_new_language_gets_its_own_kind_of_tensor_and_a_cache(toy, tmp_path, m
     program.prepare(workload := program.workloads()[0])
     program.construct(0, dropout=False)(*program.draw_inputs(workload, 0))
     assert [type(value) for value in received] == [list, float, list, list]
-    assert languages.cache_environment(tmp_path)["TOY_CACHE"] == str(tmp_path / "toy")
 
 
 def test_a_new_languages_errors_are_recognised(toy, tmp_path, monkeypatch):

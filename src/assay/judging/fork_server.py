@@ -6,6 +6,7 @@ import importlib.util
 import os
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 from assay.building.support import build_support_library
@@ -13,6 +14,7 @@ from assay.errors import MachineError
 from assay.formats import FORMATS
 from assay.languages import all_languages, import_ahead
 from assay.memory import native
+from assay.sandbox.channel import Channel
 from assay.sandbox.processes import ForkServer
 
 _CACHE_VARIABLE = "ASSAY_CACHE_DIR"
@@ -66,15 +68,20 @@ def compile_optional_imports() -> None:
 
 
 @functools.cache
-def compile_dry_run_imports(cache_dir: Path) -> None:
+def compile_dry_run_imports(cache_dir: Path, language: str) -> None:
     """The same for those of a dry run, once and in the background."""
-    process = fork_server(cache_dir).spawn(f"{__name__}:_import_for_dry_runs", [], policy=None)
+    ours, theirs = Channel.pair()
+    with closing(ours), closing(theirs):
+        ours.send(language.encode())
+        process = fork_server(cache_dir).spawn(
+            f"{__name__}:_import_for_dry_runs", [theirs.fileno()], policy=None
+        )
     threading.Thread(target=process.end, kwargs={"grace_s": _IMPORTS_S}, name="assay", daemon=True).start()
 
 
-def _import_for_dry_runs() -> None:
-    own = [name for each in all_languages().values() if each.start_dry_run for name in each.slow_imports]
-    _import_for_bytecode([*own, *_NEEDED_FOR_META_TENSORS])
+def _import_for_dry_runs(descriptor: int) -> None:
+    language = all_languages()[Channel(descriptor).receive().payload.decode()]
+    _import_for_bytecode([*language.slow_imports, *_NEEDED_FOR_META_TENSORS])
 
 
 def _import_for_bytecode(modules: list[str]) -> None:

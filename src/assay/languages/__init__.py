@@ -95,8 +95,6 @@ class Language:
     """For a compiler whose errors count lines from the start of a function."""
     slow_imports: Sequence[str] = ()
     """The fork server imports these ahead, to store their bytecode. Importing them is building."""
-    cache_variable: str | None = None
-    """The environment variable that names the folder for its compiled kernels."""
     tensor_adapter: Callable[[], Callable[[Any], object]] | None = None
     """Returns the function that turns a torch tensor into the language's own kind."""
     compile_once: Callable[[Callable[..., object]], Callable[..., object]] | None = None
@@ -122,15 +120,15 @@ def named_by(format_name: str) -> dict[str, Language]:
     return {name: each for each in all_languages().values() for name in each.names.get(format_name, ())}
 
 
+def with_dry_run(texts: Sequence[str]) -> list[str]:
+    """The names of those that have one, and whose package these sources name."""
+    able = ((name, each.package) for name, each in all_languages().items() if each.start_dry_run)
+    return [name for name, package in able if package and any(package in text for text in texts)]
+
+
 def header_libraries() -> list[HeaderLibrary]:
     return [each.headers for each in all_languages().values() if each.headers]
 
 
 def sandbox_environment() -> dict[str, str]:
     return {name: value for each in all_languages().values() for name, value in each.environment.items()}
-
-
-def cache_environment(folder: Path) -> dict[str, str]:
-    """Makes each language keep its compiled kernels in a subfolder named after its module."""
-    languages = all_languages().items()
-    return {each.cache_variable: str(folder / name) for name, each in languages if each.cache_variable}

@@ -27,7 +27,6 @@ LANGUAGE = Language(
     compilers=["cupy.cuda.compiler:_compile_module_with_cache"],
     modules=["cupy_backends"],
     slow_imports=["cupy"],
-    cache_variable="CUPY_CACHE_DIR",
     remedy="Install cupy-cuda13x or cupy-cuda12x, to match torch's CUDA. It also needs NVRTC.",
     trials=[_TRIAL],
 )

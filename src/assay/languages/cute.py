@@ -2,11 +2,23 @@
 
 import functools
 import inspect
+import json
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from assay.languages import Language
+from assay.languages import Language, Offload
+
+_REPORTS = (
+    "enable_debug_info",
+    "warnings_filter",
+    "remark_output",
+    "collect_compiler_diagnostics",
+    "warnings_as_errors",
+)
+_IN_PIPELINE = "/", "dump", "line-info=true", "assertions=true"
+_NO_PASSES = "builtin.module()"
 
 _TRIAL = """
 import cutlass.cute as cute
@@ -60,6 +72,54 @@ def _compile_once(function: Callable[..., object]) -> Callable[..., object]:
     return call
 
 
+def lower(argument: str) -> bytes:
+    """From the traced module to one with a cubin in it, which is most of a large kernel's time."""
+    from cutlass._mlir import ir, passmanager
+
+    pipeline, text = json.loads(argument)
+    with ir.Context():
+        module, passes = ir.Module.parse(text), passmanager.PassManager.parse(pipeline)
+        passes.enable_verifier(False)
+        passes.run(module.operation)
+        return str(module.operation.get_asm(print_generic_op_form=True)).encode()
+
+
+def _offloading_passes(offload: Offload, own: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(own)
+    def offloaded(compiler: Any, module: Any, pipeline: str, *args: Any, **kwargs: Any) -> Any:
+        from cutlass._mlir import ir
+
+        # Source lines would put the candidate's folder into the key, and reports would stay in the step.
+        wants_more = any(map(kwargs.get, _REPORTS)) or any(each in pipeline for each in _IN_PIPELINE)
+        text = module.operation.get_asm(print_generic_op_form=True)
+        if wants_more or not (result := offload(lower, json.dumps([pipeline, text]))):
+            return own(compiler, module, pipeline, *args, **kwargs)
+        _replace_contents(module, ir.Module.parse(result.decode(), module.context))
+        return own(compiler, module, _NO_PASSES, *args, **kwargs)
+
+    return offloaded
+
+
+def _replace_contents(module: Any, lowered: Any) -> None:
+    """The passes would have changed it in place."""
+    for operation in reversed(list(module.body.operations)):
+        operation.erase()
+    for operation in list(lowered.body.operations):
+        module.body.append(operation)
+    attributes = lowered.operation.attributes
+    for each in map(attributes.__getitem__, range(len(attributes))):
+        module.operation.attributes[each.name] = each.attr
+
+
+def _start_dry_run(capability: int) -> None:
+    os.environ["CUTE_DSL_ARCH"] = f"sm_{capability}{'a' * (capability >= 90)}"
+    from cutlass.base_dsl.jit_executor import JitCompiledFunction
+    from cutlass.cutlass_dsl.cuda_jit_executor import CudaDialectJitCompiledFunction
+
+    for kind in (JitCompiledFunction, CudaDialectJitCompiledFunction):
+        kind.__call__ = kind.run_compiled_program = lambda *_, **__: None
+
+
 LANGUAGE = Language(
     {"kernelbench": ["cute"], "tensara": ["cute"], "traceset": ["cute_dsl"]},
     title="CuTe DSL",
@@ -71,10 +131,13 @@ LANGUAGE = Language(
         "cutlass.base_dsl.dsl:BaseDSL.compile_and_cache",
         "cutlass.base_dsl.compiler:CompileCallable._compile",
     ],
+    steps=[lower],
+    step_imports=["cutlass"],
+    offloading={"cutlass.base_dsl.compiler:Compiler.compile": _offloading_passes},
+    start_dry_run=_start_dry_run,
     tensor_adapter=_tensor_adapter,
     compile_once=_compile_once,
     slow_imports=["cutlass", "cutlass.cute"],
-    cache_variable="CUTE_DSL_CACHE_DIR",
     remedy="Install nvidia-cutlass-dsl, with the extra cu13 if torch uses CUDA 13.",
     trials=[_TRIAL],
 )

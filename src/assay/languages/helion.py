@@ -40,7 +40,6 @@ LANGUAGE = Language(
         "HELION_CAP_REBENCHMARK_REPEAT": "100",  # or one step of a search can outlast the running time
     },
     slow_imports=["helion"],
-    cache_variable="HELION_CACHE_DIR",
     remedy="Install a helion that fits this version of torch.",
     trials=[_TRIAL],
 )

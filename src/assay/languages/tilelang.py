@@ -72,6 +72,30 @@ def _describe(module: Any, given: dict[str, Any]) -> str | None:
     return json.dumps({"code": given["code"], "command": command, "installed": nvcc.stat().st_ctime_ns})
 
 
+def _start_dry_run(capability: int) -> None:
+    import torch
+    from tilelang.jit.kernel import JITKernel
+
+    def outputs_only(kernel: Any, *inputs: Any) -> Any:
+        given = [each for at, each in enumerate(kernel.params) if at not in kernel.out_idx]
+        shapes = (
+            zip(each.shape, getattr(value, "shape", ()), strict=False)
+            for each, value in zip(given, inputs, strict=True)
+        )
+        sizes = {str(axis): size for shape in shapes for axis, size in shape}  # for symbolic axes
+        outputs = [
+            torch.empty(
+                [sizes.get(str(axis)) or int(axis) for axis in each.shape],
+                dtype=each.torch_dtype(),
+                device="cuda",
+            )
+            for each in (kernel.params[at] for at in kernel.out_idx)
+        ]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    JITKernel.__call__ = outputs_only
+
+
 LANGUAGE = Language(
     {"kernelbench": ["tilelang"], "traceset": ["tilelang"]},
     title="TileLang",
@@ -89,9 +113,9 @@ LANGUAGE = Language(
     ],
     steps=[compile_cuda],
     offloading={"tilelang.contrib.nvcc:compile_cuda": _offloading_nvcc},
+    start_dry_run=_start_dry_run,
     is_compile_error=_is_from_tracing,
     slow_imports=["tilelang"],
-    cache_variable="TILELANG_CACHE_DIR",
     modules=["tvm", "tvm_ffi"],
     remedy="Install a tilelang that fits torch's version of CUDA. It also needs nvcc.",
     trials=[_TRIAL],

@@ -4,6 +4,7 @@ A step sees only its argument, which is also the key. So no candidate can spoil 
 """
 
 import importlib.util
+import os
 import sys
 import time
 from contextlib import closing, suppress
@@ -21,6 +22,7 @@ from assay.sandbox.processes import ForkServer
 
 _MOST_RESULT_BYTES = 64 << 20
 _RESULT = "result"
+_LANGUAGE_VARIABLE = "ASSAY_LANGUAGE"
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class StepKey(CacheKey):
     installation: str
 
 
-def warm_up() -> None:
-    """The compilers are imported in the background."""
-    _server.start()
+def warm_up(language: str) -> None:
+    """Its compiler is imported in the background."""
+    _servers[language].start()
 
 
 def take(request: StepRequest, cache: Cache, asker: Channel, timeout_s: float) -> bytes | None:
@@ -69,7 +71,7 @@ def _installation(request: StepRequest, step: Step) -> str:
 def _run(request: StepRequest, asker: Channel, deadline: float) -> bytes | None:
     ours, theirs = Channel.pair()
     with closing(theirs):
-        process = _server.spawn(f"{__name__}:_serve", [theirs.fileno()], policy=Policy())
+        process = _servers[request.language].spawn(f"{__name__}:_serve", [theirs.fileno()], policy=Policy())
     try:
         with closing(ours), suppress(ChannelError):
             group = process.group
@@ -91,7 +93,14 @@ def _serve(descriptor: int) -> None:
 
 
 def _preload() -> None:
-    import_ahead(name for each in all_languages().values() for name in each.step_imports)
+    import_ahead(all_languages()[os.environ[_LANGUAGE_VARIABLE]].step_imports)
 
 
-_server = ForkServer(preload=f"{__name__}:_preload")
+# One for each language, so that none waits for another's imports. Each starts when it is first needed.
+_servers = {
+    name: ForkServer(
+        preload=f"{__name__}:_preload", environment={_LANGUAGE_VARIABLE: name, "CUDA_VISIBLE_DEVICES": ""}
+    )
+    for name, language in all_languages().items()
+    if language.steps
+}

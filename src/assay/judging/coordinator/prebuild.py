@@ -22,7 +22,7 @@ from assay.judging.job import Job
 from assay.judging.protocol import codec
 from assay.judging.protocol.referee import AttemptSpec
 from assay.judging.protocol.worker import REPLY, DryRun, Failed, Load
-from assay.languages import all_languages
+from assay.languages import with_dry_run
 from assay.sandbox.channel import ChannelError, PeerLate
 from assay.sandbox.pausing import wait_with_hook
 from assay.targets.gpus import Gpu, multiprocessor_count
@@ -52,22 +52,26 @@ def gpu_for_dry_run(job: Job, devices: Devices) -> Gpu | None:
     """None unless a dry run seems worthwhile. An extension would be given addresses that hold nothing."""
     if job.is_c_function or may_build(job) or devices.target != "cuda":
         return None
-    texts = job.candidate.text, *job.candidate.companions.values()
-    packages = [each.package for each in all_languages().values() if each.package and each.start_dry_run]
-    return devices.first_gpu if any(each in text for each in packages for text in texts) else None
+    return devices.first_gpu if _languages(job) else None
+
+
+def _languages(job: Job) -> list[str]:
+    return with_dry_run([job.candidate.text, *job.candidate.companions.values()])
 
 
 def dry_run(job: Job, gpu: Gpu, context: RunContext, link: DryRunLink) -> Failed | None:
     """Fills the cache with the kernels that the candidate will launch. Returns the error that it meets."""
     context.check_cancelled()
-    steps.warm_up()
-    compile_dry_run_imports(context.cache_dir)
+    for language in (languages := _languages(job)):
+        steps.warm_up(language)
+        compile_dry_run_imports(context.cache_dir, language)
     spec = job.spec("cuda").model_copy(update={"secret": _NO_SECRET})
     # While an extension was built, nobody would stop the worker for its verdict's timing.
     builds = BuildService(builder_for(context.cache_dir, gpu.architecture), context, link=link, most_builds=0)
     worker = launch_worker(context.cache_dir, None, "dry_run")
     request = DryRun(
         load=spec.load_request("candidate"),
+        languages=tuple(languages),
         architecture=gpu.architecture,
         multiprocessors=multiprocessor_count(gpu),
     )

@@ -77,6 +77,7 @@ class DryRun(Record):
     """The only request to a worker that calls the candidate on tensors without data."""
 
     load: Load
+    languages: tuple[str, ...]
     architecture: str
     multiprocessors: int
 

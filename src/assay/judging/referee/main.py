@@ -177,10 +177,8 @@ class _RefereeAttempt:
         if self._sharing.is_contended():
             return _CONTENDED
         handles, busy_at = self._session.handles, self._request.retry.gpu_busy_at
-        timer, heartbeat = (
-            DeviceTimer(self._session.target, handles["reference"]),
-            self._sharing.link.heartbeat,
-        )
+        timer = DeviceTimer(self._session.target, handles["reference"])
+        heartbeat = self._sharing.link.heartbeat
         # Another program may only have paused. If it has been busy twice, it is back within that period.
         least_s, most_s = _QUIET_S
         quiet_s = least_s if busy_at is None else min(least_s + 1.5 * (time.monotonic() - busy_at), most_s)

@@ -3,6 +3,7 @@
 Nothing here decides a verdict. Whatever goes wrong only leaves the compiling for later.
 """
 
+import ctypes
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils.dlpack import DLDeviceType
 
 from assay.building.jit import watcher
 from assay.formats import load_program
@@ -21,10 +23,12 @@ from assay.judging.protocol import codec
 from assay.judging.protocol.worker import Done, DryRun, Load, Reply
 from assay.judging.runtime import exceptions
 from assay.languages import all_languages
+from assay.memory import blocks
 from assay.sandbox.channel import Channel
 
 _GPU = torch.device("cuda", 0)
 _NO_DATA = torch.device("meta")
+_NO_ADDRESS = 1 << 60
 
 
 def serve(coordinator_descriptor: int, request_descriptor: int) -> None:
@@ -35,8 +39,9 @@ def serve(coordinator_descriptor: int, request_descriptor: int) -> None:
     try:
         watcher.install(functools.partial(codec.send, Channel(coordinator_descriptor)))
         _pretend_to_have_a_gpu(major, minor, request.multiprocessors)
-        for start in filter(None, (each.start_dry_run for each in all_languages().values())):
-            start(10 * major + minor)
+        for start in filter(None, (all_languages()[name].start_dry_run for name in request.languages)):
+            with suppress(ImportError):  # the source may only mention it
+                start(10 * major + minor)
         with _NO_DATA, _AsIfOnTheGpu():
             _call_on_each_workload(request.load)
     except BaseException as error:  # noqa: BLE001 - the code being judged may raise anything
@@ -76,6 +81,8 @@ class _AsIfOnTheGpu(TorchFunctionMode):
             return args[0].to(_NO_DATA)
         if function is torch.Tensor.item and args[0].is_meta and args[0].is_floating_point():
             return 1.0  # kernels are not specialised on floats
+        if function is torch.Tensor.__dlpack__ and args[0].is_meta:
+            return _capsule_on_the_gpu(args[0])
         if function is torch.device:
             return function(*args, **kwargs or {})
         args, kwargs = tree_map(_instead_of_the_gpu, (args, kwargs or {}))
@@ -83,6 +90,19 @@ class _AsIfOnTheGpu(TorchFunctionMode):
         if getattr(function, "__self__", None) is torch.Tensor.is_cuda:
             return args[0].is_meta
         return _GPU if isinstance(result, torch.device) and result == _NO_DATA else result
+
+
+def _capsule_on_the_gpu(tensor: torch.Tensor) -> object:
+    """DLPack's description of the tensor, at an address that holds nothing."""
+    storage = blocks.bytes_at(_NO_ADDRESS, tensor.untyped_storage().nbytes(), torch.device("cpu"))
+    placed = torch.empty(0, dtype=tensor.dtype, device="cpu")
+    placed.set_(storage, int(tensor.storage_offset()), tensor.shape, tensor.stride())
+    capsule = placed.__dlpack__()
+    locate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = locate(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    # The device's type follows the pointer to the data.
+    ctypes.c_int32.from_address(address + ctypes.sizeof(ctypes.c_void_p)).value = DLDeviceType.kDLCUDA
+    return capsule
 
 
 def _instead_of_the_gpu(value: object) -> object:
@@ -103,6 +123,7 @@ def _pretend_to_have_a_gpu(major: int, minor: int, multiprocessors: int) -> None
         "get_device_properties": SimpleNamespace(
             major=major, minor=minor, multi_processor_count=multiprocessors
         ),
+        "current_stream": SimpleNamespace(cuda_stream=0),
         "set_device": None,
         "synchronize": None,
         "device": nullcontext(),

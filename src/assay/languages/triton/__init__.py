@@ -49,7 +49,6 @@ LANGUAGE = Language(
     is_compile_error=lambda error: type(error).__module__.startswith("triton.compiler"),
     refused_line=_refused_line,
     slow_imports=_MODULES,
-    cache_variable="TRITON_CACHE_DIR",
     remedy="A CUDA build of torch brings it. It also needs gcc and the Python headers.",
     trials=[_TRIAL],
 )

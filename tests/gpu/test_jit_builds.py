@@ -1,5 +1,6 @@
-"""Triton's kernels are compiled ahead of the device, once, and as Triton itself would."""
+"""Kernels are compiled ahead of the device, once, and as their own compiler would."""
 
+import importlib.util
 import json
 
 import pytest
@@ -65,6 +66,23 @@ def test_the_verdict_asks_for_the_kernels_that_the_dry_run_has_compiled(gpu):
     before = lowered("asked_twice")
     expect(gpu.judge(PROBLEM, source), "accepted")
     assert lowered("asked_twice") == before != set()
+
+
+@pytest.mark.parametrize(("name", "function"), [("cute", "double"), ("tilelang", "main")])
+def test_other_languages_are_compiled_ahead_too(gpu, name, function):
+    language, marker = all_languages()[name], f"ahead_in_{name}"
+    if not importlib.util.find_spec(language.package):
+        pytest.skip(f"{language.title} is not installed")
+
+    def compiled():
+        entries = (RunContext().cache_dir / "builds-v1/entries").glob("*/result")
+        return {each for each in entries if marker.encode() in each.read_bytes()}
+
+    source = language.trials[0].replace(function, marker)
+    assert run_dry(source)[0] is None
+    before = compiled()
+    expect(gpu.judge(PROBLEM, source), "accepted")
+    assert compiled() == before != set()
 
 
 def test_a_dry_run_knows_the_number_of_multiprocessors():
