@@ -9,7 +9,9 @@ from assay.timing.spec import Calibration
 
 def run(kind: Calibration, count: int) -> tuple[float, ...]:
     if kind == "long_kernel":
-        return tuple(_long_kernel() for _ in range(count))
+        # Memory is cached by stream. cuBLAS's workspace would else split the block of a huge output.
+        with torch.cuda.stream(_own_stream()):
+            return tuple(_long_kernel() for _ in range(count))
     for _ in range(count):
         _one_element().add_(1)
         if kind == "kernels":
@@ -20,6 +22,11 @@ def run(kind: Calibration, count: int) -> tuple[float, ...]:
 @functools.cache
 def _one_element() -> torch.Tensor:
     return torch.empty(1, device="cuda")
+
+
+@functools.cache
+def _own_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
 
 
 def _long_kernel() -> float:

@@ -185,7 +185,7 @@ def test_nothing_else_runs_while_a_verdict_is_timed(bench):
     with closing(LocalScheduler(bench.target, workers=2)) as pool:
         spinning = pool.submit(job(RELU, busy(spin), bench.target, timeout=600))
         process = await_process("busy-candidate")
-        timed = pool.submit(job(RELU, stamping, bench.target)).result(120)
+        timed = pool.submit(job(RELU, stamping, bench.target, time_budget=0.1)).result(120)
         # It has printed its longest pause once it has run again.
         used_s = process.cpu_times().user
         wait_until(lambda: process.cpu_times().user > used_s + 0.02)
