@@ -21,6 +21,7 @@ _COPY_SLACK, _COPY_SLACK_NS = 1.05, 5000.0
 _LEAST_SCORED_NS = 2000.0  # below that, the ratio of two times is the noise of the context switch
 _BETWEEN_PROCESSES_NS = 2000.0
 """How much one kernel's cold time differs between two processes, for as long as they live, on an H200."""
+_BETWEEN_PROCESSES_EACH_CALL_NS = 270.0  # the part of that which the calls of a series do not share
 
 
 @dataclass
@@ -161,7 +162,8 @@ def _by_device_time(
     margin = math.hypot(_sampling_margin(candidate, baseline), switch_margin)
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
-    systematic = math.log1p(_BETWEEN_PROCESSES_NS / calls / min(candidate_ns, baseline_ns))
+    between_ns = math.hypot(_BETWEEN_PROCESSES_NS / calls, _BETWEEN_PROCESSES_EACH_CALL_NS * (calls > 1))
+    systematic = math.log1p(between_ns / min(candidate_ns, baseline_ns))
 
     def extremes(spread: float) -> tuple[float, float]:
         factor = math.exp(spread)

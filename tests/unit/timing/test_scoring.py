@@ -115,7 +115,7 @@ def test_a_series_narrows_the_interval_only_where_single_calls_bear_it_out(serie
     for side, each in zip(sides, series_us, strict=True):
         side.series = [each * US] * 5
     found = by_device_time(*sides, 50 * US, calls_per_series=8).speedup
-    assert (found.value, found.high / found.value < 1.03) == (pytest.approx(value), is_used)
+    assert (found.value, found.high / found.value < 1.05) == (pytest.approx(value), is_used)
 
 
 @pytest.mark.parametrize(
@@ -255,3 +255,7 @@ def test_a_long_and_steady_kernel_needs_four_rounds():
 
     assert decide() == "converged"
     assert {decide(rounds=3), decide(margin=0.01), decide(lasting=0.2), decide(elapsed_s=0.1)} == {None}
+
+
+def test_a_series_allows_for_what_its_calls_do_not_share():
+    assert 1.038 < short_kernels((9.2, 9.2), 8 * 9.2).high < 1.045
