@@ -56,7 +56,7 @@ def test_the_formats_know_a_new_language(toy, tmp_path):
     assert "toy" in languages.named_by("kernelbench")
 
 
-def test_a_new_language_gets_its_own_kind_of_tensor_and_a_cache(toy, tmp_path, monkeypatch):
+def test_a_new_language_gets_its_own_kind_of_tensor(toy, tmp_path, monkeypatch):
     (tmp_path / "def.py").write_text(tensara_files.CURRENT)
     (tmp_path / "a.py").write_text("import toy_kernels\ndef solution(*values): toy_kernels.extend(values)")
     monkeypatch.chdir(tmp_path)

@@ -17,7 +17,7 @@ _REPORTS = (
     "collect_compiler_diagnostics",
     "warnings_as_errors",
 )
-_IN_PIPELINE = "/", "dump", "line-info=true", "assertions=true"
+_UNSHARED_PIPELINE_OPTIONS = "/", "dump", "line-info=true", "assertions=true"
 _NO_PASSES = "builtin.module()"
 
 _TRIAL = """
@@ -90,12 +90,12 @@ def _offloading_passes(offload: Offload, own: Callable[..., Any]) -> Callable[..
         from cutlass._mlir import ir
 
         # Source lines would put the candidate's folder into the key, and reports would stay in the step.
-        wants_more = any(map(kwargs.get, _REPORTS)) or any(each in pipeline for each in _IN_PIPELINE)
-        text = module.operation.get_asm(print_generic_op_form=True)
-        if wants_more or not (result := offload(lower, json.dumps([pipeline, text]))):
-            return own(compiler, module, pipeline, *args, **kwargs)
-        _replace_contents(module, ir.Module.parse(result.decode(), module.context))
-        return own(compiler, module, _NO_PASSES, *args, **kwargs)
+        if not any(map(kwargs.get, _REPORTS)) and not any(map(pipeline.count, _UNSHARED_PIPELINE_OPTIONS)):
+            text = module.operation.get_asm(print_generic_op_form=True)
+            if result := offload(lower, json.dumps([pipeline, text])):
+                _replace_contents(module, ir.Module.parse(result.decode(), module.context))
+                pipeline = _NO_PASSES
+        return own(compiler, module, pipeline, *args, **kwargs)
 
     return offloaded
 

@@ -120,8 +120,8 @@ class DeviceTimer:
                 return False
         return True
 
-    def is_quiet_without(self, worker: ProcessControl, heartbeat: Callable[[], None]) -> bool:
-        """Kills the worker. Work that goes on after its exit is another process's."""
+    def is_quiet_after_killing(self, worker: ProcessControl, heartbeat: Callable[[], None]) -> bool:
+        """Work that goes on after the worker's exit is another process's."""
         worker.signal(signal.SIGKILL)
         deadline = time.monotonic() + _LONGEST_EXIT_S
         while not worker.has_ended() and time.monotonic() < deadline:

@@ -141,7 +141,7 @@ def by_device_time(
     alone, together = single.speedup, series.speedup
     shift = (theirs_ns - write_back_ns) / (own_ns - write_back_ns) / alone.value
     overlap = alone.low * min(shift, 1) <= together.high and together.low <= alone.high * max(shift, 1)
-    # Batching can only make up for a loss as small as the switch's uncertainty, or add little to a gain.
+    # A slow switch looks like batching, so a slower kernel may rise to the limit of one as fast.
     if overlap and together.value <= _MOST_SERIES_FACTOR * max(alone.value, 1) * max(shift, 1):
         return series
     # Either the candidate batches its calls, or its process switches slowly. The interval allows for both.

@@ -159,7 +159,7 @@ def test_many_workloads_share_the_probes(cpu):
     )
     assert {"huge", "ties", "tiny"} <= small == first == set.union(*later)
     assert all({"signed", "edges", "outliers"} < each < first for each in later)
-    assert "signed" in last and not first <= last
+    assert {"signed", "edges", "outliers"} < last & first < first
     # Only one probe has no value above -120, and the first large workload does not have the fault.
     unclamped = "def kernel(x):\n    return x.clamp(-50, 50).where((x > -120).any() | (len(x) <= 32768), x)"
     expect(cpu.judge(many, unclamped), "wrong_answer")

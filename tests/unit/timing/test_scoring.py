@@ -155,7 +155,7 @@ def test_a_quick_context_switch_does_not_outweigh_the_series():
     assert (found.value, found.high < 1.05) == (pytest.approx(1), True)
 
 
-def test_nor_does_a_slow_one():
+def test_a_slow_context_switch_does_not_outweigh_the_series():
     found = short_kernels((9.2, 7.3), 73)
     assert (found.value, found.high < 1.05) == (pytest.approx(1), True)
 

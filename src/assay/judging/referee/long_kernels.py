@@ -24,7 +24,7 @@ def _check(context: EvalContext) -> None:
         with pausing.paused([candidate.control]):
             if timer.is_quiet_within(allowed_s, context.sharing.link.heartbeat):
                 return
-            if not timer.is_quiet_without(candidate.control, context.sharing.link.heartbeat):
+            if not timer.is_quiet_after_killing(candidate.control, context.sharing.link.heartbeat):
                 raise RetryNeeded(Retry(cause="waited_for_another"))
     raise TooLongOnDevice(
         f"The kernels of one call were still running after {allowed_s:.3g} s, so the {LEAST_CALLS} calls of "

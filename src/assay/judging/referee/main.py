@@ -183,7 +183,7 @@ class _RefereeAttempt:
         least_s, most_s = _QUIET_S
         quiet_s = least_s if busy_at is None else min(least_s + 1.5 * (time.monotonic() - busy_at), most_s)
         if not (
-            timer.is_quiet_without(handles["candidate"].control, heartbeat)
+            timer.is_quiet_after_killing(handles["candidate"].control, heartbeat)
             and timer.stays_quiet_for(quiet_s, heartbeat)
         ):
             return Retry(cause="gpu_is_shared")
