@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import torch
 
@@ -11,7 +12,7 @@ from assay.checks import comparison
 from assay.checks.accuracy import AccuracyMeter
 from assay.checks.compared import ComparedOutput, Decision, Mismatch, OutputTraits, UsualErrors
 from assay.checks.comparison import TensorComparison
-from assay.checks.floats import MOST_NOISY_ROWS, RARE_FLIP_FACTORS, check_floats
+from assay.checks.floats import MOST_NOISY_ROWS, RARE_FLIP_FACTORS, TF32_ERROR, check_floats
 from assay.checks.probes import DEFAULT_INPUTS, PACKED, Probe
 from assay.checks.reruns import MappedReruns, Outputs, Reruns, shaped_like
 from assay.checks.scales import small_elements
@@ -152,7 +153,25 @@ def _check_outputs(
             return Mismatch(output.name, codes)
         if (codes is None or codes.mismatched) and not output.passes():
             undecided.append(output)
+    if traits.may_use_tf32 and probe is not PACKED and not tolerances.allowed:
+        undecided = _unexplained_by_tf32(undecided, reruns)
     return _check_with_reruns(undecided, probe, tolerances, reruns, traits) if undecided else Decision.RIGHT
+
+
+def _unexplained_by_tf32(pending: list[ComparedOutput], reruns: Reruns) -> list[ComparedOutput]:
+    """A convolution without TF32 takes a small part of the time of one in float64."""
+    loosely = (
+        (each.reference, each.actual, replace(each.tolerance, relative=TF32_ERROR)) for each in pending
+    )
+    is_near = pending and all(comparison.which_certainly_close(loosely))
+    if not (is_near and (run := reruns.perturbed(0.0, 0))):
+        return pending
+    close = comparison.which_certainly_close(
+        (run[each.name], each.actual, each.tolerance) for each in pending
+    )
+    for output in compress(pending, close):
+        output.truth = run[output.name]
+    return [each for each, is_close in zip(pending, close, strict=True) if not is_close]
 
 
 def _check_codes(

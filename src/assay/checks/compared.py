@@ -30,6 +30,8 @@ class OutputTraits:
     """The reference uses a top-k that does not sort."""
     ignores_order: bool = False
     """The problem says that the order of a top-k never matters."""
+    may_use_tf32: bool = False
+    """The reference has a float32 operator of cuDNN's, where torch allows TF32 unasked."""
 
 
 class Decision(Enum):

@@ -107,9 +107,13 @@ def _all(flags: Iterable[torch.Tensor], device: torch.device) -> torch.Tensor:
 def all_close(reference: torch.Tensor, actual: torch.Tensor, rtol: float, atol: float) -> bool:
     """`torch.allclose`, chunk by chunk."""
     narrow = reference.is_floating_point() and reference.element_size() == 1
+    pairs = _paired(reference, actual)
+    is_large = pairs[1:] and reference.dtype is actual.dtype is torch.float32
+    if is_large and _all(((got - want).abs_().max() < atol for want, got in pairs), reference.device):
+        return True  # with a third of the passes
     flags = (
         torch.isclose(want.float() if narrow else want, got.float() if narrow else got, rtol, atol).all()
-        for want, got in _paired(reference, actual)
+        for want, got in pairs
     )
     return bool(_all(flags, reference.device))
 
@@ -132,7 +136,7 @@ def worst_share(
     least_scale: float,
     tolerance: Tolerance,
 ) -> float:
-    """The worst error as a share of what `measure` allows. It is several times faster than that."""
+    """The worst error as a share of what `measure` allows, or just one above 1. It is much faster."""
     wide = torch.promote_types(actual.dtype if actual.element_size() > 1 else torch.float32, torch.float32)
     shares = [torch.zeros((), device=truth.device)]
     for number, chunk in enumerate(_float64_chunks(truth)):
@@ -146,6 +150,8 @@ def worst_share(
             allowed += tolerance.noise_factor * noise[number][:, None]
         share = (got - want).abs().div_(allowed).masked_fill_(_identical(want, got), 0)
         shares.append(share.max().nan_to_num(torch.inf).float())
+        if number == 1 and torch.stack(shares).max() > 1:
+            break
     return float(torch.stack(shares).max())
 
 

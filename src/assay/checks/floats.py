@@ -21,7 +21,7 @@ _FAR_OFF, _WIDESPREAD = 0.1, 5 * RARE_SHARE
 RARE_FLIP_FACTORS = (1, 2, 2, 4, 4, 8)
 MOST_NOISY_ROWS = 0.1
 _SCALE_SAMPLES = 4
-_TF32_ERROR = 0.03
+TF32_ERROR = 0.03
 _TAIL = 4  # normal values reach about so many times their usual size
 _NARROW_ROUNDING = {"tf32": 2.0**-11, "fp16": 2.0**-11, "bf16": 2.0**-8}
 _SMOOTH_GAIN = 8  # a result that moves by more than so many times its inputs' change has jumped
@@ -91,7 +91,7 @@ def _check_with_own_error(
     # Eight times the error of a reference in TF32 would admit bfloat16.
     weight = _NARROW_FACTOR / output.tolerance.noise_factor if "tf32" in tolerances.allowed else 1
     own_error = output.noise = [weight * rows for rows in output.errors_of(output.reference)]
-    if not output.noisy_share(own_error, _TF32_ERROR) and output.passes(own_error):
+    if not output.noisy_share(own_error, TF32_ERROR) and output.passes(own_error):
         return Decision.RIGHT
     if output.reference.numel() < LEAST_ROW:
         output.least_scale = _typical_size(output.name, reruns.on_other_sample)
@@ -193,7 +193,7 @@ def _close_to_truth(output: ComparedOutput) -> bool:
 def _depends_on_dtype(output: ComparedOutput, own_error: RowValues, perturbed: torch.Tensor) -> bool:
     """A stable reference that is far from its float64 run depends on the dtype, by an epsilon or the RNG."""
     spread = row_errors(output.reference, perturbed, output.tolerance)
-    limit = max(_TF32_ERROR, output.tolerance.noise_limit)
+    limit = max(TF32_ERROR, output.tolerance.noise_limit)
     return (
         output.noisy_share(own_error, 4 * limit) > 0.5 and output.noisy_share(spread, limit) < MOST_NOISY_ROWS
     )
@@ -206,16 +206,20 @@ def _passes_with_more_runs(
         return False
     # Only discontinuities count: the smooth response to a larger perturbation must not loosen the rule.
     least_jumps = [least_jump * scale for scale in comparison.row_scales(output.truth)]
+    has_grown = False
     for attempt, factor in enumerate(RARE_FLIP_FACTORS, _PERTURBED_RUNS):
         if (run := reruns.perturbed(factor * amount, attempt)) is None:
-            return False
+            break
         errors = zip(output.errors_of(run[output.name]), least_jumps, strict=True)
         before, noise = noise, row_maximum(noise, [error * (error > least) for error, least in errors])
-        if not torch.equal(torch.cat(before), torch.cat(noise)) and output.passes_in_full(noise):
-            output.noise = noise
-            return True
-    output.has_tried_all_runs = True
-    return False
+        if not torch.equal(torch.cat(before), torch.cat(noise)):
+            has_grown = True
+            if output.passes(noise):
+                output.noise = noise
+                return output.passes_in_full(noise)
+    else:
+        output.has_tried_all_runs = True
+    return has_grown and output.passes_in_full(noise)  # for the evidence
 
 
 def _typical_size(name: str, other_sample: Callable[[int], Outputs | None]) -> float:

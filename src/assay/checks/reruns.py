@@ -18,7 +18,8 @@ class Reruns(ABC):
     def in_float64(self) -> Outputs | None: ...
 
     @abstractmethod
-    def perturbed(self, amount: float, attempt: int) -> Outputs | None: ...
+    def perturbed(self, amount: float, attempt: int) -> Outputs | None:
+        """Without cuDNN's TF32."""
 
     @abstractmethod
     def on_other_sample(self, attempt: int) -> Outputs | None: ...

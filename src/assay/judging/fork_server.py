@@ -47,7 +47,7 @@ def bytecode_folder(cache_dir: Path) -> Path:
 
 def preload() -> None:
     cache_dir = Path(os.environ[_CACHE_VARIABLE])
-    library = build_support_library("heap", native.source(), cache_dir)
+    library = build_support_library("native", native.source(), cache_dir)
     if library is None:
         raise MachineError("No C++ compiler was found. Install g++, or name one in CXX.")
     native.load(library)

@@ -1,4 +1,4 @@
-"""Loads heap.cpp's library and declares its functions."""
+"""Loads the library of heap.cpp and twister.cpp, and declares its functions."""
 
 import ctypes
 import functools
@@ -14,6 +14,7 @@ class Segment(ctypes.Structure):
     _fields_ = [(name, ctypes.c_uint64) for name in ("serial", "base", "size", "handle")]
 
 
+_SOURCES = "memory/heap.cpp", "checks/drawing/twister.cpp"
 _SEGMENT = ctypes.POINTER(Segment)
 _WORD = ctypes.c_uint64
 _SIGNATURES = {
@@ -30,11 +31,13 @@ _SIGNATURES = {
     "assay_host_release": (None, _WORD),
     "assay_host_take_peak": (_WORD,),
     "assay_host_exhausted": (ctypes.c_bool,),
+    "assay_twister_skip": (None, ctypes.POINTER(_WORD), _WORD),
 }
 
 
 def source() -> str:
-    return resources.files(__package__).joinpath("heap.cpp").read_text()
+    """As one file, since each build adds to the first start."""
+    return "".join(resources.files("assay").joinpath(name).read_text() for name in _SOURCES)
 
 
 def load(binary: bytes) -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from assay.checks import comparison, floats, scales
 from assay.checks.checker import check
 from assay.checks.chunks import chunks
-from assay.checks.compared import Decision, Mismatch, UsualErrors
+from assay.checks.compared import Decision, Mismatch, OutputTraits, UsualErrors
 from assay.checks.comparison import certainly_close, compare
 from assay.checks.evidence import explain
 from assay.checks.narrow_types import RoundedValues, rounded
@@ -197,6 +197,27 @@ def test_a_coarse_reference_is_run_in_float64_only_once_for_a_right_kernel(error
     assert checked(1, 0) is Decision.RIGHT
     assert (checked(0.1, error) is Decision.RIGHT) == is_right
     assert len(reruns) == (1 if is_right else 2)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_right", "runs"),
+    [(0, True, ["float32"]), (2e-3, True, ["float32", "float64"]), (0.5, False, ["float64"])],
+)
+def test_beside_tf32_an_exact_kernel_needs_no_run_in_float64(error, is_right, runs):
+    made, (truth, noise) = [], torch.randn(2, 500, 128, generator=torch.Generator().manual_seed(0))
+
+    class Counted(NoisyReruns):
+        def in_float64(self):
+            made.append("float64")
+            return super().in_float64()
+
+        def perturbed(self, amount, attempt):
+            made.extend([] if amount else ["float32"])
+            return super().perturbed(amount, attempt)
+
+    reference, actual = {"y": truth + 3e-4 * noise}, {"y": truth + error}
+    found = check(reference, actual, DEFAULT_INPUTS, RULE, Counted(truth, 0), OutputTraits(may_use_tf32=True))
+    assert (found is Decision.RIGHT, made) == (is_right, runs)
 
 
 @pytest.mark.parametrize(

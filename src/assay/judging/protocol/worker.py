@@ -222,6 +222,7 @@ class Returned(Record):
     ignored_label: int | None = None
     selects: bool = False
     has_free_order: bool = False
+    may_use_tf32: bool = False
     draws_random: bool = False
     peak_bytes: int = 0
     """Of torch's tensors, beyond what it held before the call."""

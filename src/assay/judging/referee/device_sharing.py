@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, Protocol
+from typing import Protocol
 
 from assay.judging.protocol import codec
 from assay.judging.protocol.referee import BUILD_TIME, AwaitBuilds, BuildTime, Exclusive, Retry, RetryState
@@ -89,10 +89,14 @@ class DeviceSharing:
         self._had_co_tenants = self._had_co_tenants or (lease.slots < SLOTS and lease.has_co_tenants())
         return self._had_co_tenants
 
-    def retry_if_contended(self, cause: Literal["contended", "lacks_memory"] = "contended") -> None:
+    def retry_if_contended(self, retry: Retry | None = None) -> None:
         """For trouble that a co-tenant may have caused. Returns if there has been none."""
         if self.is_contended():
-            raise RetryNeeded(Retry(cause=cause))
+            raise RetryNeeded(retry or Retry(cause="contended"))
+
+    def retry_for_memory(self) -> Retry:
+        """With all the slots that it can share, only the whole device can help."""
+        return Retry(cause="lacks_memory" if self._lease.slots < MOST_SHARED_SLOTS else "contended")
 
     def checkpoint(self) -> None:
         """Between the referee's own steps."""

@@ -45,7 +45,7 @@ _BY_PROCEDURE: dict[Procedure, Callable[[EvalContext], None]] = {
     Procedure.MUTANTS: mutants.serve,
 }
 
-_CONTENDED, _LACKS_MEMORY = Retry(cause="contended"), Retry(cause="lacks_memory")
+_CONTENDED = Retry(cause="contended")
 _HANG_SHARE = 0.5
 _SCARCE_MEMORY = 0.05
 _QUIET_S = 3.0, 60.0
@@ -119,7 +119,7 @@ class _RefereeAttempt:
     def _worker_failed(self, fault: WorkerFault) -> Outcome:
         is_contended = self._sharing.is_contended()
         if self._may_lack_shared_memory(fault):
-            return _LACKS_MEMORY
+            return self._sharing.retry_for_memory()
         if fault.role != "candidate":
             fault.add_context(f"The {fault.role} fails. ")
         elif is_contended and fault.status is Status.TIMEOUT and not isinstance(fault, TooLongOnDevice):
@@ -161,7 +161,7 @@ class _RefereeAttempt:
         reason, detail = exceptions.explain(error, Path(tempfile.gettempdir()))
         if isinstance(error, MemoryError | torch.OutOfMemoryError):
             if self._shares_device_memory():
-                return _LACKS_MEMORY
+                return self._sharing.retry_for_memory()
             reason = f"The problem does not fit in memory. {reason}"
             return Finished(status=Status.UNJUDGEABLE, reason=reason, suspect="out_of_memory")
         return Finished(

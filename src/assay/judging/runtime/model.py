@@ -3,18 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
 from assay import pytree
 from assay.checks import randomness
+from assay.checks.drawing.parallel import drawing_on_all_cores
 from assay.checks.model_state import weights
 from assay.checks.model_state.parameters import ConstantParameters, FoundConstant
 from assay.formats.program import Program
 from assay.judging.protocol.worker import ModelInit
-
-_LARGE_WEIGHT_BYTES = 64 << 20
 
 Results = list[tuple[str, torch.Tensor]]
 
@@ -81,16 +79,9 @@ def _built(
     cast: torch.dtype | None,
 ) -> tuple[torch.nn.Module | None, list[FoundConstant]]:
     constants = ConstantParameters(init.moves)
-    with torch.enable_grad(), constants.watching(), patch.object(torch.Tensor, "uniform_", _uniform):
+    with torch.enable_grad(), constants.watching(), drawing_on_all_cores():
         module = constructor(init.seed, dropout=init.dropout)
     if module is None:
         return None, []
     found = constants.finish(module)
     return module.to(device=device, dtype=cast), found
-
-
-def _uniform(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-    """Torch draws on one core, which mostly waits for fresh pages. Zeroing takes those on all cores."""
-    if tensor.is_cpu and tensor.layout == torch.strided and tensor.nbytes >= _LARGE_WEIGHT_BYTES:
-        tensor.detach().zero_()
-    return torch._C.TensorBase.uniform_(tensor, *args, **kwargs)

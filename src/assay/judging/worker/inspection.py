@@ -16,6 +16,7 @@ from assay.roof.counting import WorkCounter
 _SAMPLE_ELEMENTS = 64
 _MOST_BUFFERS = 1024
 _LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
+_BY_CUDNN = ("convolution", "_cudnn_rnn")
 
 
 class _Operators(WorkCounter):
@@ -31,6 +32,8 @@ class _Operators(WorkCounter):
                 self._found["has_free_order"] = True
         elif name in _LOSSES:
             self._found["ignored_label"] = args[4]
+        elif name in _BY_CUDNN and args[0].is_cuda and args[0].dtype is torch.float32:
+            self._found["may_use_tf32"] = True
         return result
 
 

@@ -106,7 +106,7 @@ class RefereeModels:
             yield failures
         except Exception as error:  # noqa: BLE001 - the problem's code may refuse in any way
             if isinstance(error, torch.OutOfMemoryError):
-                self._context.sharing.retry_if_contended("lacks_memory")
+                self._context.sharing.retry_if_contended(self._context.sharing.retry_for_memory())
             failures.append(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:120]}")
             self._context.target.release_cached_memory()
 

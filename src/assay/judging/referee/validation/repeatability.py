@@ -85,7 +85,12 @@ def with_inspection(facts: ProblemFacts, seen: Returned) -> ProblemFacts:
         facts,
         work=seen.work,
         changes_buffers=bool(seen.changed_buffers),
-        traits=replace(facts.traits, has_free_order=seen.has_free_order, selects=seen.selects),
+        traits=replace(
+            facts.traits,
+            has_free_order=seen.has_free_order,
+            selects=seen.selects,
+            may_use_tf32=seen.may_use_tf32,
+        ),
         ignored_label=seen.ignored_label,
     )
 
