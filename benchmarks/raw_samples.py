@@ -6,7 +6,7 @@ Each step's figures are kept in FOLDER, and the same command goes on with the st
   baseline  the first of those, with stock builds on all cores and a fresh process for each verdict
   triton    100 raw Triton samples of hzeng2000/KernelBench
   sol       20 solutions of bras6379/sol-execbench-solver, with all their workloads
-  tuned     5 autotuned Triton solutions of Infatoshi/kernelbench.com, one at a time and in both ways
+  tuned     5 autotuned Triton solutions of Infatoshi/kernelbench.com, in both ways, each from a cold command
 """
 
 import argparse
@@ -16,7 +16,9 @@ import shutil
 import statistics
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from lib import corpora
 from lib.batches import Pair, run, stock_rate
@@ -43,11 +45,16 @@ def sol(options: argparse.Namespace) -> dict:
 
 
 def tuned(options: argparse.Namespace) -> dict:
-    figures = {}
-    for number, (name, pair) in enumerate(_tuned_pairs(options)):
-        folder = options.folder / f"tuned_{number}"
-        cache = fresh_cache(folder, options.folder / "prepared")
-        stock_s = python(BENCHMARKS / "stock_evaluator.py", *pair, TRITON_CACHE_DIR=str(folder / "triton"))
+    figures, pairs = {}, dict(_tuned_pairs(options))
+
+    def stock(pair: Pair) -> float:
+        with TemporaryDirectory() as cache:
+            return python(BENCHMARKS / "stock_evaluator.py", *pair, TRITON_CACHE_DIR=cache)
+
+    with ThreadPoolExecutor(len(pairs)) as pool:  # each needs one core, and the GPU for a few seconds
+        stock_seconds = list(pool.map(stock, pairs.values()))
+    for (name, pair), stock_s in zip(pairs.items(), stock_seconds, strict=True):
+        cache = fresh_cache(options.folder / "tuned", options.folder / "prepared")
         command = [sys.executable, "-m", "assay", "judge", *pair, "--target", "cuda", "--json"]
         seconds, judged = timed(command, ASSAY_CACHE_DIR=str(cache))
         verdict = json.loads(judged.stdout)
