@@ -24,7 +24,7 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.bfloat16: "bf16",
 }
 
-_DeviceKey = tuple[Literal["cpu", "cuda"], int | None]
+_DeviceKey = tuple[Literal["auto", "cpu", "cuda"], int | None]
 _judges: dict[_DeviceKey, Judge] = {}
 _judges_lock = threading.Lock()
 os.register_at_fork(after_in_child=_judges.clear)
@@ -92,7 +92,7 @@ def _device_key(device: torch.device | int | str | None) -> _DeviceKey:
     # Asking for the current device would start CUDA here, and take memory from the verdicts.
     current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     if device is None:
-        return ("cuda", current) if torch.cuda.device_count() else ("cpu", None)
+        return ("cuda", current) if torch.cuda.device_count() else ("auto", None)
     if isinstance(device, int):
         return "cuda", device
     kind, _, index = str(device).partition(":")

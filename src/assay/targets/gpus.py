@@ -3,9 +3,11 @@
 import functools
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pynvml
 
+_DEVICES = Path("/dev")
 _THROTTLE_CAUSES = {
     0x04: "power cap",
     0x08: "hardware slowdown",
@@ -25,23 +27,36 @@ class Gpu:
     """False in the compute modes that allow fewer than three processes."""
 
 
-def visible_gpus() -> list[Gpu]:
-    """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as nvidia-smi shows them."""
-    if not _started():
-        return []
+def all_gpus() -> list[Gpu]:
+    """In nvidia-smi's order, whatever CUDA_VISIBLE_DEVICES says."""
     try:
-        present = [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        return _ask_for_gpus() if _started() else []
     except pynvml.NVMLError:
         return []
-    if (selection := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+
+
+def visible_gpus() -> list[Gpu]:
+    """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as nvidia-smi shows them."""
+    present = all_gpus()
+    if not present or (selection := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return present
     chosen = []
     for entry in map(str.strip, selection.split(",")):
-        matches = [gpu for index, gpu in enumerate(present) if entry == str(index) or _named(gpu, entry)]
-        if not matches:
+        matches = (gpu for index, gpu in enumerate(present) if entry == str(index) or _named(gpu, entry))
+        if not (match := next(matches, None) or _mig_instance(entry)):
             break  # as CUDA does
-        chosen.append(matches[0])
+        chosen.append(match)
     return chosen
+
+
+def why_none_is_visible() -> str:
+    """Empty on a machine that has no GPU."""
+    try:
+        pynvml.nvmlInit()
+        present = _ask_for_gpus()
+    except pynvml.NVMLError as error:
+        return f"the driver does not answer ({error})" if any(_DEVICES.glob("nvidia[0-9]*")) else ""
+    return f"CUDA_VISIBLE_DEVICES is {os.environ.get('CUDA_VISIBLE_DEVICES')!r}" if present else ""
 
 
 def driver_version() -> str:
@@ -101,10 +116,25 @@ def _named(gpu: Gpu, entry: str) -> bool:
     return entry.startswith("GPU-") and gpu.uuid.startswith(entry)
 
 
-def _describe(index: int) -> Gpu:
-    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
-    shareable = pynvml.nvmlDeviceGetComputeMode(handle) == pynvml.NVML_COMPUTEMODE_DEFAULT
+def _ask_for_gpus() -> list[Gpu]:
+    handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+    return [_describe(handle, handle) for handle in handles]
+
+
+def _mig_instance(entry: str) -> Gpu | None:
+    """A part of a GPU that has been divided with Multi-Instance GPU."""
+    if not entry.startswith("MIG-"):
+        return None
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByUUID(entry)
+        return _describe(handle, pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle))
+    except pynvml.NVMLError:
+        return None
+
+
+def _describe(handle: object, whole_gpu: object) -> Gpu:
+    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(whole_gpu)
+    shareable = pynvml.nvmlDeviceGetComputeMode(whole_gpu) == pynvml.NVML_COMPUTEMODE_DEFAULT
     return Gpu(
         pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), f"{major}.{minor}", shareable
     )

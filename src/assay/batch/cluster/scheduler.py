@@ -15,10 +15,12 @@ from ray.exceptions import RayError, RayTaskError
 from assay.batch.cluster.actors import NodeActor, NodeActors, has_gpus
 from assay.errors import MachineError
 from assay.judging.coordinator.build_service import Prebuilt
+from assay.judging.coordinator.devices import GPU_NOT_USED
 from assay.judging.coordinator.prebuild import may_build
 from assay.judging.coordinator.verdicts import is_machine_failure, machine_failure_verdict
 from assay.judging.job import Job
 from assay.judging.scheduler import JobHandle
+from assay.targets.gpus import all_gpus
 from assay.verdict import Note, Verdict
 
 _MOST_TRIES = 3
@@ -54,6 +56,9 @@ class Cluster:
         if self._is_ours:
             _connect(address)
         self.target = target if target != "auto" else "cuda" if has_gpus() else "cpu"
+        if (target, self.target) == ("auto", "cpu") and all_gpus():
+            message = "The CPU is used, though this machine has a GPU: no node of the Ray cluster offers one."
+            warn(Note(id=GPU_NOT_USED, message=message))
         self.max_in_flight = _LEAST_IN_FLIGHT
         self.device_names: list[str] = []
         self._warn = warn

@@ -1,6 +1,8 @@
 """Chooses where verdicts run, and how many verdicts and builds this machine takes at once."""
 
-from dataclasses import dataclass, replace
+import logging
+import os
+from dataclasses import dataclass
 
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError
@@ -9,6 +11,10 @@ from assay.targets.aarch64.tools import Tools
 from assay.targets.census import Census
 from assay.targets.gpus import Gpu
 from assay.targets.lease import SLOTS
+from assay.verdict import Note
+
+GPU_NOT_USED = "gpu-not-used"
+_NO_GPU = "This machine has no NVIDIA GPU."
 
 # What three processes with their contexts and libraries take, and memory for small tensors.
 _GPU_BYTES_PER_EXECUTOR = 6 << 30
@@ -24,9 +30,12 @@ class Devices:
     gpus: tuple[Gpu, ...] = ()
     unsupported_reason: str = ""
     """Why the target cannot be used here."""
+    warning: Note | None = None
+    """For each verdict, if `auto` has taken the CPU of a machine with a GPU."""
 
     @classmethod
-    def choose(cls, target: str, toolchain: Toolchain | None = None) -> "Devices":
+    def choose(cls, target: str, toolchain: Toolchain | None = None, *, gpu: int | None = None) -> "Devices":
+        """With `gpu`, it is that GPU or an `unsupported_reason`, and never the CPU."""
         if target == EMULATED:
             try:
                 Tools.find()
@@ -34,18 +43,34 @@ class Devices:
                 return cls(target, unsupported_reason=str(error))
             return cls(target)
         toolchain = toolchain or Toolchain.discover()
-        found = [] if target == "cpu" else gpus.visible_gpus()
-        if target == "cpu" or (target == "auto" and not (found and toolchain.torch_cuda)):
+        if target == "cpu":
             return cls("cpu")
-        if not found:
-            return cls("cuda", unsupported_reason="This machine has no NVIDIA GPU.")
-        if not toolchain.torch_cuda:
-            return cls("cuda", unsupported_reason=f"torch {toolchain.torch_version} was built without CUDA.")
-        if usable := tuple(gpu for gpu in found if gpu.shareable):
+        # Ray empties the variable in a worker that has reserved no GPU, as verl's reward workers have not.
+        are_all_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+        found = gpus.all_gpus() if gpu is not None and are_all_hidden else gpus.visible_gpus()
+        if found and toolchain.torch_cuda:
+            return cls._on(found, gpu)
+        if found:
+            reason = f"torch {toolchain.torch_version} was built without CUDA."
+        elif cause := gpus.why_none_is_visible():
+            reason = f"This process sees no NVIDIA GPU, because {cause}."
+        else:
+            reason = _NO_GPU
+        if target != "auto" or gpu is not None:
+            return cls("cuda", unsupported_reason=reason)
+        return cls("cpu", warning=None if reason == _NO_GPU else _warn_of_unused_gpu(reason))
+
+    @classmethod
+    def _on(cls, found: list[Gpu], index: int | None) -> "Devices":
+        if index is not None and index >= len(found):
+            selection = os.environ.get("CUDA_VISIBLE_DEVICES")
+            holder = f"CUDA_VISIBLE_DEVICES={selection} shows" if selection else "this machine has"
+            reason = f"There is no GPU {index}: {holder} {len(found)}, counted from 0."
+            return cls("cuda", unsupported_reason=reason)
+        if usable := tuple(gpu for gpu in (found if index is None else [found[index]]) if gpu.shareable):
             return cls("cuda", usable)
-        return cls(
-            "cuda", unsupported_reason="The GPU's compute mode allows one process, and Assay needs three."
-        )
+        reason = "The GPU's compute mode allows one process, and Assay needs three."
+        return cls("cuda", unsupported_reason=f"{reason} Change it with `nvidia-smi -c DEFAULT`.")
 
     @property
     def first_gpu(self) -> Gpu | None:
@@ -56,14 +81,12 @@ class Devices:
         """What builds are made for."""
         return self.gpus[0].architecture if self.gpus else None
 
-    def only(self, index: int | None) -> "Devices":
-        if index is None or not self.gpus:
-            return self
-        if index >= len(self.gpus):
-            raise MachineError(
-                f"There is no GPU {index}: this machine has {len(self.gpus)} that Assay can use."
-            )
-        return replace(self, gpus=(self.gpus[index],))
+
+def _warn_of_unused_gpu(reason: str) -> Note:
+    """The log reaches those who get no verdict, such as an audit's user, or who read none, as a trainer."""
+    message = f"The CPU is used, though this machine has a GPU. {reason} The cpu target does not warn."
+    logging.getLogger("assay").warning(message)
+    return Note(id=GPU_NOT_USED, message=message)
 
 
 class FairShare:
