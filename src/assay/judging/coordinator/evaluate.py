@@ -82,6 +82,8 @@ def evaluate(
         evaluation = RetryPolicy().run(lambda _: _only_build(spec, builds, unjudgeable.reason))
     else:
         evaluation = _Evaluator(spec, executor, builds).run()
+    if devices.warning:
+        evaluation = evaluation.warning(devices.warning.id, devices.warning.message)
     if not is_writable(context.cache_dir):
         message = "cannot be written, so builds last only until Assay exits. Set ASSAY_CACHE_DIR."
         evaluation = evaluation.warning("cache-unwritable", f"{context.cache_dir} {message}")

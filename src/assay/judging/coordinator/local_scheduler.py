@@ -55,7 +55,7 @@ class LocalScheduler:
         """
         context = RunContext()
         start_servers(context)
-        self.devices = Devices.choose(target).only(gpu)
+        self.devices = Devices.choose(target, gpu=gpu)
         self.target = self.devices.target
         self.device_names = sorted({gpu.name for gpu in self.devices.gpus})
         share = self._share = FairShare(self.devices, workers, pools)
