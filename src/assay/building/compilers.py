@@ -1,6 +1,7 @@
 """Finds compilers and tells their builds apart without running them."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -27,9 +28,22 @@ def find_cuda_home() -> Path | None:
     if nvcc := shutil.which("nvcc"):
         toolkits.append(Path(nvcc).resolve().parent.parent)
     for toolkit in (*toolkits, Path("/usr/local/cuda")):
-        if (toolkit / "bin/nvcc").is_file() and (toolkit / "include/cuda_runtime.h").is_file():
-            return toolkit.resolve()
+        if home := as_cuda_home(toolkit):
+            return home
     return None
+
+
+def as_cuda_home(folder: Path) -> Path | None:
+    """None unless it has a compiler and headers. conda's users also name the folder under `targets`."""
+    home = folder.parent.parent if folder.parent.name == "targets" else folder
+    return home.resolve() if (home / "bin/nvcc").is_file() and cuda_target_dir(home) else None
+
+
+def cuda_target_dir(home: Path) -> Path | None:
+    """What holds a toolkit's `include` and `lib`. conda has no links to them at the top."""
+    targets = [f"{platform.machine()}-linux", *["sbsa-linux"] * (platform.machine() == "aarch64")]
+    folders = [home, *(home / "targets" / name for name in targets)]
+    return next((folder for folder in folders if (folder / "include/cuda_runtime.h").is_file()), None)
 
 
 def fingerprint(path: Path) -> str:
