@@ -1,11 +1,13 @@
 """`assay doctor`: what this machine can do, found by trying where that is possible."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from assay.building.builder import Builder
 from assay.building.cache import default_cache_dir, is_writable
+from assay.building.compilers import as_cuda_home
 from assay.building.toolchain import Toolchain
 from assay.compiler_baseline import Baseline
 from assay.context import Progress, RunContext
@@ -24,6 +26,7 @@ from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
 from assay.targets import EMULATED
 from assay.targets.aarch64.cores import DEFAULT_CORE
 from assay.targets.aarch64.tools import ADVICE, Tools
+from assay.text import encodable
 from assay.verdict import Part, Versioned
 
 _TRIAL_PROBLEM = """
@@ -103,6 +106,10 @@ def _tools(toolchain: Toolchain) -> Iterator[Finding]:
     ):
         if lack:
             yield Finding(id=name, state="missing", found=lack)
+    if (named := os.environ.get("CUDA_HOME")) and not as_cuda_home(Path(named)):
+        found = encodable(f"{named} is passed over, for lack of bin/nvcc or cuda_runtime.h")
+        advice = "Name a whole CUDA toolkit, or a conda environment with the package cuda-nvcc."
+        yield Finding(id="CUDA_HOME", state="limited", found=found, advice=advice)
 
 
 def _languages(target: str, with_trials: bool, progress: Progress) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from assay.building.compilers import find_cuda_home, find_cxx, fingerprint
+from assay.building.compilers import cuda_target_dir, find_cuda_home, find_cxx, fingerprint
 from assay.errors import MachineError
 from assay.languages import header_libraries
 from assay.sandbox.mounts import cutlass_include_dirs, header_library_dirs
@@ -94,18 +94,20 @@ class Toolchain:
         return [word for folder in self.include_dirs(cuda=cuda) for word in ("-isystem", str(folder))]
 
     def cuda_include_dirs(self) -> list[Path]:
-        folders = [self.cuda_home / "include", *self._cuda_wheel_dirs("include")] if self.cuda_home else []
+        folders = (
+            [*self._toolkit_dirs("include"), *self._cuda_wheel_dirs("include")] if self.cuda_home else []
+        )
         return [folder for folder in (*folders, *header_library_dirs()) if folder != Path("/usr/include")]
 
     def library_dirs(self, *, cuda: bool) -> list[Path]:
         folders = [self.torch_dir / "lib"]
         if cuda and self.cuda_home is not None:
-            folders += [self.cuda_home / "lib64", self.cuda_home / "lib", *self._cuda_wheel_dirs("lib")]
+            folders += [*self._toolkit_dirs("lib64", "lib"), *self._cuda_wheel_dirs("lib")]
         return folders
 
     def driver_library(self) -> Path | None:
         """The toolkit's stub, or else the driver itself."""
-        folders = [self.cuda_home / "lib64/stubs", self.cuda_home / "lib/stubs"] if self.cuda_home else []
+        folders = self._toolkit_dirs("lib64/stubs", "lib/stubs")
         folders += map(
             Path, (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/local/nvidia/lib64")
         )
@@ -126,6 +128,11 @@ class Toolchain:
     def environment(self) -> dict[str, str]:
         tools = [str(tool.parent) for tool in (self.cxx, self.nvcc) if tool is not None]
         return {"PATH": ":".join([*tools, "/usr/bin", "/bin"]), "LC_ALL": "C"}
+
+    def _toolkit_dirs(self, *names: str) -> list[Path]:
+        # Not a conda environment's own `include` and `lib`, which hold another Python and C++ library.
+        root = self.cuda_home and (cuda_target_dir(self.cuda_home) or self.cuda_home)
+        return [root / name for name in names] if root else []
 
     def _cuda_wheel_dirs(self, name: str) -> list[Path]:
         # A CUDA build of torch brings cuBLAS and the like, which a small toolkit lacks.
