@@ -9,6 +9,14 @@ class UsageError(AssayError):
     """An option is wrong, or a file cannot be read or is not what it should be."""
 
 
+class UnknownConstantError(UsageError):
+    """`--set` names something that the problem does not have. A batch then leaves it out for that problem."""
+
+    def __init__(self, message: str, constant: str = "") -> None:
+        super().__init__(message)
+        self.constant = constant
+
+
 class MachineError(AssayError):
     """This machine lacks something that the job needs, or failed while doing it."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.sources import with_native_files, with_python_imports
 from assay.problem import Precision, Source, Workload
 from assay.text import shortened
@@ -49,7 +49,10 @@ class ProblemOptions:
             "a sealed baseline": self.baseline,
         }
         for option in (option for option in options if wanted[option]):
-            raise UsageError(f"A {title} problem cannot be judged with {option}.")
+            message = f"A {title} problem cannot be judged with {option}."
+            if option == "--set":
+                raise UnknownConstantError(message, next(iter(self.constants)))
+            raise UsageError(message)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.cfunction import library
 from assay.formats.cfunction.signature import PRAGMA, Signature, without_comments
 from assay.formats.reading import InputFile, ProblemOptions, select
@@ -43,10 +43,10 @@ def _language(source: Source) -> str:
 def _with_sizes(source: Source, constants: Mapping[str, str]) -> str:
     text = source.text
     for name, literal in constants.items():
+        pattern = rf"^([ \t]*#[ \t]*define[ \t]+{re.escape(name)})[ \t].*"
+        if not re.search(pattern, text, flags=re.MULTILINE):
+            raise UnknownConstantError(f"{source.name} has no `#define {name}`.", name)
         if not re.fullmatch(r"-?\d{1,20}(\.\d+)?(e[+-]?\d+)?", literal):
             raise UsageError(f"{name} must be a number, not {literal:.80}.")
-        pattern = rf"^([ \t]*#[ \t]*define[ \t]+{re.escape(name)})[ \t].*"
-        text, count = re.subn(pattern, rf"\1 {literal}", text, flags=re.MULTILINE)
-        if not count:
-            raise UsageError(f"{source.name} has no `#define {name}`.")
+        text = re.sub(pattern, rf"\1 {literal}", text, flags=re.MULTILINE)
     return text

@@ -8,7 +8,7 @@ from typing import Any
 
 from assay import languages
 from assay.building import toolchain
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.documents import parse_json, validate
 from assay.formats.flashinfer_trace import locating, sealed
 from assay.formats.flashinfer_trace.definition import (
@@ -163,7 +163,9 @@ def _axis_changes(definition: KernelDefinition, constants: Mapping[str, str]) ->
     known = [name for name, axis in definition.axes.items() if axis.type != "expr"]
     for name, text in constants.items():
         if name not in known:
-            raise UsageError(f"{definition.name} has no axis {name} to set. It has: {', '.join(known)}.")
+            raise UnknownConstantError(
+                f"{definition.name} has no axis {name} to set. It has: {', '.join(known)}.", name
+            )
         if not (text.isdecimal() and len(text) < 19):
             raise UsageError(f"The axis {name} must be a whole number, not {text}.")
     return {name: int(text) for name, text in constants.items()}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.constants import check_literals
 from assay.formats.documents import Document, parse_yaml, validate
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable, select, with_unique_ids
@@ -112,7 +112,9 @@ def _workloads(task: Task, evaluator: str, constants: Mapping[str, str]) -> list
     check_literals(constants)
     known = {name: None for case in (*task.tests, *task.benchmarks) for name in case}
     for name in (name for name in constants if name not in known):
-        raise UsageError(f"The task's cases have no {name} to set. They have: {', '.join(known)}.")
+        raise UnknownConstantError(
+            f"The task's cases have no {name} to set. They have: {', '.join(known)}.", name
+        )
     changes = {name: ast.literal_eval(text) for name, text in constants.items()}
     workloads = []
     for kind, cases in (("test", task.tests), ("benchmark", task.benchmarks)):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.constants import assignments, check_literals
 from assay.formats.reading import InputFile, ProblemOptions, select, with_backward
 from assay.formats.sources import parse_python
@@ -55,4 +55,6 @@ def check_names(problem: Source, constants: Mapping[str, str]) -> None:
     known = assignments(module)
     if unknown := [name for name in constants if name not in known]:
         choices = ", ".join(known) or "none"
-        raise UsageError(f"{problem.name} has no constant named {unknown[0]}. Its constants: {choices}.")
+        raise UnknownConstantError(
+            f"{problem.name} has no constant named {unknown[0]}. Its constants: {choices}.", unknown[0]
+        )

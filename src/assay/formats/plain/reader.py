@@ -2,7 +2,7 @@
 
 import re
 
-from assay.errors import UsageError
+from assay.errors import UnknownConstantError, UsageError
 from assay.formats.constants import check_literals
 from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import top_level_functions
@@ -42,4 +42,6 @@ def _check_names(source: Source, names: list[str]) -> None:
     for arguments in (each for each in top_level_functions(source.text, "inputs") if not each.kwarg):
         known = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
         for name in (name for name in names if name not in known):
-            raise UsageError(f"inputs() has no parameter named {name}. It has: {', '.join(known) or 'none'}.")
+            raise UnknownConstantError(
+                f"inputs() has no parameter named {name}. It has: {', '.join(known) or 'none'}.", name
+            )
