@@ -11,10 +11,10 @@ import gymnasium
 from assay.errors import UsageError
 from assay.formats import open_problem
 from assay.formats.cfunction import library
+from assay.formats.completions import candidate_in
 from assay.formats.sources import MAX_SOURCE_BYTES
 from assay.judging.job import Job
 from assay.judging.options import Options
-from assay.training.completions import candidate_in
 from assay.training.feedback import feedback
 from assay.training.judge import Judge
 from assay.training.rewards import Reward

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from assay.errors import UsageError
+from assay.formats.completions import Completion, candidate_in
 from assay.text import counted, one_line
-from assay.training.completions import Completion, candidate_in
 from assay.training.judge import Judge, Pair
 from assay.verdict import Status, Verdict
 

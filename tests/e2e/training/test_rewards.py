@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.judging import ITSELF, RELU, candidate, problem
 
 import assay
-from assay.training.completions import candidate_in
+from assay.formats.completions import candidate_in
 
 UNSOUND = problem("torch.rule(x)")
 RIGHT = f"Here it is.\n```python\n{candidate('x.relu()')}```\nRun it so:\n```sh\npython it.py\n```"
