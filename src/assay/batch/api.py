@@ -46,7 +46,9 @@ def run(
         start_servers(RunContext())
     plan = _read_plan(Path(jobs), None if problems is None else Path(problems))
     seed = None if seed is None else str(seed)
-    runner = Runner(plan, options, seed, Path(out), progress or (lambda _: None))
+    runner = Runner(
+        plan, choices, seed, Path(out), progress or (lambda _: None), is_remote=server is not None
+    )
     if runner.read_jobs():
         with ExitStack() as stack:
             folder = stack.enter_context(closing(RunFolder(Path(out), plan)))

@@ -36,10 +36,13 @@ def read_run_folder(folder: Path, problems: Path) -> Plan:
                 level=level,
                 problem_id=problem_id,
                 sample_id=sample_id,
+                labels={"level": level},
             )
         )
-    names = [_name(level, path) for level in levels for _, path in sorted(known[level].items())]
-    return Plan(jobs, bad_jobs, names)
+    labels = {
+        _name(level, path): {"level": level} for level in levels for _, path in sorted(known[level].items())
+    }
+    return Plan(jobs, bad_jobs, list(labels), problem_labels=labels)
 
 
 def _candidates(folder: Path) -> tuple[dict[tuple[int, int, int], Path], list[BadJob]]:

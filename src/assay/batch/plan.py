@@ -1,12 +1,14 @@
 """What a run is to judge, whichever kind of input named it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from assay.batch.results import PlannedProblem, RunManifest
+from assay.batch.rows import Fields, StoredRow
 from assay.text import encodable
-from assay.verdict import Part
+from assay.verdict import Note, Part
 
 
 class BadJob(Part):
@@ -30,14 +32,19 @@ class PlannedJob:
     candidate: str
     repeat: int
     """These three are the job's place in the results."""
-    problem_path: Path
-    candidate_path: Path
+    problem_path: Path | None
+    candidate_path: Path | None
+    """None where the source is in the row."""
     named_in: Path
     line: int | None
     level: int | None
     problem_id: int
     sample_id: int
     """These three are its place in KernelBench's files."""
+    row: StoredRow | None = None
+    """Of a jobs file, if it holds more than two paths."""
+    labels: Fields = field(default_factory=dict)
+    """Its own keys with short values, by which a report can group it even without a verdict."""
 
     @property
     def place(self) -> tuple[str, str, int]:
@@ -50,6 +57,11 @@ class Plan:
     bad_jobs: Sequence[BadJob]
     problems: Sequence[str]
     """Also those that have no candidate."""
+    folder: Path = Path()
+    """Where the paths in a job's own options start."""
+    problem_labels: Mapping[str, Fields] = field(default_factory=dict)
+    """For the problems that have no candidate."""
+    warnings: Sequence[Note] = ()
 
     def by_problem(self) -> dict[str, list[PlannedJob]]:
         groups: dict[str, list[PlannedJob]] = {problem: [] for problem in self.problems}
@@ -58,9 +70,12 @@ class Plan:
         return groups
 
     def manifest(self) -> RunManifest:
-        return RunManifest(
-            problems=tuple(
-                PlannedProblem(problem=problem, candidates=tuple(job.candidate for job in jobs))
-                for problem, jobs in self.by_problem().items()
-            )
+        return RunManifest(problems=tuple(starmap(self._planned_problem, self.by_problem().items())))
+
+    def _planned_problem(self, problem: str, jobs: Sequence[PlannedJob]) -> PlannedProblem:
+        labels = [job.labels for job in jobs] or [self.problem_labels.get(problem, {})]
+        return PlannedProblem(
+            problem=problem,
+            candidates=tuple(job.candidate for job in jobs),
+            labels=tuple(labels) if any(labels) else (),
         )

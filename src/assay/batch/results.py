@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from assay.errors import UsageError
 from assay.verdict import Part, Verdict, Versioned
@@ -17,9 +17,11 @@ class Result(Verdict):
     problem: str
     candidate: str
     repeat: int = 0
-    """How many earlier jobs name the same two files."""
+    """How many earlier jobs have the same two names."""
     job: str = ""
     """A hash of all that the verdict depends on: the files, the options and the checks."""
+    extra: dict[str, JsonValue] = {}
+    """The job's own keys."""
 
     @property
     def place(self) -> tuple[str, str, int]:
@@ -30,6 +32,8 @@ class PlannedProblem(Part):
     problem: str
     candidates: tuple[str, ...]
     """In the order of their samples. A problem of a KernelBench level may have none."""
+    labels: tuple[dict[str, JsonValue], ...] = ()
+    """For each candidate, its job's own keys with short values. A problem without any has one entry."""
 
 
 class RunManifest(Versioned):

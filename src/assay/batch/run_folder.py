@@ -1,16 +1,21 @@
 """The writer's side of a run's folder."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from assay.batch import kernelbench_files
 from assay.batch.plan import Plan, PlannedJob
 from assay.batch.results import MANIFEST, RESULTS, Result, read_manifest
 from assay.errors import UsageError
+from assay.formats.tensara import reader as tensara
+from assay.judging.job import Job
 from assay.storage.files import replace_file, writing
 from assay.storage.journal import Journal
+from assay.text import encodable
 
 SUPERSEDED = "superseded.jsonl"
+SOURCES = "sources"
 
 Place = tuple[str, str, int]
 Key = tuple[Place, str]
@@ -43,6 +48,17 @@ class RunFolder:
     def result(self, key: Key) -> Result | None:
         return self.results.get(key) or (self._aside.get(key) if self._aside else None)
 
+    def with_saved_sources(self, job: Job, texts: Sequence[str | None]) -> Job:
+        """Saves the problem and the candidate that came as text, so that the verdict's command replays."""
+        # Of a Tensara solution in a file, the suffix tells the language.
+        is_cuda = job.problem.format == tensara.NAME and job.candidate.language == "cuda"
+        names = "problem-{}.py", "candidate-{}.cu" if is_cuda else "candidate-{}.py"
+        paths = [
+            path if text is None else self._save(name, text.encode(errors="replace"))
+            for path, name, text in zip(job.paths, names, texts, strict=True)
+        ]
+        return job.model_copy(update={"paths": tuple(paths)})
+
     def set_others_aside(self, hashes: Mapping[Place, str]) -> None:
         """From here on the folder describes this run alone, even if it is cut short.
 
@@ -66,6 +82,12 @@ class RunFolder:
     def close(self) -> None:
         with self.results:
             self._close_aside()
+
+    def _save(self, name: str, content: bytes) -> str:
+        path = self._path / SOURCES / name.format(hashlib.sha256(content).hexdigest()[:16])
+        if not path.exists():
+            replace_file(path, [content])
+        return encodable(str(path))
 
     def _close_aside(self) -> None:
         aside, self._aside = self._aside, None

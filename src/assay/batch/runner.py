@@ -1,5 +1,6 @@
 """Feeds a plan's jobs to a scheduler, and records each verdict as it comes."""
 
+import json
 import time
 import traceback
 from collections import Counter, deque
@@ -8,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import chain
 from pathlib import Path
 
-from assay.batch.job_reader import JobReader, hash_of
+from assay.batch.job_reader import JobReader, extra_of, inline_sources
 from assay.batch.plan import Plan, PlannedJob
 from assay.batch.results import Result
 from assay.batch.run_folder import Place, RunFolder
@@ -17,11 +18,11 @@ from assay.batch.trace_sets import write_traces
 from assay.errors import MachineError, UsageError
 from assay.judging.coordinator.verdicts import is_machine_failure, machine_failure_verdict
 from assay.judging.job import Job
-from assay.judging.options import Options
+from assay.judging.options import Choices
 from assay.judging.protocol.seeds import new_seed_text
 from assay.judging.scheduler import Scheduler
 from assay.text import encodable
-from assay.verdict import CHECKS_VERSION, Note, Status, Verdict
+from assay.verdict import Note, Status, Verdict
 
 _STEP_S = 0.4
 """Reading files and waiting take turns, so that the verdicts' threads get the interpreter too."""
@@ -31,23 +32,24 @@ class Runner:
     def __init__(
         self,
         plan: Plan,
-        options: Options,
+        choices: Choices,
         seed: str | None,
         out: Path,
         progress: Callable[[RunSummary], None],
+        *,
+        is_remote: bool = False,
     ) -> None:
         self._plan = plan
-        self._options = options
-        self._seed = seed
+        self._target = ""
         self._out = out
         self._progress = progress
         self._start = time.monotonic()
-        self._reader = JobReader(plan)
+        self._reader = JobReader(plan, choices, seed, is_remote=is_remote)
         self._unchecked = deque(self._in_order())
         self._waiting: deque[PlannedJob] = deque()
         self._seeded_problem = "", ""
         self._under_way: dict[Future[Verdict], tuple[PlannedJob, Job]] = {}
-        self._warnings: list[Note] = []
+        self._warnings = list(plan.warnings)
         self._statuses: Counter[Status] = Counter()
         self._kept = self._judged = self._machine_failures = 0
 
@@ -60,16 +62,15 @@ class Runner:
         unread = deque(self._plan.jobs)
         while unread:
             for planned in _for_a_while(unread, 2 * _STEP_S):
-                self._reader.check(planned, self._options)
-            if unread and self._reader.hashes:
+                self._reader.check(planned)
+            if unread and self._reader.identities:
                 break
             self._progress(self.summary())
-        return bool(self._reader.hashes)
+        self._reader.check_constants()
+        return bool(self._reader.identities)
 
     def judge(self, folder: RunFolder, scheduler: Scheduler) -> None:
-        # The verdict on a GPU is not the one on a CPU, though both were asked for as `auto`.
-        self._options = self._options.with_target(scheduler.target)
-        self._options_json = self._options.model_dump(mode="json", exclude_defaults=True)
+        self._target = scheduler.target
         for number in folder.results.damaged_lines:
             message = f"Line {number} of {folder.results.path} was cut short, and is dropped."
             self.warn(Note(id="damaged-line", message=encodable(message)))
@@ -81,7 +82,7 @@ class Runner:
                 if self._unchecked:
                     self._check_more(folder)
                 self._progress(self.summary())
-                self._submit(scheduler)
+                self._submit(folder, scheduler)
                 wait(self._under_way, _STEP_S, FIRST_COMPLETED)
                 self._record_finished(folder)
         except KeyboardInterrupt:
@@ -108,46 +109,52 @@ class Runner:
 
     def _check_more(self, folder: RunFolder) -> None:
         """It runs far ahead of the verdicts, so that a bad job shows now, and not hours into the run."""
-        for planned in _for_a_while(self._unchecked, _STEP_S):
-            if self._reader.check(planned, self._options) and not self._keep(folder, planned):
+        relabelled = []
+        for planned in filter(self._reader.check, _for_a_while(self._unchecked, _STEP_S)):
+            if not (result := self._keep(folder, planned)):
                 self._waiting.append(planned)
+            elif json.dumps(extra := extra_of(planned)) != json.dumps(result.extra):  # 1 is not true
+                relabelled.append(result.model_copy(update={"extra": extra}))
+        if relabelled:
+            folder.results.record(relabelled)
         if not self._unchecked:
             folder.set_others_aside(self._wanted())
 
-    def _submit(self, scheduler: Scheduler) -> None:
+    def _submit(self, folder: RunFolder, scheduler: Scheduler) -> None:
         """Files are read again when their turn comes, so that memory does not grow with the run."""
         while self._waiting and len(self._under_way) < scheduler.max_in_flight:
             planned = self._waiting.popleft()
             if planned.problem != self._seeded_problem[0]:  # sharing work needs a shared seed
-                self._seeded_problem = planned.problem, new_seed_text() if self._seed is None else self._seed
-            if job := self._reader.read(planned, self._options, self._seeded_problem[1]):
+                self._seeded_problem = planned.problem, new_seed_text()
+            if job := self._reader.read(planned, self._seeded_problem[1], self._target):
+                job = folder.with_saved_sources(job, inline_sources(planned))
                 self._under_way[scheduler.submit(job)] = planned, job
 
     def _traced(self, folder: RunFolder) -> Iterator[tuple[Job, Verdict]]:
         for planned in self._in_order():
-            is_traced = planned.place in self._reader.with_traces and planned.place in self._reader.hashes
-            job = self._reader.read(planned, self._options, "") if is_traced else None
+            is_traced = planned.place in self._reader.with_traces and planned.place in self._reader.identities
+            job = self._reader.read(planned, "", self._target) if is_traced else None
             if job and (result := folder.results.get((planned.place, self._job_hash(planned.place)))):
                 yield job, result
 
     def _job_hash(self, place: Place) -> str:
-        return hash_of([self._reader.hashes[place], self._options_json, self._seed, CHECKS_VERSION])
+        return self._reader.job_hash(place, self._target)
 
     def _wanted(self) -> dict[Place, str]:
         places = (planned.place for planned in self._plan.jobs)
-        return {place: self._job_hash(place) for place in places if place in self._reader.hashes}
+        return {place: self._job_hash(place) for place in places if place in self._reader.identities}
 
     def _in_order(self) -> Iterator[PlannedJob]:
         """A problem's jobs stand together, since only those that are under way at once share work."""
         return chain.from_iterable(self._plan.by_problem().values())
 
-    def _keep(self, folder: RunFolder, planned: PlannedJob) -> bool:
+    def _keep(self, folder: RunFolder, planned: PlannedJob) -> Result | None:
         result = folder.result((planned.place, self._job_hash(planned.place)))
         if result is None or is_machine_failure(result):
-            return False
+            return None
         self._kept += 1
         self._statuses[result.status] += 1
-        return True
+        return result
 
     def _record_finished(self, folder: RunFolder) -> None:
         finished = [future for future in self._under_way if future.done()]
@@ -181,6 +188,7 @@ class Runner:
             candidate=planned.candidate,
             repeat=planned.repeat,
             job=self._job_hash(planned.place),
+            extra=extra_of(planned),
         )
 
 

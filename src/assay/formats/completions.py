@@ -34,7 +34,10 @@ def _text_of(completion: Completion) -> str:
         raise UsageError(f"A completion must be text or a list of chat messages, not {completion!r:.80}.")
     said = [each.get("content") for each in completion if each.get("role", "assistant") == "assistant"]
     last = next(filter(None, reversed(said)), "")
-    return last if isinstance(last, str) else "".join(part.get("text") or "" for part in last)
+    parts = [{"text": last}] if isinstance(last, str) else last
+    if not (isinstance(parts, Sequence) and all(isinstance(part, Mapping) for part in parts)):
+        raise UsageError(f"A chat message's content must be text or a list of parts, not {last!r:.80}.")
+    return "".join(str(part.get("text") or "") for part in parts)
 
 
 def _code_blocks(text: str) -> Iterator[str]:

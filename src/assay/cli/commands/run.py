@@ -22,7 +22,7 @@ from assay.cli.output import EXIT_USAGE, print_json
 @with_verdict_options()
 def run(
     jobs: Annotated[
-        Path, argument('Lines of {"problem": PATH, "candidate": PATH}, a KernelBench run, or a trace set.')
+        Path, argument("A JSON Lines or Parquet file of jobs, a KernelBench run, or a trace set.")
     ],
     *,
     out: Annotated[Path, folder("The folder for the results.")],
