@@ -19,6 +19,7 @@ from .sealing.api import seal as seal
 from .service.api import serve as serve
 from .training.client import Client as Client
 from .training.feedback import feedback as feedback
+from .training.grades import Grade as Grade
 from .training.judge import Judge as Judge
 from .training.rewards import Reward as Reward
 from .verdict import Speedup as Speedup
