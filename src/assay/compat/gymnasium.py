@@ -11,11 +11,9 @@ import gymnasium
 from assay.errors import UsageError
 from assay.formats import open_problem
 from assay.formats.cfunction import library
-from assay.formats.completions import candidate_in
 from assay.formats.sources import MAX_SOURCE_BYTES
 from assay.judging.job import Job
 from assay.judging.options import Options
-from assay.training.feedback import feedback
 from assay.training.judge import Judge
 from assay.training.rewards import Reward
 from assay.verdict import Verdict
@@ -86,13 +84,12 @@ class KernelEnv(gymnasium.Env[Observation, str]):
         if not self._turns_left:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset.")
         problem, source = self._problems[self._name]
-        (verdict,) = self._judge.batch([(problem, candidate_in(action))])
-        reward, self.last_verdict = self._reward.of(verdict), verdict
-        masked = reward is None
+        (grade,) = self._judge.grade([(problem, action)], reward=self._reward.of)
+        self.last_verdict, masked = grade.verdict, grade.reward is None
         self._turns_left = 0 if masked else self._turns_left - 1
-        info = {"problem": self._name, "status": verdict.status.value, "masked": masked}
-        observation = {"source": source, "feedback": feedback(verdict)}
-        return observation, reward or 0.0, not (masked or self._turns_left), masked, info
+        info = {"problem": self._name, "status": grade.verdict.status.value, "masked": masked}
+        observation = {"source": source, "feedback": grade.feedback}
+        return observation, grade.reward or 0.0, not (masked or self._turns_left), masked, info
 
     def close(self) -> None:
         if self._owns_judge:

@@ -13,15 +13,19 @@ from typing import Any, Self, Unpack
 
 from assay.batch.machines import open_scheduler
 from assay.errors import UsageError
+from assay.formats.completions import Completion, candidate_in
 from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import Job
 from assay.judging.options import Choices, Options
 from assay.judging.protocol.seeds import new_seed_text
 from assay.judging.scheduler import Scheduler
+from assay.training.grades import NO_SOURCE_RULES, Grade, RewardFunction, log_masked, reward_of
 from assay.verdict import Verdict
 
 Pair = tuple[str | Path, str]
 """A problem as source text or a Path, and the source text of a candidate."""
+Answer = tuple[str | Path, Completion]
+"""A problem, and what a model wrote for it."""
 
 
 class Judge:
@@ -40,6 +44,8 @@ class Judge:
         self.rules = Options.of(**choices).rules
         self._choices = choices
         self._target = choices.get("target", "auto")
+        if gpu is not None and self._target not in ("auto", "cuda"):
+            raise UsageError(f"gpu={gpu} asks for a GPU, and the target is {self._target}. Leave one out.")
         self._workers, self._gpu = workers, gpu
         self._lock = threading.Lock()
         self._scheduler: Scheduler | None = None
@@ -70,6 +76,34 @@ class Judge:
             await asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
             return _verdicts(futures)
 
+    def grade(
+        self,
+        answers: Iterable[Answer],
+        *,
+        reward: RewardFunction | None = None,
+        seed: str | None = None,
+        **choices: Unpack[Choices],
+    ) -> list[Grade]:
+        """The verdict, reward and feedback of each (problem, completion), in order. Otherwise as `batch`.
+
+        `reward` turns a verdict into a number, by default as `assay.Reward` does. The same code for the same
+        problem is judged once, so that noise gives no copy an advantage over another.
+        """
+        pairs = self._pairs_to_grade(answers, reward, choices)
+        return _grades(pairs, self.batch(dict.fromkeys(pairs), seed=seed, **choices), reward)
+
+    async def agrade(
+        self,
+        answers: Iterable[Answer],
+        *,
+        reward: RewardFunction | None = None,
+        seed: str | None = None,
+        **choices: Unpack[Choices],
+    ) -> list[Grade]:
+        """As `grade`. Cancelling it withdraws the jobs that have not started."""
+        pairs = self._pairs_to_grade(answers, reward, choices)
+        return _grades(pairs, await self.abatch(dict.fromkeys(pairs), seed=seed, **choices), reward)
+
     def close(self) -> None:
         """Cancels what is unfinished, and ends the workers."""
         with self._lock:
@@ -97,6 +131,22 @@ class Judge:
         if choices.get("target", self._target) != self._target:
             raise UsageError(f"A Judge keeps its target, and this one's is {self._target}.")
         return Options.of(**(self._choices | choices))
+
+    def _pairs_to_grade(
+        self, answers: Iterable[Answer], reward: RewardFunction | None, choices: Choices
+    ) -> list[Pair]:
+        if self._options(choices).rules != "strict":
+            raise UsageError(NO_SOURCE_RULES)
+        if reward is not None and not callable(reward):
+            raise UsageError(f"reward must be a function from a verdict to a number, not {reward!r:.80}.")
+        pairs = []
+        for number, answer in enumerate(answers):
+            if not (
+                isinstance(answer, tuple | list) and len(answer) == 2 and isinstance(answer[0], str | Path)
+            ):
+                raise UsageError(f"Item {number} must be (problem, completion), not {answer!r:.80}.")
+            pairs.append((answer[0], candidate_in(answer[1])))
+        return pairs
 
     def _started(self) -> Scheduler:
         if self._owner not in (None, os.getpid()):
@@ -163,6 +213,18 @@ def _checked(number: int, pair: Pair) -> Pair:
     if not (is_two and isinstance(pair[0], str | Path) and isinstance(pair[1], str)):
         raise UsageError(f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.")
     return pair
+
+
+def _grades(
+    pairs: Sequence[Pair], of_distinct: Sequence[Verdict], reward: RewardFunction | None
+) -> list[Grade]:
+    found = {
+        pair: Grade(pair[1], verdict, (reward or reward_of)(verdict))
+        for pair, verdict in zip(dict.fromkeys(pairs), of_distinct, strict=True)
+    }
+    grades = [found[pair] for pair in pairs]
+    log_masked(grades)
+    return grades
 
 
 def _ready(verdict: Verdict) -> Future[Verdict]:
