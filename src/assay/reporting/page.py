@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from assay.reporting.samples import Run, kind_of
 from assay.reporting.scores import Report, first_speedups
-from assay.reporting.summary import comparison_text, summary_rows
+from assay.reporting.summary import comparison_text, group_rows, summary_rows, value_text
 from assay.templates import Filters, asset, template
 from assay.text import duration, shortened
 from assay.timing import wording
@@ -16,6 +16,7 @@ _WIDTH, _HEIGHT = 480, 240
 _OCTAVES = 4
 """The curve runs from a sixteenth of the baseline's speed to sixteen times it."""
 _MOST_CHARACTERS = 3000
+_MOST_VALUE_CHARACTERS = 200
 
 
 def as_html(report: Report, runs: Sequence[Run]) -> bytes:
@@ -25,6 +26,7 @@ def as_html(report: Report, runs: Sequence[Run]) -> bytes:
         "end_to_end": wording.end_to_end,
         "roof": wording.roof,
         "peak_memory": wording.peak_memory,
+        "value": lambda value: shortened(value_text(value), _MOST_VALUE_CHARACTERS),
         "excerpt": lambda text: shortened(text.strip("\n"), _MOST_CHARACTERS),
     }
     script = asset(__package__, "page.js")
@@ -32,6 +34,7 @@ def as_html(report: Report, runs: Sequence[Run]) -> bytes:
         report=report,
         runs=runs,
         rows=summary_rows(report),
+        groups=group_rows(report),
         comparison=report.comparison and comparison_text(report.comparison),
         curves=[_curve(run) for run in runs],
         ticks=[(_x(2.0**octave), f"{2.0**octave:g}") for octave in range(-_OCTAVES + 1, _OCTAVES + 1)],

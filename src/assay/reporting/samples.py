@@ -1,8 +1,11 @@
 """A run's results, grouped by problem. Each candidate for a problem is one sample."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
+
+from pydantic import JsonValue
 
 from assay.batch.results import RESULTS, Result, read_manifest, read_results
 from assay.errors import UsageError
@@ -17,6 +20,8 @@ Sample = Result | None
 class Run:
     name: str
     problems: dict[str, list[Sample]]
+    without_verdict: dict[tuple[str, int], dict[str, JsonValue]] = field(default_factory=dict)
+    """The keys of the missing samples, by problem and position."""
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -24,6 +29,7 @@ class Run:
             raise UsageError(f"{folder} is not a folder that `assay run` wrote: it has no {RESULTS}.")
         results = {result.place: result for result in read_results(folder)}
         problems: dict[str, list[Sample]] = {}
+        without_verdict = {}
         manifest = read_manifest(folder)
         for planned in manifest.problems if manifest else ():
             seen: Counter[str] = Counter()
@@ -31,9 +37,15 @@ class Run:
             for candidate in planned.candidates:
                 samples.append(results.pop((planned.problem, candidate, seen[candidate]), None))
                 seen[candidate] += 1
+            for index, (sample, candidate, labels) in enumerate(
+                zip_longest(samples or [None], planned.candidates, planned.labels)
+            ):
+                if sample is None:
+                    names = {"problem": planned.problem, "candidate": candidate}
+                    without_verdict[planned.problem, index] = {**(labels or {}), **names}
         for result in results.values():
             problems.setdefault(result.problem, []).append(result)
-        return cls(encodable(str(folder)), problems)
+        return cls(encodable(str(folder)), problems, without_verdict)
 
     @property
     def results(self) -> list[Result]:

@@ -1,12 +1,16 @@
 """The figures of one run, and of two side by side. docs/report.md defines each."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from assay.batch.pass_at_k import pass_at_k, usual_ks
+from pydantic import JsonValue
+
+from assay.batch.pass_at_k import chances_to_be_best, pass_at_k, usual_ks
 from assay.batch.results import Result
 from assay.reporting.baseline_scores import KindScores
+from assay.reporting.groups import split
 from assay.reporting.samples import Run, Sample, kind_of
 from assay.verdict import NO_OWN_KERNEL, Note, Part, Speedup, Status, Versioned
 
@@ -27,6 +31,13 @@ class Listed(Part):
     reason: str
 
 
+class BestOfK(Part):
+    """What to expect if k samples of each problem are drawn, and the fastest accepted one is kept."""
+
+    fast_p: dict[str, Figure]
+    speedup: Figure | None
+
+
 class Scores(Part):
     run: str
     problems: int
@@ -42,6 +53,13 @@ class Scores(Part):
     warnings: tuple[Note, ...]
     without_own_kernels: tuple[Listed, ...] = ()
     """Accepted, and so counted in the figures."""
+    best_of_k: dict[int, BestOfK] = {}
+
+
+class Group(Scores):
+    """The scores of a run's samples that have the same values."""
+
+    values: dict[str, JsonValue]
 
 
 class Comparison(Part):
@@ -61,6 +79,7 @@ class Report(Versioned):
     baselines: tuple[KindScores, ...] = ()
     """In place of runs, for a folder of `assay baseline`."""
     files: tuple[str, ...] = ()
+    groups: tuple[Group, ...] = ()
 
 
 def score(run: Run) -> Scores:
@@ -68,23 +87,26 @@ def score(run: Run) -> Scores:
     speedups = first_speedups(run)
     refused = [result for result in results if result.status not in (Status.ACCEPTED, Status.UNJUDGEABLE)]
     outcomes = [[_is_accepted(sample) for sample in samples] for samples in scored.values()]
+    ks = usual_ks(max(map(len, outcomes))) if outcomes else []
     return Scores(
         run=run.name,
         problems=len(scored),
         verdicts=len(results),
         missing=sum(sample is None for samples in scored.values() for sample in samples),
         fast_p={f"{p:g}": _fast_p(speedups, p, len(scored)) for p in THRESHOLDS} if scored else {},
-        pass_at_k={
-            k: statistics.fmean(pass_at_k(len(each), sum(each), k) for each in outcomes)
-            for k in (usual_ks(max(map(len, outcomes))) if outcomes else ())
-        },
+        pass_at_k={k: statistics.fmean(pass_at_k(len(each), sum(each), k) for each in outcomes) for k in ks},
         speedup=_geometric_mean(speedups),
         failures=dict(Counter(map(kind_of, refused)).most_common()),
         passes_only_source_rules=tuple(_listed(result) for result in refused if result.passes_source_rules),
         unjudgeable=tuple(_listed(result) for result in results if result.status is Status.UNJUDGEABLE),
         without_own_kernels=tuple(_listed(result) for result in results if result.lacks_own_kernel),
         warnings=tuple(_mixture_warnings(results)),
+        best_of_k={k: _best_of(k, list(scored.values())) for k in ks},
     )
+
+
+def score_groups(run: Run, keys: Sequence[str]) -> list[Group]:
+    return [Group(**dict(score(group)), values=values) for values, group in split(run, keys)]
 
 
 def compare(first: Run, second: Run) -> Comparison:
@@ -120,6 +142,32 @@ def _figure(compute: Callable[[str], float]) -> Figure:
 
 def _fast_p(speedups: Sequence[Speedup], threshold: float, problems: int) -> Figure:
     return _figure(lambda end: sum(getattr(speedup, end) > threshold for speedup in speedups) / problems)
+
+
+def _best_of(k: int, problems: Sequence[Sequence[Sample]]) -> BestOfK:
+    """Exact over all ways to draw k samples, so the order of the samples does not matter."""
+    bests = {
+        end: [each for samples in problems for each in _bests(k, samples, end)] for end in Figure.model_fields
+    }
+
+    def fast(p: float) -> Figure:
+        return _figure(
+            lambda end: math.fsum(chance for value, chance in bests[end] if value > p) / len(problems)
+        )
+
+    def mean(end: str) -> float:
+        solved = math.fsum(chance for _, chance in bests[end])
+        return math.exp(math.fsum(chance * math.log(value) for value, chance in bests[end]) / solved)
+
+    return BestOfK(
+        fast_p={f"{p:g}": fast(p) for p in THRESHOLDS}, speedup=_figure(mean) if bests["value"] else None
+    )
+
+
+def _bests(k: int, samples: Sequence[Sample], end: str) -> Iterator[tuple[float, float]]:
+    """Each accepted sample's speed-up, with its chance to be the best."""
+    speedups = (getattr(each.speedup, end) for each in samples if each and each.accepted and each.speedup)
+    return zip(sorted(speedups, reverse=True), chances_to_be_best(len(samples), k), strict=False)
 
 
 def _geometric_mean(ratios: Sequence[Speedup | Figure]) -> Figure | None:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from assay.batch.results import Result
 from assay.reporting.samples import Run, kind_of
-from assay.text import one_line
+from assay.reporting.summary import value_text
+from assay.text import one_line, shortened
 
 _COLUMNS = (
     *("run", "problem", "candidate", "status", "kind", "speedup", "speedup_low", "speedup_high", "clock"),
@@ -14,16 +15,27 @@ _COLUMNS = (
     *("roof_share", "roof_limit", "peak_memory_bytes", "baseline_peak_memory_bytes"),
 )
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
+_MOST_OWN_COLUMNS = 200
+_MOST_CELL_CHARACTERS = 30_000  # a cell in Excel holds 32,767
 
 
 def as_csv(runs: Sequence[Run]) -> bytes:
-    return table(_COLUMNS, ((run.name, *_row(result)) for run in runs for result in run.results))
+    keys = list(dict.fromkeys(key for run in runs for result in run.results for key in result.extra))
+    keys = keys[:_MOST_OWN_COLUMNS]
+    return table(
+        (*_COLUMNS, *(f"extra.{key}" for key in keys)),
+        (
+            (run.name, *_row(result), *(_own_cell(result.extra.get(key)) for key in keys))
+            for run in runs
+            for result in run.results
+        ),
+    )
 
 
 def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(columns)
+    writer.writerow(map(_escape_formula, columns))
     writer.writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without a BOM, Excel guesses another encoding
 
@@ -39,6 +51,11 @@ def _row(result: Result) -> tuple[object, ...]:
         *((roof.share, roof.limit) if roof else (None, None)),
         *((memory.candidate, memory.baseline) if memory else (None, None)),
     )
+
+
+def _own_cell(value: object) -> object:
+    is_text = isinstance(value, str | list | dict)
+    return shortened(one_line(value_text(value)), _MOST_CELL_CHARACTERS) if is_text else value
 
 
 def _escape_formula(cell: object) -> object:

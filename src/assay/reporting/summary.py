@@ -1,11 +1,13 @@
 """A report's figures in words, the same for the terminal and the page."""
 
+import json
 from collections.abc import Iterator
 
 from assay.reporting.scores import Comparison, Figure, Report, Scores
-from assay.text import counted
+from assay.text import counted, one_line, shortened
 
 _ABSENT = "-"
+_MOST_VALUE_CHARACTERS = 80
 
 
 def summary_rows(report: Report) -> list[tuple[str, ...]]:
@@ -13,6 +15,32 @@ def summary_rows(report: Report) -> list[tuple[str, ...]]:
     columns = [dict(_cells(scores)) for scores in report.runs]
     labels = sorted(dict.fromkeys(key for column in columns for key in column), key=lambda key: key[0])
     return [(key[1], *(column.get(key, _ABSENT) for column in columns)) for key in labels]
+
+
+def group_rows(report: Report) -> list[tuple[str, ...]]:
+    """The titles, and a row for each group. Empty without groups."""
+    if not report.groups:
+        return []
+    k = max(max(group.best_of_k, default=1) for group in report.groups)
+    titles = ["problems", "verdicts", "pass@1", "fast_1", "speed-up"]
+    titles += [f"pass@{k}", f"best-of-{k} fast_1", f"best-of-{k} speed-up"] * (k > 1)
+    shows_run = len(report.runs) > 1
+    rows = [(*["run"] * shows_run, *map(_short, report.groups[0].values), *titles)]
+    for group in report.groups:
+        cells = [f"{group.problems:,}", f"{group.verdicts:,}"]
+        if group.problems:
+            most = max(group.best_of_k)  # with fewer than k samples, all are taken
+            best = group.best_of_k[most]
+            cells += _brief(group.pass_at_k[1], group.fast_p["1"], group.speedup)
+            cells += _brief(group.pass_at_k[most], best.fast_p["1"], best.speedup) * (k > 1)
+        cells += [_ABSENT] * (len(titles) - len(cells))
+        rows.append((*[one_line(group.run)] * shows_run, *map(_short, group.values.values()), *cells))
+    return rows
+
+
+def value_text(value: object) -> str:
+    """Of a key's value."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def comparison_text(comparison: Comparison) -> str:
@@ -37,12 +65,24 @@ def _cells(scores: Scores) -> Iterator[tuple[tuple[int, str], str]]:
     for k, chance in scores.pass_at_k.items():
         yield (2, f"pass@{k}"), f"{chance:.1%}"
     yield (3, "geometric mean speed-up"), _ratio(scores.speedup) if scores.speedup else _ABSENT
+    for k, best in scores.best_of_k.items():
+        if len(scores.best_of_k) > 1:
+            speedup = f", {_ratio(best.speedup)}" if best.speedup else ""
+            yield (4, f"best-of-{k}: fast_1, speed-up"), f"{best.fast_p['1'].value:.1%}{speedup}"
     for kind, count in scores.failures.items():
-        yield (4, kind.replace("_", " ")), f"{count:,}"
-    yield (5, "accepted, with no kernel of their own"), f"{len(scores.without_own_kernels):,}"
-    yield (5, "refused, but pass the source's rules"), f"{len(scores.passes_only_source_rules):,}"
-    yield (5, "missing, counted as failed"), f"{scores.missing:,}"
-    yield (5, "unjudgeable, not counted"), f"{len(scores.unjudgeable):,}"
+        yield (5, kind.replace("_", " ")), f"{count:,}"
+    yield (6, "accepted, with no kernel of their own"), f"{len(scores.without_own_kernels):,}"
+    yield (6, "refused, but pass the source's rules"), f"{len(scores.passes_only_source_rules):,}"
+    yield (6, "missing, counted as failed"), f"{scores.missing:,}"
+    yield (6, "unjudgeable, not counted"), f"{len(scores.unjudgeable):,}"
+
+
+def _brief(passed: float, fast: Figure, speedup: Figure | None) -> list[str]:
+    return [f"{passed:.1%}", f"{fast.value:.1%}", f"{speedup.value:.3g}x" if speedup else _ABSENT]
+
+
+def _short(value: object) -> str:
+    return _ABSENT if value is None else shortened(one_line(value_text(value)), _MOST_VALUE_CHARACTERS)
 
 
 def _ratio(figure: Figure) -> str:

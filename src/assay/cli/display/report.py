@@ -1,14 +1,16 @@
 """A report's summary for people."""
 
+from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from assay.cli.display.terminal import stdout_console
 from assay.reporting.scores import Report
-from assay.reporting.summary import comparison_text, summary_rows
+from assay.reporting.summary import comparison_text, group_rows, summary_rows
 from assay.text import one_line, shortened
 
 _MOST_LISTED = 8
+_MOST_GROUPS = 50
 
 
 def show_baselines(found: Report) -> None:
@@ -30,6 +32,8 @@ def show_report(found: Report) -> None:
     for row in summary_rows(found):
         table.add_row(*map(Text, row))
     console.print(table)
+    if found.groups:
+        _show_groups(console, *group_rows(found))
     if found.comparison:
         console.print(Text(f"\n{comparison_text(found.comparison)}"))
     for scores in found.runs:
@@ -48,3 +52,14 @@ def show_report(found: Report) -> None:
         for note in scores.warnings:
             console.print(Text(f"\n{one_line(scores.run)}: {one_line(note.message)}", style="yellow"))
     console.print(Text(f"\nEach verdict's evidence: {one_line(found.files[0])}", style="dim"), soft_wrap=True)
+
+
+def _show_groups(console: Console, titles: tuple[str, ...], *rows: tuple[str, ...]) -> None:
+    table = Table(
+        *(Column(Text(title), overflow="fold") for title in titles), box=None, collapse_padding=True
+    )
+    for row in rows[:_MOST_GROUPS]:
+        table.add_row(*map(Text, row))
+    console.print("", table)
+    if more := rows[_MOST_GROUPS:]:
+        console.print(Text(f"  and {len(more):,} more, on the page", style="dim"))
