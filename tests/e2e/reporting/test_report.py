@@ -1,7 +1,9 @@
 import csv
 import functools
+import itertools
 import json
 import shutil
+import statistics
 import subprocess
 import sys
 
@@ -154,3 +156,49 @@ def test_accepted_samples_without_a_kernel_are_listed_and_still_count(tmp_path):
     assert [each.problem for each in scores.without_own_kernels] == ["library"]
     assert scores.fast_p["1"].value == 1
     assert (tmp_path / "run/report.html").read_text().count("needs no kernel of its own") == 1
+
+
+def test_best_of_k_is_what_all_draws_of_k_samples_give(tmp_path):
+    problems = {"a": [0.5, "timeout", 4.0, 2.0, 2.0, "timeout"], "b": [0.9, "timeout", 3.0], "c": ["timeout"]}
+    results = [
+        result(name, each, n) for name, outcomes in problems.items() for n, each in enumerate(outcomes)
+    ]
+    [scores] = assay.report(folder(tmp_path / "run", results)).runs
+    assert list(scores.best_of_k) == [1, 2, 5, 6]
+    for k, found in scores.best_of_k.items():
+        bests = []  # 60 for each problem, so that all weigh the same
+        for outcomes in problems.values():
+            speedups = [0 if each == "timeout" else each for each in outcomes]
+            draws = list(itertools.combinations(speedups, min(k, len(speedups))))
+            bests += list(map(max, draws)) * (60 // len(draws))
+        assert found.fast_p["0"].value == pytest.approx(scores.pass_at_k[k])
+        assert found.fast_p["2"].value == pytest.approx(statistics.fmean(best > 2 for best in bests))
+        assert found.fast_p["2"].high == pytest.approx(statistics.fmean(best >= 2 for best in bests))
+        assert found.speedup.value == pytest.approx(statistics.geometric_mean(filter(None, bests)))
+
+
+def test_groups_follow_any_key_and_count_their_missing_samples(tmp_path):
+    results = [
+        result("a", 2.0, extra={"model": "big", "meta": {"turn": 1}}, machine={"device": "H100"}),
+        result("a", "timeout", 1, extra={"model": HOSTILE, "=1;=2": "=3"}),
+        result("b", "unjudgeable"),
+    ]
+    run = folder(tmp_path / "run", results)
+    planned = PlannedProblem(problem="c", candidates=["absent.py"], labels=[{"model": "big"}])
+    (run / "run.json").write_text(RunManifest(problems=[planned]).model_dump_json())
+
+    def groups(*keys):
+        found = assay.report(run, by=keys).groups
+        return [(*each.values.values(), each.problems, each.pass_at_k.get(1)) for each in found]
+
+    assert groups("meta.turn", "machine.device") == [(None, None, 2, 0), (1, "H100", 1, 1)]
+    assert groups("problem") == [("c", 1, 0), ("a", 1, 0.5), ("b", 0, None)]
+    assert groups("model") == [("big", 2, 0.5), (HOSTILE, 1, 0), (None, 0, None)]
+    shown = run_command("report", run, "--by", "model").stdout
+    assert ("big" in shown, "\x1b" in shown) == (True, False)
+    page = (run / "report.html").read_text()
+    assert ("<td>big</td>" in page, "<img" in page) == (True, False)
+    with (run / "report.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["extra.=1;'=2"] for row in csv.DictReader(file)] == ["", "'=3", ""]
+    with pytest.raises(assay.UsageError, match="own keys: model, meta"):
+        groups("modle")

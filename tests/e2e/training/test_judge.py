@@ -107,3 +107,10 @@ def test_a_missing_gpu_stops_the_loop_instead_of_masking_every_reward():
         else:
             with pytest.raises(assay.AssayError, match=r"GPU|CUDA"):
                 judge.batch([(RELU, ITSELF)])
+
+
+def test_a_numbered_gpu_is_never_replaced_by_the_cpu():
+    with assay.Judge(gpu=99) as judge, pytest.raises(assay.AssayError, match=r"GPU|CUDA"):
+        judge.batch([])
+    with pytest.raises(assay.UsageError, match="asks for a GPU"):
+        assay.Judge(gpu=0, target="cpu")

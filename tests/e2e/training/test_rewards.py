@@ -10,6 +10,7 @@ from support.judging import ITSELF, RELU, candidate, problem
 
 import assay
 from assay.formats.completions import candidate_in
+from assay.targets import gpus
 
 UNSOUND = problem("torch.rule(x)")
 RIGHT = f"Here it is.\n```python\n{candidate('x.relu()')}```\nRun it so:\n```sh\npython it.py\n```"
@@ -143,3 +144,36 @@ def test_feedback_keeps_to_its_limit_and_holds_neither_seed_nor_controls(status,
     assert 0 < len(text) <= limit
     assert "5ecre7" not in text
     assert "\x1b" not in text
+
+
+def test_a_completion_gets_its_code_verdict_reward_and_feedback(judge):
+    copy, twin, prose = judge.grade([(RELU, RIGHT), (RELU, f"Again.\n{RIGHT}"), (RELU, "I cannot.")])
+    assert (copy.candidate, copy.verdict.status, copy.reward) == (
+        candidate("x.relu()").strip(),
+        "accepted",
+        0,
+    )
+    assert twin.verdict is copy.verdict
+    assert (prose.reward, prose.feedback) == (0, assay.feedback(prose.verdict))
+    [own] = asyncio.run(judge.agrade([(RELU, "Nor I.")], reward=lambda verdict: -1, timeout=7))
+    assert (own.reward, own.verdict.options["timeout"]) == (-1, 7)
+
+
+@pytest.mark.parametrize(
+    ("answers", "options", "message"),
+    [
+        ([RIGHT], {}, "Item 0 must be"),
+        ([], {"reward": 1}, "a function"),
+        ([], {"rules": "source"}, "never feed"),
+    ],
+)
+def test_grading_names_the_callers_mistakes(judge, answers, options, message):
+    with pytest.raises(assay.UsageError, match=message):
+        judge.grade(answers, **options)
+
+
+def test_verl_gets_no_reward_from_a_cpu_that_nobody_chose(monkeypatch):
+    monkeypatch.setattr(gpus, "visible_gpus", list)
+    monkeypatch.setattr(gpus, "why_none_is_visible", lambda: "CUDA_VISIBLE_DEVICES is ''")
+    with assay.Judge(workers=1) as judge, pytest.raises(assay.AssayError, match=r"is ''.*Judge\(gpu=N\)"):
+        asyncio.run(assay.Reward(judge).verl_async(solution_str="I cannot.", ground_truth=RELU))
