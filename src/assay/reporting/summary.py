@@ -22,12 +22,12 @@ def group_rows(report: Report) -> list[tuple[str, ...]]:
     if not report.groups:
         return []
     k = max(max(group.best_of_k, default=1) for group in report.groups)
-    titles = ["problems", "verdicts", "pass@1", "fast_1", "speed-up"]
+    titles = ["problems", "pass@1", "fast_1", "speed-up"]
     titles += [f"pass@{k}", f"best-of-{k} fast_1", f"best-of-{k} speed-up"] * (k > 1)
     shows_run = len(report.runs) > 1
     rows = [(*["run"] * shows_run, *map(_short, report.groups[0].values), *titles)]
     for group in report.groups:
-        cells = [f"{group.problems:,}", f"{group.verdicts:,}"]
+        cells = [f"{group.problems:,}"]
         if group.problems:
             most = max(group.best_of_k)  # with fewer than k samples, all are taken
             best = group.best_of_k[most]
