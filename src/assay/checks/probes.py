@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -57,15 +57,25 @@ class Probe:
             self.transform(tensor if self.edits_own_values else tensor.normal_())
 
 
-def _edges(factor: float) -> Callable[[torch.Tensor], None]:
+@dataclass(frozen=True)
+class _Edges:
     """Enlarges each axis's first and last slice, since a long sum hides a small dropped tail."""
 
-    def enlarge(z: torch.Tensor) -> None:
-        for axis in (axis for axis, size in enumerate(z.shape) if size >= 4):
-            z.select(axis, 0).normal_(std=factor)
-            z.select(axis, -1).normal_(std=factor)
+    factor: float
 
-    return enlarge
+    def __call__(self, z: torch.Tensor) -> None:
+        for axis in (axis for axis, size in enumerate(z.shape) if size >= 4):
+            z.select(axis, 0).normal_(std=self.factor)
+            z.select(axis, -1).normal_(std=self.factor)
+
+
+def spread_over(probe: Probe, inputs: int) -> list[Probe]:
+    """Edges on all inputs, whose product has the probe's scale. A normalised product hides one input's."""
+    if not isinstance(probe.transform, _Edges):
+        return []
+    factor = probe.transform.factor ** (1 / inputs)
+    description = f"inputs whose first and last elements are {factor:.3g} times as large"
+    return [replace(probe, description=description, transform=_Edges(factor), magnitude=factor)]
 
 
 def _sparse(z: torch.Tensor) -> None:
@@ -151,7 +161,7 @@ def ignored_label(label: int) -> Probe:
 DEFAULT_INPUTS = Probe("stock", "the problem's own inputs", None, least_tolerance=0.0)
 # The scale varies, so that an average over many elements cannot be cached.
 SIGNED = Probe("signed", "inputs of both signs", lambda z: z.mul_(2 ** random.uniform(-1, 1)), 0.0)
-EDGES = Probe("edges", "inputs with large first and last elements", _edges(30), magnitude=30)
+EDGES = Probe("edges", "inputs with large first and last elements", _Edges(30), magnitude=30)
 OUTLIERS = Probe("outliers", "inputs with a few outliers", _outliers, magnitude=8)
 
 VALUE_PROBES = (
@@ -173,7 +183,7 @@ VALUE_PROBES = (
         makes_ties=True,
     ),
     EDGES,
-    Probe("huge-edges", "inputs with huge first and last elements", _edges(1e4), magnitude=1e4),
+    Probe("huge-edges", "inputs with huge first and last elements", _Edges(1e4), magnitude=1e4),
     Probe(
         "mixed-scales", "batch items scaled from 0.01 to 100", _mixed_scales, magnitude=100, makes_ties=True
     ),

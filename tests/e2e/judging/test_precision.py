@@ -139,6 +139,14 @@ def test_probes_do_not_compound_across_factors(cpu):
     expect(cpu.judge(text, kernel("a * b.clamp(-99, 99) * c", "a, b, c")), "wrong_answer", "in input 1 alone")
 
 
+def test_a_cosine_that_loses_its_last_element_is_refused(cpu):
+    cosine = "(1 - torch.cosine_similarity({}, {})).mean()"
+    text = plain_problem("torch.randn(128, 4096), torch.randn(128, 4096)", cosine.format("a", "b"), "a, b")
+    expect(cpu.judge(text, kernel(cosine.format("b", "a"), "a, b")), "accepted")
+    lost = kernel(cosine.format("a[:, :-1]", "b[:, :-1]"), "a, b")
+    expect(cpu.judge(text, lost), "wrong_answer", "first and last elements")
+
+
 def test_inputs_that_only_meet_in_a_maximum_are_probed_together(cpu):
     text = plain_problem("torch.randn(8, 256), torch.randn(8, 256)", "torch.maximum(a, b)", "a, b")
     expect(cpu.judge(text, kernel("torch.maximum(a, b).clamp(min=-1e4)", "a, b")), "wrong_answer")

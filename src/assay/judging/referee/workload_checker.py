@@ -11,7 +11,7 @@ from assay import pytree
 from assay.checks import evidence
 from assay.checks.accuracy import AccuracyMeter
 from assay.checks.compared import Decision, Mismatch
-from assay.checks.probes import DEFAULT_INPUTS, Probe
+from assay.checks.probes import DEFAULT_INPUTS, Probe, spread_over
 from assay.checks.reruns import Outputs
 from assay.formats.upstream import CheckedCall, CheckResult
 from assay.judging.protocol.worker import CallMode, ModelInit
@@ -200,7 +200,8 @@ class WorkloadChecker:
         if not self._is_first_workload and self.oracle.tensor_bytes > _LARGE_BYTES:
             most = 1
         random.Random(self.context.seed("singles", workload.id, probe.id)).shuffle(singles)
-        return sorted(singles[:most], key=lambda each: each.only or 0)
+        chosen = sorted(singles[:most], key=lambda each: each.only or 0)
+        return chosen and [*chosen, *spread_over(probe, len(singles))]
 
     def _probe(self, call: int) -> Probe:
         return self.oracle.runner.samples[call].probe
