@@ -11,6 +11,7 @@ from assay.problem import Problem, Source, Workload
 
 NAME = "kernelbench"
 SEED = 42
+PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
 
 def recognises(source: Source) -> bool:

@@ -9,6 +9,7 @@ from assay.formats.sources import top_level_functions
 from assay.problem import Problem, Source
 
 NAME = "plain"
+PROBLEM_NAMES = ("reference", "inputs")
 
 
 def recognises(source: Source) -> bool:
@@ -19,7 +20,7 @@ def recognises(source: Source) -> bool:
 
 def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
     options.refuse("plain", "a sealed baseline")
-    for name in (name for name in ("reference", "inputs") if not _defines(problem.source, name)):
+    for name in (name for name in PROBLEM_NAMES if not _defines(problem.source, name)):
         raise UsageError(f"{problem.source.name} does not define a function named {name}.")
     check_literals(options.constants)
     _check_names(problem.source, list(options.constants))

@@ -1,5 +1,6 @@
 """Collects the facts about one workload, from calls of the reference alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -12,7 +13,9 @@ from assay.checks.reruns import Outputs
 from assay.checks.scales import small_elements
 from assay.errors import ProblemError
 from assay.judging.referee.call_runner import CallResult, returned
+from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import WorkerFault
+from assay.judging.referee.findings import WorkloadRecord
 from assay.judging.referee.reference.cache import ProblemFacts
 from assay.judging.referee.reference.oracle import Oracle
 from assay.judging.referee.validation import later_workloads
@@ -20,6 +23,18 @@ from assay.judging.referee.validation.answers import call, thinned
 from assay.judging.referee.validation.repeatability import with_repeatability
 from assay.judging.referee.validation.variety import check_inputs_matter, check_variety
 from assay.memory.layout import Layout
+from assay.problem import Workload
+
+
+def open_validated(
+    context: EvalContext, workload: Workload, gradients: Sequence[Layout] = ()
+) -> tuple[Oracle, WorkloadRecord]:
+    """Takes the workload's memory, and adds its record to the findings."""
+    context.release_memory()
+    context.reserve_memory(context.program.input_bytes(workload))
+    oracle = Oracle.open(context, workload, gradients)
+    context.findings.workloads.append(record := oracle.new_record())
+    return validate(oracle), record
 
 
 def validate(oracle: Oracle) -> Oracle:

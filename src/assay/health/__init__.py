@@ -1,0 +1,1 @@
+"""`assay check`: the validation that every verdict starts with, on many problems and with no candidate."""
