@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.formats.suites import suite_text
+from assay.formats.suites import AUDIT_SUMMARY, suite_text
 from assay.mutation.journal import JOURNAL
 from assay.mutation.scoring import SUITES_FOLDER
 from assay.mutation.summary import Audit
@@ -14,7 +14,7 @@ from assay.suite import Suite
 from assay.templates import Filters, template
 from assay.text import one_line
 
-SUMMARY, TEXT, PAGE = "summary.json", "summary.md", "audit.html"
+SUMMARY, TEXT, PAGE = AUDIT_SUMMARY, "summary.md", "audit.html"
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=//)")
 
 

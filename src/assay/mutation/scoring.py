@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from assay.batch.plan import BadJob
+from assay.formats.fingerprint import fingerprint
 from assay.mutation.cases import RESERVED_NAMES
 from assay.mutation.generation.mutant import Mutant
 from assay.mutation.results import AuditResults
@@ -82,6 +83,7 @@ def _problem(results: AuditResults, suite_file: str) -> ProblemAudit:
     }
     return ProblemAudit(
         problem=target.job.paths[0],
+        fingerprint=fingerprint(target.job.problem),
         candidate=target.job.paths[1] if target.files.candidate else None,
         standing=standing,
         reason=reason,

@@ -76,6 +76,8 @@ class StrengthenedSuite(Part):
 
 class ProblemAudit(Part):
     problem: str
+    fingerprint: str = ""
+    """By which `--suite` finds the problem, wherever its files are."""
     candidate: str | None
     standing: Standing
     reason: str = ""

@@ -15,8 +15,8 @@ from assay.errors import UsageError
 from assay.formats import FORMATS, open_problem
 from assay.formats.documents import parse_versioned_json, validate
 from assay.formats.reading import InputFile
-from assay.formats.sources import read_source
-from assay.formats.suites import read_suite
+from assay.formats.sources import is_present, read_source
+from assay.formats.suites import read_suite, suite_for
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.mutation.cases import RESERVED_NAMES
@@ -101,9 +101,10 @@ def read_target(files: AuditFiles, audit_options: AuditOptions) -> AuditTarget:
         for path in files.right
     }
     mutants = chosen(generated.mutants, audit_options.limit)
-    return AuditTarget(
-        files, job, generated, mutants, audit_options.keep_sizes, _read_suites(files.suites), right
-    )
+    suites = {
+        name: suite_for(path, job.problem, job.paths[0]) for name, path in _by_name(files.suites).items()
+    }
+    return AuditTarget(files, job, generated, mutants, audit_options.keep_sizes, suites, right)
 
 
 def read_targets(
@@ -111,7 +112,8 @@ def read_targets(
 ) -> tuple[list[AuditTarget], list[BadJob]]:
     """`suites` are for every line."""
     base = folder_of(jobs)
-    _read_suites(suites)
+    for path in (path for path in _by_name(suites).values() if not is_present(path, folder=True)):
+        read_suite(path)  # or its error would be that of every line
 
     def parse(line: Fields) -> AuditTarget:
         def one(key: str) -> Path | None:
@@ -152,13 +154,13 @@ def _with_reference_as_candidate(path: Path, audit_options: AuditOptions) -> tup
     return with_candidate(own + glue), len(own)
 
 
-def _read_suites(paths: Sequence[Path]) -> dict[str, Suite]:
-    suites: dict[str, Suite] = {}
+def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
+    suites: dict[str, Path] = {}
     for path in paths:
-        name = encodable(path.stem)
+        name = encodable(path.resolve().name if is_present(path, folder=True) else path.stem)
         if name in suites or name in RESERVED_NAMES:
             raise UsageError(f"A suite is named after its file, and {name} is taken. Rename {path}.")
-        suites[name] = read_suite(path)
+        suites[name] = path
     return suites
 
 

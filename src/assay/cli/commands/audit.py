@@ -23,7 +23,12 @@ def audit(
     *,
     out: Annotated[Path, folder("The folder for the results.")],
     mutants: Annotated[Path | None, _file("Mutants of your own.")] = None,
-    suites: Annotated[list[Path] | None, _file("A test suite of your own. Repeatable.", "--suite")] = None,
+    suites: Annotated[
+        list[Path] | None,
+        option(
+            "Audit", "A suite of your own, or another audit's folder. Repeatable.", "--suite", metavar="PATH"
+        ),
+    ] = None,
     right: Annotated[list[Path] | None, _file("A kernel that the new suite must accept. Repeatable.")] = None,
     limit: Annotated[int, option("Audit", "Most automatic mutants of one kernel.", metavar="N")] = 200,
     keep_sizes: Annotated[
