@@ -7,6 +7,8 @@ from .bisection.report import Bisection as Bisection
 from .errors import AssayError as AssayError
 from .errors import UsageError as UsageError
 from .formats.cfunction.library import library as library
+from .health.api import check as check
+from .health.report import CheckReport as CheckReport
 from .judging.api import judge as judge
 from .mutation.api import audit as audit
 from .mutation.summary import Audit as Audit

@@ -89,7 +89,7 @@ def _verdict_flags(
     ] = None,
     sanitize: Annotated[bool, option("Checking", "Run compute-sanitizer too.", "--sanitize")] = False,
     suite: Annotated[
-        str | None, option("Checking", "More test cases, such as `assay audit` writes.", metavar="FILE")
+        str | None, option("Checking", "More test cases: a file, or an audit's folder.", metavar="PATH")
     ] = None,
     baseline: Annotated[
         str, option("Timing", "What to compare with. DIR is a sealed folder.", metavar="eager|compile|DIR")

@@ -13,7 +13,7 @@ from assay.formats.cfunction import reader as cfunction
 from assay.formats.flashinfer_trace import sealed
 from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import source_from_text
-from assay.formats.suites import read_suite
+from assay.formats.suites import suite_for
 from assay.judging.options import Options, Procedure
 from assay.judging.protocol.referee import AttemptSpec
 from assay.judging.protocol.seeds import new_seed_text, secret_from
@@ -88,7 +88,7 @@ class Job(Record):
             problem=read[0],
             candidate=read[1],
             baseline=problem_options.baseline,
-            suite_cases=read_suite(Path(options.suite)).cases if options.suite else (),
+            suite_cases=suite_for(Path(options.suite), read[0], paths[0]).cases if options.suite else (),
             options=options,
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(encodable(paths[0]), encodable(paths[1])),
@@ -103,7 +103,7 @@ class Job(Record):
         """What the referee gets, once the target has been chosen."""
         return AttemptSpec(
             problem=self.problem,
-            candidate=self.candidate,
+            candidate=None if self.procedure is Procedure.VALIDATION else self.candidate,
             baseline=self.baseline,
             options=self.options.with_target(target),
             secret=secret_from(self.seed),

@@ -37,6 +37,7 @@ class Procedure(StrEnum):
     SINGLE_CALL = "one call"
     SHOW_VALUES = "sample"
     MUTANTS = "screening"
+    VALIDATION = "validation"
 
 
 class Choices(TypedDict, total=False):

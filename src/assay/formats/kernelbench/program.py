@@ -15,14 +15,12 @@ import torch
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
 from assay.formats import constants
-from assay.formats.kernelbench.reader import SEED
+from assay.formats.kernelbench.reader import PROBLEM_NAMES, SEED
 from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.module_dir import CANDIDATE_MODULE, PROBLEM_MODULE, ModuleDir
 from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
 from assay.formats.upstream import UpstreamRules
 from assay.problem import Problem, Source, Workload
-
-_PROBLEM_NAMES = ("Model", "get_inputs", "get_init_inputs")
 
 
 class KernelBenchProgram(Program):
@@ -35,7 +33,7 @@ class KernelBenchProgram(Program):
         self._module = self._run_problem({})
         self._sizes: dict[str, dict[str, Size]] = {}
         self._variants = {str({}): self._module}
-        if missing := [name for name in _PROBLEM_NAMES if not hasattr(self._module, name)]:
+        if missing := [name for name in PROBLEM_NAMES if not hasattr(self._module, name)]:
             raise ProblemError(f"{problem.source.name} does not define {' or '.join(missing)}.")
         self._reference = self._module.Model
         self._candidate: Any = None

@@ -80,12 +80,14 @@ class Aarch64Procedure:
         problem, options = self._request.problem, self._request.options
         toolchain, findings, stage = self._toolchain, self._findings, self._stages.stage
         with stage("load", "Building the candidate"):
-            image = self._build()
+            image = None if self._request.validates_only else self._build()
         with stage("health", "Checking the problem"):
             reference = ReferenceFunction(toolchain, problem, options.rtol, options.atol)
             stack.callback(reference.close)
             stack.callback(findings.warnings.update, reference.warnings)
             tests = TestSet(reference, self._request.secret)
+        if image is None:
+            return
         limit_s = options.timeout or round(_LEAST_TIMEOUT_S + _TIMES_THE_REFERENCE * reference.runner.spent_s)
         runner = stack.enter_context(closing(EmulatedRunner(toolchain, self._signature, image, limit_s)))
         stack.callback(lambda: setattr(self, "_layers", runner.layers))

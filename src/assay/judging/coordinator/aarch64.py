@@ -12,7 +12,7 @@ from assay.judging.coordinator.attempt import EXIT_GRACE_S, POLL_S, Evaluation
 from assay.judging.coordinator.retry import RetryPolicy
 from assay.judging.fork_server import fork_server
 from assay.judging.job import Job
-from assay.judging.options import Options
+from assay.judging.options import Options, Procedure
 from assay.judging.protocol import codec
 from assay.judging.protocol.aarch64 import AARCH64_MESSAGE, Aarch64Report, Aarch64Request
 from assay.judging.protocol.seeds import secret_from
@@ -34,6 +34,7 @@ def evaluate(job: Job, context: RunContext) -> Evaluation:
         candidate=job.candidate,
         options=job.options,
         secret=secret_from(job.seed),
+        validates_only=job.procedure is Procedure.VALIDATION,
         tools=tools,
         cache_dir=str(context.cache_dir),
     )

@@ -19,6 +19,8 @@ class Aarch64Request(Record):
     candidate: Source | None = None
     """None asks for the compilers' baseline alone."""
     secret: str = ""
+    validates_only: bool = False
+    """The problem is checked, and the candidate is left alone."""
 
 
 class Aarch64Report(Record):

@@ -28,7 +28,7 @@ from assay.judging.referee.coordinator_link import CoordinatorLink
 from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.errors import FatalProbe, RetryNeeded, TooLongOnDevice, WorkerExited, WorkerFault
 from assay.judging.referee.findings import Findings, StageTimer
-from assay.judging.referee.procedures import mutants, single_call, strict, upstream
+from assay.judging.referee.procedures import mutants, problem_only, single_call, strict, upstream
 from assay.judging.referee.session import RefereeSession
 from assay.judging.referee.steps import failing_call
 from assay.judging.runtime import exceptions
@@ -43,6 +43,7 @@ _BY_PROCEDURE: dict[Procedure, Callable[[EvalContext], None]] = {
     Procedure.SINGLE_CALL: single_call.check,
     Procedure.SHOW_VALUES: single_call.show_values,
     Procedure.MUTANTS: mutants.serve,
+    Procedure.VALIDATION: problem_only.check,
 }
 
 _CONTENDED = Retry(cause="contended")

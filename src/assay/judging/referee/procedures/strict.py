@@ -11,7 +11,6 @@ from assay.errors import ProblemError
 from assay.judging.referee import long_kernels
 from assay.judging.referee.context import EvalContext
 from assay.judging.referee.errors import CONSTANT_OUTPUT, WorkerFault
-from assay.judging.referee.reference.oracle import Oracle
 from assay.judging.referee.steps import (
     default_inputs,
     distribution,
@@ -27,7 +26,7 @@ from assay.judging.referee.steps import (
     weights,
 )
 from assay.judging.referee.timing import step as timing
-from assay.judging.referee.validation.facts import validate
+from assay.judging.referee.validation.facts import open_validated
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.memory.layout import Layout
 from assay.problem import Workload
@@ -148,11 +147,7 @@ def _judge_workload(checker: WorkloadChecker) -> Sequence[Probe]:
 
 def _open(context: EvalContext, workload: Workload, gradients: Sequence[Layout]) -> WorkloadChecker:
     """Validates the workload, and fits the limits to it."""
-    context.release_memory()
-    context.reserve_memory(context.program.input_bytes(workload))
-    oracle = Oracle.open(context, workload, gradients)
-    context.findings.workloads.append(record := oracle.new_record())
-    oracle = validate(oracle)
+    oracle, record = open_validated(context, workload, gradients)
     allowed_s = min(_CALLS_IN_DEFAULT_TIMEOUT * oracle.facts.call_s, _LONGEST_DEFAULT_TIMEOUT_S)
     context.workers.candidate.time.extend_default(allowed_s)
     # Idle OpenMP threads spin, and would take a core from a short call.
