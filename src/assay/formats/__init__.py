@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
+from assay.formats import sealed
 from assay.formats.cfunction import library
 from assay.formats.cfunction import reader as cfunction
 from assay.formats.flashinfer_trace import reader as flashinfer_trace
-from assay.formats.flashinfer_trace import sealed
 from assay.formats.gpumode import reader as gpumode
 from assay.formats.kernelbench import reader as kernelbench
 from assay.formats.kernelbench_com import reader as kernelbench_com

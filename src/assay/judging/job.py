@@ -8,9 +8,8 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field
 
 from assay.errors import UsageError
-from assay.formats import open_problem, read_files, read_problem
+from assay.formats import open_problem, read_files, read_problem, sealed
 from assay.formats.cfunction import reader as cfunction
-from assay.formats.flashinfer_trace import sealed
 from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import source_from_text
 from assay.formats.suites import suite_for

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from assay import pytree
-from assay.formats.flashinfer_trace import sealed
+from assay.formats import sealed
 from assay.judging.worker.standalone import LoadedProblem, load_problem
 from assay.memory.placement import copies
 from assay.profiling.launches import launches

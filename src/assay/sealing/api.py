@@ -8,8 +8,8 @@ from pathlib import Path
 from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
 from assay.errors import MachineError, UsageError
-from assay.formats import read_files
-from assay.formats.flashinfer_trace import reader, sealed
+from assay.formats import read_files, sealed
+from assay.formats.flashinfer_trace import reader
 from assay.formats.flashinfer_trace.build_rules import UnbuildableSolution, build_request
 from assay.formats.flashinfer_trace.definition import ProblemDetails
 from assay.formats.flashinfer_trace.solution import Solution, Spec

@@ -9,7 +9,7 @@ from assay.building.request import BuildRequest
 from assay.building.toolchain import Toolchain
 from assay.context import Progress
 from assay.errors import AssayError, MachineError
-from assay.formats.flashinfer_trace.sealed import MAX_BINARY_BYTES
+from assay.formats.sealed import MAX_BINARY_BYTES
 from assay.sandbox.mounts import cutlass_include_dirs
 from assay.sealing import scrubbing
 

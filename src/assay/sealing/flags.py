@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from assay.errors import UsageError
-from assay.formats.flashinfer_trace.sealed import ARCHITECTURE
+from assay.formats.sealed import ARCHITECTURE
 
 FALLBACK = "sm_100a"
 _ARCHITECTURE_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")

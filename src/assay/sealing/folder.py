@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.formats.flashinfer_trace import locating, sealed
+from assay.formats import sealed
+from assay.formats.flashinfer_trace import locating
 from assay.formats.flashinfer_trace.definition import Config, ProblemDetails, WorkloadDetails
 from assay.formats.flashinfer_trace.reader import CONFIG
 from assay.problem import Problem

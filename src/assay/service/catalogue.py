@@ -9,8 +9,7 @@ from importlib import resources
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.formats import open_problem
-from assay.formats.flashinfer_trace import sealed
+from assay.formats import open_problem, sealed
 from assay.formats.reading import InputFile
 from assay.formats.sources import is_present, read_source, source_from_text
 from assay.judging.job import Job

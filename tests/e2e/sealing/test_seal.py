@@ -27,7 +27,7 @@ from support.trace_files import (
 
 import assay
 from assay.building.toolchain import Toolchain
-from assay.formats.flashinfer_trace import sealed
+from assay.formats import sealed
 from assay.sealing import flags, scrubbing
 
 MARKER = "planted_" + "f3a9c1"

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from assay.building import intercept
-from assay.formats.flashinfer_trace import sealed
+from assay.formats import sealed
 from assay.formats.flashinfer_trace.build_rules import MODULE_NAME, UnbuildableSolution, build_request
 from assay.formats.flashinfer_trace.solution import Solution
 from assay.formats.module_dir import ModuleDir, entry_point

@@ -9,8 +9,9 @@ from typing import Any
 from assay import languages
 from assay.building import toolchain
 from assay.errors import UnknownConstantError, UsageError
+from assay.formats import sealed
 from assay.formats.documents import parse_json, validate
-from assay.formats.flashinfer_trace import locating, sealed
+from assay.formats.flashinfer_trace import locating
 from assay.formats.flashinfer_trace.definition import (
     Config,
     KernelDefinition,

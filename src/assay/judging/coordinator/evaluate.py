@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from assay.building.cache import is_writable
 from assay.context import RunContext
-from assay.formats import FORMATS
-from assay.formats.flashinfer_trace import sealed
+from assay.formats import FORMATS, sealed
 from assay.formats.reading import Unjudgeable
 from assay.judging.coordinator import aarch64
 from assay.judging.coordinator.attempt import Evaluation, RefereeConnection
