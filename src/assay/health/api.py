@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from assay.errors import UsageError
 from assay.health.finding import Found, find_problems, name_of
 from assay.health.jobs import JobReader
 from assay.health.report import CheckedProblem, CheckReport, Health, PassedOver
-from assay.judging.coordinator.verdicts import is_machine_failure
+from assay.judging.coordinator.verdicts import is_machine_failure, machine_failure_verdict
 from assay.judging.job import FilePath, Job
 from assay.judging.options import Options
 from assay.judging.referee.errors import CONSTANT_OUTPUT
@@ -103,11 +103,13 @@ def _validate(jobs: Mapping[Path, Job], scheduler: Scheduler) -> Iterator[dict[P
     unfinished = {scheduler.submit(job): path for path, job in jobs.items()}
     while unfinished:
         finished = wait(unfinished, _PROGRESS_EVERY_S, FIRST_COMPLETED).done
-        verdicts = {unfinished.pop(future): future.result() for future in finished}
-        yield {path: _from_verdict(path, jobs[path], verdict) for path, verdict in verdicts.items()}
+        verdicts = {unfinished.pop(future): future for future in finished}
+        yield {path: _result(path, jobs[path], future) for path, future in verdicts.items()}
 
 
-def _from_verdict(path: Path, job: Job, verdict: Verdict) -> CheckedProblem:
+def _result(path: Path, job: Job, finished: Future[Verdict]) -> CheckedProblem:
+    error = finished.exception()  # one problem must not cost the results of the others
+    verdict = machine_failure_verdict(job, f"Assay failed: {error!r}") if error else finished.result()
     warnings = tuple(each for each in verdict.warnings if each.id not in _NOT_OF_THE_PROBLEM)
     fixed = " ".join(each.message for each in warnings if each.id in _FIXED_ANSWER)
     status: Health

@@ -81,6 +81,7 @@ def check_inputs_matter(oracle: Oracle, sample: InputSample, first: Outputs) -> 
         changed = thinned_output(
             oracle, replace(sample, perturbation=_LARGE_CHANGE, perturbed_input=position)
         )
-        if all(torch.equal(first[name], changed[name]) for name in first):
+        is_same = all(torch.equal(first[name], changed[name]) for name in first)
+        if is_same and oracle.runner.inputs(0)[1][position].any():  # a perturbation leaves zeros as they are
             message = f"The reference's output does not depend on input {position}."
             oracle.context.findings.warn(f"ignored-input-{position}", message)
