@@ -1,31 +1,32 @@
 """`assay.seal`, and the verdicts on a sealed folder."""
 
 import os
-import platform
 from collections.abc import Callable
 from pathlib import Path
 
-from assay.building.request import BuildRequest
-from assay.building.toolchain import Toolchain
-from assay.errors import MachineError, UsageError
-from assay.formats import read_files, sealed
-from assay.formats.flashinfer_trace import reader
-from assay.formats.flashinfer_trace.build_rules import UnbuildableSolution, build_request
-from assay.formats.flashinfer_trace.definition import ProblemDetails
-from assay.formats.flashinfer_trace.solution import Solution, Spec
-from assay.formats.reading import ProblemOptions
+from assay.context import RunContext
+from assay.errors import UsageError
+from assay.formats import FORMATS, sealed
+from assay.formats.flashinfer_trace import reader as traceset
+from assay.formats.kernelbench import reader as kernelbench
+from assay.formats.plain import reader as plain
 from assay.formats.sources import is_present
 from assay.judging.api import judge_job
 from assay.judging.job import Job
 from assay.judging.options import Options, Procedure
-from assay.problem import Source
-from assay.sealing import flags, folder
-from assay.sealing.compiling import compile_sealed
-from assay.targets.gpus import visible_gpus
+from assay.sealing import flags, folder, solutions
 from assay.verdict import Part, Verdict
+
+_SEALERS = {
+    traceset.NAME: solutions.seal_solution,
+    kernelbench.NAME: solutions.seal_python,
+    plain.NAME: solutions.seal_python,
+}
 
 
 class Sealed(Part):
+    """Of a solution with several extensions, it describes the first."""
+
     path: str
     size: int
     sha256: str
@@ -44,56 +45,29 @@ def seal(
     arch: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Sealed:
-    """Compile a C++ or CUDA solution into a folder that holds no source. docs/seal.md describes it.
+    """Compile a solution's C++ or CUDA into a folder that holds no source. docs/seal.md describes it.
 
     Raises UsageError for a wrong option or file, and another AssayError if it cannot be built.
     """
-    stated, source = read_files(Path(problem), Path(solution), ProblemOptions())
-    if stated.format != reader.NAME:
-        raise UsageError("Only a solution to a SOL-ExecBench or FlashInfer-Bench definition can be sealed.")
-    written = Solution.of(source)
-    if not source.is_compiled or written.spec.chosen_binding != "torch":
+    job, context = Job.from_files(problem, solution, Options.of()), RunContext.reporting_to(progress)
+    if job.candidate.language == sealed.LANGUAGE:
+        raise UsageError(f"{solution} is sealed already. Give the solution's source.")
+    if job.problem.format not in _SEALERS:
         raise UsageError(
-            f"{solution} is not C++ or CUDA source with the torch binding, so it cannot be sealed."
+            f"{problem} is a problem in another format ({FORMATS[job.problem.format].title}). Only solutions "
+            "in SOL-ExecBench's, FlashInfer-Bench's, KernelBench's and Assay's own format can be sealed."
         )
+    architectures, problem_files = flags.asked(arch), folder.problem_files(job.problem, job.candidate)
     folder.check_destination(Path(out))
-    request, architectures = _request(source, written.spec, arch)
-    if lacking := reader.lacks(source):
-        raise MachineError(lacking)
-    toolchain = Toolchain.discover()
-    binary = compile_sealed(request, toolchain, progress or (lambda _: None))
-    manifest = folder.write(
-        Path(out),
-        binary,
-        stated,
-        lambda hashes: sealed.Manifest(
-            schema=1,
-            name=written.name,
-            spec=Spec(
-                languages=["cuda_cpp"],
-                entry_point=f"sealed.cpp::{written.spec.function}",
-                destination_passing_style=written.spec.destination_passing_style,
-            ),
-            definition_sha256=sealed.definition_sha256(
-                ProblemDetails.model_validate_json(stated.details).definition
-            ),
-            files=hashes,
-            torch=toolchain.torch_version,
-            cuda=toolchain.describe()["nvcc"] if request.with_cuda else None,
-            python=sealed.python_abi(),
-            machine=platform.machine(),
-            architectures=architectures,
-            cflags=list(request.cflags),
-            cuda_cflags=list(request.cuda_cflags),
-            ldflags=list(request.ldflags),
-        ),
-    )
+    compiled, manifest = _SEALERS[job.problem.format](job, architectures, context)
+    manifest = folder.write(Path(out), {**compiled.files, **problem_files}, manifest)
+    name, request = next(iter(compiled.requests.items()))
     return Sealed(
-        path=str(Path(out, sealed.BINARY).absolute()),
-        size=len(binary),
-        sha256=manifest.files[sealed.BINARY],
+        path=str(Path(out, name).absolute()),
+        size=len(compiled.files[name]),
+        sha256=manifest.files[name],
         torch=manifest.torch,
-        architectures=tuple(architectures),
+        architectures=tuple(compiled.architectures),
         flags=request.cuda_cflags if request.with_cuda else request.cflags,
         ldflags=request.ldflags,
     )
@@ -118,16 +92,3 @@ def judge_sealed(
     progress: Callable[[str], None],
 ) -> Verdict:
     return judge_job(job_for(directory, options, seed).model_copy(update={"procedure": procedure}), progress)
-
-
-def _request(source: Source, spec: Spec, arch: str | None) -> tuple[BuildRequest, list[str]]:
-    try:
-        request = build_request(source)
-    except UnbuildableSolution as error:
-        raise UsageError(str(error)) from None
-    in_flags, others = flags.split_architectures(request.cuda_cflags)
-    local = next((gpu.architecture for gpu in visible_gpus()), None)
-    chosen = flags.choose_architectures(arch, in_flags, spec.target_hardware, local)
-    if not request.with_cuda:
-        return request, []
-    return request.model_copy(update={"cuda_cflags": (*flags.machine_code_flags(chosen), *others)}), chosen

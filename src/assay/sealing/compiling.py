@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from assay.building.attempts import Attempts
 from assay.building.compile_commands import CompileCommands
@@ -28,8 +29,25 @@ class NotSealed(AssayError):
         self.log = log
 
 
-def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Progress) -> bytes:
+@dataclass
+class Compiled:
+    """A solution's code, by the names that its files have in the sealed folder."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    requests: dict[str, BuildRequest] = field(default_factory=dict)
+    architectures: list[str] = field(default_factory=list)
+
+    def add(self, name: str, request: BuildRequest | None, content: bytes) -> None:
+        self.files[name] = content
+        if request:
+            self.requests[name] = request
+        if sum(map(len, self.files.values())) > MAX_BINARY_BYTES:
+            raise NotSealed(f"The binary is larger than {MAX_BINARY_BYTES >> 20} MiB.")
+
+
+def compile_sealed(request: BuildRequest, progress: Progress) -> bytes:
     """Builds with torch's real headers, so that the binary does not depend on Assay."""
+    toolchain = Toolchain.discover()
     if missing := toolchain.lacks(cuda=request.with_cuda):
         raise MachineError(missing)
     hidden = {
@@ -42,7 +60,7 @@ def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Progre
         raise MachineError(
             f"Sealing CUDA code needs a CUDA build of torch, and this is {toolchain.torch_version}."
         )
-    outcome = Attempts(commands, _TIMEOUT_S, progress).full("")
+    outcome = Attempts(commands, _TIMEOUT_S, progress).full("it is being sealed")
     if outcome.status == "unavailable":
         raise MachineError(outcome.log)
     if outcome.binary is None:
@@ -54,8 +72,6 @@ def compile_sealed(request: BuildRequest, toolchain: Toolchain, progress: Progre
     binary = scrubbing.scrub(outcome.binary, folders)
     if revealing := scrubbing.what_reveals(binary):
         raise NotSealed(f"The solution's flags put {revealing} into the binary, so it was not kept.")
-    if len(binary) > MAX_BINARY_BYTES:
-        raise NotSealed(f"The binary is larger than {MAX_BINARY_BYTES >> 20} MiB.")
     return binary
 
 

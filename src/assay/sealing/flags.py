@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from assay.building.request import BuildRequest
 from assay.errors import UsageError
 from assay.formats.sealed import ARCHITECTURE
+from assay.targets.gpus import visible_gpus
 
 FALLBACK = "sm_100a"
 _ARCHITECTURE_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
@@ -35,13 +37,31 @@ def parse_architecture(text: str) -> str:
     return name
 
 
+def asked(arch: str | None) -> list[str]:
+    return [parse_architecture(arch)] if arch else []
+
+
+def for_machine_code(
+    request: BuildRequest, decided: Sequence[str], target_hardware: Sequence[str] = ()
+) -> tuple[BuildRequest, list[str]]:
+    """The request to seal, and its architectures: those that are `decided`, or else its own."""
+    if not request.with_cuda:
+        return request, []
+    in_flags, others = split_architectures(request.cuda_cflags)
+    in_list = re.findall(r"\d{1,2}\.\d[af]?", request.arch_list)
+    own = in_flags or list(dict.fromkeys(map(parse_architecture, in_list)))
+    local = next((gpu.architecture for gpu in visible_gpus()), None)
+    chosen = list(decided) or choose_architectures(own, target_hardware, local)
+    return request.model_copy(update={"cuda_cflags": (*machine_code_flags(chosen), *others)}), chosen
+
+
 def choose_architectures(
-    asked: str | None, in_flags: Sequence[str], target_hardware: Sequence[str], local: str | None
+    in_flags: Sequence[str], target_hardware: Sequence[str], local: str | None
 ) -> list[str]:
     """`local` is this machine's GPU, such as "9.0"."""
     here = [parse_architecture(local)] if local else []
     stated = [*[FALLBACK] * ("B200" in target_hardware), *(here if "LOCAL" in target_hardware else ())]
-    return [parse_architecture(asked)] if asked else list(in_flags) or stated or here or [FALLBACK]
+    return list(in_flags) or stated or here or [FALLBACK]
 
 
 def machine_code_flags(architectures: Sequence[str]) -> list[str]:

@@ -244,7 +244,8 @@ def test_what_cannot_be_sealed_is_said_before_any_build(tmp_path):
 )
 def test_the_architecture_is_the_first_that_is_stated(asked, cuda_cflags, hardware, local, chosen):
     named, others = flags.split_architectures([*cuda_cflags, "-G", "-O3"])
-    assert (flags.choose_architectures(asked, named, hardware, local), others) == (chosen, ["-O3"])
+    first = flags.asked(asked) or flags.choose_architectures(named, hardware, local)
+    assert (first, others) == (chosen, ["-O3"])
 
 
 @pytest.mark.nvcc

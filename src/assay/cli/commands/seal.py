@@ -25,15 +25,15 @@ Folder = Annotated[Path, argument("What `assay seal build` wrote.", "DIR")]
 
 
 def build(
-    solution: Annotated[Path, argument("A solution.json in C++ or CUDA.")],
+    solution: Annotated[Path, argument("C++ or CUDA: a solution.json, or Python that builds extensions.")],
     *,
-    problem: Annotated[Path, option(None, "Its definition, or the folder with that.")],
+    problem: Annotated[Path, option(None, "Its problem, or the folder with that.")],
     out: Annotated[Path, folder("The folder to write.")],
     arch: Annotated[
         str | None, option(None, "Such as sm_90a. Default: the solution's, else this GPU's.")
     ] = None,
     show_errors: Annotated[
-        bool, option(None, "Print compiler errors, which quote source.", "--show-errors")
+        bool, option(None, "Print the errors, which quote source.", "--show-errors")
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -1,11 +1,7 @@
 """Makes a solution's entry point callable, in a worker."""
 
-import base64
-import functools
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NoReturn
 
 from assay.building import intercept
@@ -14,13 +10,14 @@ from assay.formats.flashinfer_trace.build_rules import MODULE_NAME, UnbuildableS
 from assay.formats.flashinfer_trace.solution import Solution
 from assay.formats.module_dir import ModuleDir, entry_point
 from assay.formats.program import LoadContext, MissingEntryPoint
+from assay.formats.sealed_loading import load_module
 from assay.problem import Source
 
 
 def load_entry_point(source: Source, load_context: LoadContext) -> Callable[..., Any]:
     spec = Solution.of(source).spec
     if source.language == sealed.LANGUAGE:
-        module: object = _load_binary(source.companions[sealed.BINARY])
+        module: object = load_module(MODULE_NAME, source.companions[sealed.BINARY])
     elif source.is_compiled:
         module = _build(source)
     else:
@@ -42,17 +39,6 @@ def _build(source: Source) -> object:
     import tvm_ffi
 
     return tvm_ffi.load_module(built)
-
-
-@functools.cache
-def _load_binary(encoded: str) -> ModuleType:
-    binary = base64.b64decode(encoded)
-    path = Path.cwd() / f"{MODULE_NAME}-{hashlib.sha256(binary).hexdigest()[:12]}.so"
-    path.write_bytes(binary)
-    try:
-        return intercept.import_module(MODULE_NAME, path)
-    finally:
-        path.unlink()
 
 
 def _refuse_building(*args: object, **kwargs: object) -> NoReturn:

@@ -56,7 +56,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     code = sealed.read_sealed(candidate) if is_sealed else read_solution(candidate, definition)
     sides = [code, *filter(None, [options.baseline])]
     for side in sides:
-        sealed.check_is_for(side, definition)
+        sealed.check_is_for(side, sealed.definition_sha256(definition), definition.name)
     details = ProblemDetails(
         dialect="flashinfer-bench" if is_trace else "sol-execbench",
         definition=definition,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from assay.errors import UnknownConstantError, UsageError
+from assay.formats import sealed
 from assay.formats.constants import assignments, check_literals
 from assay.formats.reading import InputFile, ProblemOptions, select, with_backward
 from assay.formats.sources import parse_python
@@ -20,7 +21,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
-    options.refuse("KernelBench", "a sealed baseline")
     _check_roles(problem.source, candidate.source)
     check_literals(options.constants)
     check_names(problem.source, options.constants)
@@ -31,7 +31,9 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         precision=options.precision,
         constants=dict(options.constants),
     )
-    return stated, candidate.with_native_files()
+    code = sealed.read_sealed(candidate) if sealed.is_manifest(candidate) else candidate.with_native_files()
+    sealed.check_fits(stated, code, options.baseline)
+    return stated, code
 
 
 def _defines(source: Source, name: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 from assay.errors import UnknownConstantError, UsageError
+from assay.formats import sealed
 from assay.formats.constants import check_literals
 from assay.formats.reading import InputFile, ProblemOptions
 from assay.formats.sources import top_level_functions
@@ -19,20 +20,22 @@ def recognises(source: Source) -> bool:
 
 
 def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
-    options.refuse("plain", "a sealed baseline")
     for name in (name for name in PROBLEM_NAMES if not _defines(problem.source, name)):
         raise UsageError(f"{problem.source.name} does not define a function named {name}.")
     check_literals(options.constants)
-    _check_names(problem.source, list(options.constants))
+    source = problem.with_all_files()
+    _check_names(source, list(options.constants))
     stated = Problem(
         format=NAME,
-        source=problem.with_all_files(),
+        source=source,
         selection=options.selection,
         precision=options.precision,
         constants=dict(options.constants),
         details="backward" if options.backward else "",
     )
-    return stated, candidate.with_all_files()
+    code = sealed.read_sealed(candidate) if sealed.is_manifest(candidate) else candidate.with_all_files()
+    sealed.check_fits(stated, code, options.baseline)
+    return stated, code
 
 
 def _defines(source: Source, name: str) -> bool:
@@ -40,7 +43,11 @@ def _defines(source: Source, name: str) -> bool:
 
 
 def _check_names(source: Source, names: list[str]) -> None:
-    for arguments in (each for each in top_level_functions(source.text, "inputs") if not each.kwarg):
+    if not names:
+        return
+    imported = [each for text in source.companions.values() for each in top_level_functions(text, "inputs")]
+    functions = top_level_functions(source.text, "inputs") or (imported if len(imported) == 1 else [])
+    for arguments in (each for each in functions if not each.kwarg):
         known = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
         for name in (name for name in names if name not in known):
             raise UnknownConstantError(
