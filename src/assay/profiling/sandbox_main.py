@@ -80,8 +80,10 @@ def _work_of_reference(loaded: LoadedProblem) -> Work:
 
 def _libraries(loaded: LoadedProblem) -> list[Path]:
     if loaded.request.candidate.language == sealed.LANGUAGE:
-        Path(sealed.BINARY).write_bytes(base64.b64decode(loaded.request.candidate.companions[sealed.BINARY]))
-        return [Path(sealed.BINARY)]
+        files = {Path(Path(name).name): text for name, text in loaded.request.candidate.companions.items()}
+        for path, encoded in files.items():
+            path.write_bytes(base64.b64decode(encoded))
+        return [path for path in files if path.suffix == ".so"]
     return [
         loaded.workdir / reply.libraries[-1]
         for build, reply in loaded.request.builds

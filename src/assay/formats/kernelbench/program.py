@@ -14,11 +14,12 @@ import torch
 
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
-from assay.formats import constants
+from assay.formats import constants, sealed
 from assay.formats.kernelbench.reader import PROBLEM_NAMES, SEED
 from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.module_dir import CANDIDATE_MODULE, PROBLEM_MODULE, ModuleDir
 from assay.formats.program import DTYPES, LoadContext, MissingEntryPoint, Program, Size
+from assay.formats.sealed_loading import run_wrapper
 from assay.formats.upstream import UpstreamRules
 from assay.problem import Problem, Source, Workload
 
@@ -67,6 +68,9 @@ class KernelBenchProgram(Program):
         return bool(self._dropout_rates(self._module.get_init_inputs() or ()))
 
     def load_candidate(self, source: Source) -> None:
+        if source.language == sealed.LANGUAGE:
+            self._candidate = run_wrapper(source, vars(self._module)).ModelNew
+            return
         module_dir = ModuleDir(Path.cwd(), source.companions, port_to_cpu=False)
         tree = ast.parse(source.text, source.name)
         # A candidate's own copy of a constant follows the problem's; one with another value does not.

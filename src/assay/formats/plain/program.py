@@ -9,11 +9,13 @@ import torch
 
 from assay.checks.drawing.ranges import Range
 from assay.errors import ProblemError
+from assay.formats import sealed
 from assay.formats.kernelbench.upstream import KernelBenchRules
 from assay.formats.module_dir import PROBLEM_MODULE, ModuleDir, entry_point, run_candidate
 from assay.formats.plain import declarations
 from assay.formats.program import DTYPES, FunctionModule, LoadContext, Program, Size
 from assay.formats.reading import select, with_backward, with_unique_ids
+from assay.formats.sealed_loading import run_wrapper
 from assay.problem import Problem, Source, Workload
 
 
@@ -57,7 +59,10 @@ class PlainProgram(Program):
         return [names] if isinstance(names, str) else names
 
     def load_candidate(self, source: Source) -> None:
-        module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
+        if source.language == sealed.LANGUAGE:
+            module = run_wrapper(source)
+        else:
+            module = run_candidate(source, port_to_cpu=self.load_context.on_cpu)
         self._kernel = entry_point(module, "kernel", source.name)
 
     def construct(self, seed: int, *, dropout: bool) -> torch.nn.Module:
