@@ -69,8 +69,8 @@ def test_each_problem_of_a_folder_is_named_with_its_flaw(tmp_path):
 
 def test_a_lesser_flaw_is_shown_as_text_and_does_not_fail_the_command(tmp_path):
     files = {"[red]\x1bc.py": problem("x.clamp(min=1)"), "half.py": "def inputs(): pass"}
-    finished = check(write(tmp_path, files))
-    assert finished.returncode == 0
+    finished = check(write(tmp_path, files), "--set", "rows=5")
+    assert (finished.returncode, "Checked with rows=5." in finished.stdout) == (0, True)
     assert "[red]\\x1bc: passed by a fixed answer" in finished.stdout
     assert "It defines inputs, but not reference." in finished.stdout
 

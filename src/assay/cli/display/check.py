@@ -1,11 +1,11 @@
 """The flaws of problems, for people."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from assay.cli.display.terminal import ProgressBar, stdout_console
@@ -63,11 +63,13 @@ def show_report(report: CheckReport, console: Console | None = None) -> None:
 
 def _remarks(problem: CheckedProblem, with_detail: bool) -> list[str]:
     others = (each.message for each in problem.warnings if each.message not in problem.reason)
-    lines = [one_line(text) for text in (problem.reason, *others)]
+    # The flaw may come from the changed sizes alone.
+    changes = ", ".join(f"{name}={value}" for name, value in problem.constants.items())
+    lines = [one_line(text) for text in (problem.reason, *others, changes and f"Checked with {changes}.")]
     return list(filter(None, [*lines, printable(problem.detail).strip() * with_detail]))
 
 
 def _show_entry(console: Console, name: str, status: tuple[str, str], remarks: list[str]) -> None:
     console.print(Text.assemble((one_line(name), "bold"), ": ", status), soft_wrap=True)
     for remark in remarks:
-        console.print(Padding(Text(remark), (0, 0, 0, 2), expand=False))
+        console.print(Text(textwrap.indent(remark, "  ")), soft_wrap=True)
