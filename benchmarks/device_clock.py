@@ -11,18 +11,18 @@ import runpy
 import statistics
 import sys
 import tempfile
-import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import tomli
 import torch
 from lib import clocks
 
 import assay
 from assay import Verdict
 
-DATA = tomllib.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
+DATA = tomli.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
 LOOPS = 9
 
 Pair = list[float]

@@ -4,11 +4,12 @@ import json
 import re
 import sys
 import textwrap
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.reading import is_installed
@@ -92,7 +93,7 @@ def sol_references(folder: Path, target: str, scratch: Path) -> Iterator[Entry]:
 
 
 def libraries(folder: Path, target: str, scratch: Path) -> Iterator[Entry]:
-    for title, library in tomllib.loads(_LIBRARIES.read_text()).items():
+    for title, library in tomli.loads(_LIBRARIES.read_text()).items():
         if not is_installed(library["package"]):
             raise SystemExit(f"The package {library['package']} is not installed.")
         for name, each in library["kernels"].items():

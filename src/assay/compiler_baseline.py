@@ -2,9 +2,10 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import Field
+from typing_extensions import Self
 
 from assay.verdict import Note, Part, Versioned
 

@@ -1,9 +1,10 @@
 """Suites: extra test cases for a problem, which an audit saves or its author writes."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, model_validator
+from typing_extensions import Self
 
 from assay.problem import Record
 

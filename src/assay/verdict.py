@@ -1,9 +1,10 @@
 """The result of judging one candidate, as plain data: whether it is right, and how much faster."""
 
-from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from assay.backports import StrEnum
 
 CHECKS_VERSION = 2
 

@@ -1,10 +1,10 @@
 """Finds labelled kernels, and says whether a verdict agrees with a label. A benchmark uses it too."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from assay import Status, Verdict
+from assay.backports import StrEnum
 
 CORPUS = Path(__file__).resolve().parent.parent / "corpus"
 LABELS = ("right", "wrong", "slow")

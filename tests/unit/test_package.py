@@ -29,6 +29,7 @@ LAYERS = [
     {"memory", "sandbox", "pytree", "storage"},
     {"suite", "templates"},
     {"languages", "problem", "verdict", "errors", "text"},
+    {"backports"},
 ]
 PATHS = {
     ".".join(("assay", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__"): path

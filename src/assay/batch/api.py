@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from assay.batch.jobs_file import read_jobs_file
 from assay.batch.kernelbench_folder import read_run_folder

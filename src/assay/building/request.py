@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from typing_extensions import Self
 
 from assay.problem import Record
 

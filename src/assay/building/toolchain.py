@@ -8,7 +8,8 @@ import subprocess
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from assay.building.compilers import cuda_target_dir, find_cuda_home, find_cxx, fingerprint
 from assay.errors import MachineError

@@ -1,9 +1,10 @@
 """Finds the candidate in what a language model wrote."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import regex as re  # `re` has possessive quantifiers only from Python 3.11
 
 from assay.errors import UsageError
 

@@ -1,7 +1,8 @@
 """`assay.judge`: one verdict, by processes of its own."""
 
 from contextlib import closing
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from assay.context import Progress, RunContext
 from assay.errors import UsageError

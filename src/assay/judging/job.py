@@ -3,9 +3,10 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pydantic import ConfigDict, Field
+from typing_extensions import Self
 
 from assay.errors import UsageError
 from assay.formats import open_problem, read_files, read_problem, sealed

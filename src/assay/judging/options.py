@@ -3,12 +3,13 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+from typing_extensions import Self, TypedDict, Unpack
 
+from assay.backports import StrEnum
 from assay.errors import UsageError
 from assay.problem import Allowed, Precision, Record
 from assay.targets.aarch64.cores import core_named

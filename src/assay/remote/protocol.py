@@ -1,9 +1,10 @@
 """The bodies of version 1 of the HTTP API. The docstrings appear in its OpenAPI description."""
 
 import re
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import ConfigDict, Field, StrictBool, create_model, model_validator
+from typing_extensions import Self
 
 from assay.building.request import RelativePath
 from assay.formats.sources import MAX_EXTRA_FILES

@@ -11,7 +11,8 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from assay.batch.machines import check_machines, open_scheduler
 from assay.errors import MachineError, UsageError

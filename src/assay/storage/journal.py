@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from typing_extensions import Self
 
 from assay.errors import UsageError
 from assay.storage.files import folder_in_use, replace_file, sync_folder, writing

@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from assay.errors import MachineError
 

@@ -1,7 +1,9 @@
 """Decides when enough rounds have been timed."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
+
+from typing_extensions import Self
 
 Stop = Literal["converged", "budget"]
 

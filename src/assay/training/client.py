@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
+
+from typing_extensions import Unpack
 
 from assay.errors import UsageError
 from assay.formats import open_candidate

@@ -2,11 +2,12 @@
 
 import itertools
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+import regex as re  # `re` has possessive quantifiers only from Python 3.11
 
 from assay.bisection.commands.command import BuildCommand, sha256_of
 from assay.bisection.report import Dependency

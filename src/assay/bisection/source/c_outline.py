@@ -1,8 +1,9 @@
 """Splits C, C++ and CUDA into top-level definitions, by counting brackets: macros defeat a parser."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import regex as re  # `re` has possessive quantifiers only from Python 3.11
 
 from assay.bisection.source.outline import MOST_DEFINITIONS, TOO_MANY, Fragment, FragmentKind, SourceTooLarge
 

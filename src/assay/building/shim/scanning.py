@@ -1,9 +1,10 @@
 """Reads the names and directives out of C++ text. It errs towards finding too many."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+
+import regex as re  # `re` has possessive quantifiers only from Python 3.11
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?P<open>[<"])(?P<name>[^>"\n]{1,1024})[>"]', re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)

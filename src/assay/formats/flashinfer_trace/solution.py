@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
+from typing_extensions import Self
 
 from assay.errors import UsageError
 from assay.formats.documents import Document, parse_json, validate

@@ -5,7 +5,9 @@ import signal
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from assay.building.request import BuildReport
 from assay.context import RunContext

@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Self
 
 from pydantic import ConfigDict
+from typing_extensions import Self
 
 from assay.problem import Record
 

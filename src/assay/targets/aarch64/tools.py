@@ -5,7 +5,8 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from assay.building.compilers import fingerprint
 from assay.errors import MachineError
