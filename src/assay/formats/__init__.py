@@ -17,7 +17,7 @@ from assay.formats.kernelbench import reader as kernelbench
 from assay.formats.kernelbench_com import reader as kernelbench_com
 from assay.formats.plain import reader as plain
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
-from assay.formats.sources import is_present, read_source
+from assay.formats.sources import STDIN, is_present, read_source, read_stdin
 from assay.formats.tensara import reader as tensara
 from assay.problem import Problem, Source
 
@@ -136,6 +136,8 @@ def open_problem(path: Path) -> InputFile:
 
 
 def open_candidate(path: Path) -> InputFile:
+    if path == STDIN:
+        return InputFile(read_stdin("candidate.py", "candidate"))
     return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py", "solution.py"])
 
 

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import sys
 import tokenize
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from assay.text import encodable
 
 MAX_SOURCE_BYTES = 4 << 20
 MAX_EXTRA_FILES = 64
+STDIN = Path("/dev/stdin")
 _NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h|inl))["'>]""")
 
 
@@ -37,6 +39,16 @@ def read_source(path: Path, role: str) -> Source:
     if "\0" in text:
         raise UsageError(f"The {role} {path} is not a text file.")
     return Source(name=encodable(path.name), text=text)
+
+
+def read_stdin(name: str, role: str) -> Source:
+    """It is not opened by its path, which fails where a parent process has made it a socket."""
+    content = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1) if sys.stdin and not sys.stdin.isatty() else b""
+    if len(content) > MAX_SOURCE_BYTES:
+        raise UsageError(f"The {role} on stdin is larger than {MAX_SOURCE_BYTES >> 20} MiB.")
+    if not (text := decode(content)).strip() or "\0" in text:
+        raise UsageError(f"There is no source text on stdin. Pipe the {role} in, or name its file.")
+    return Source(name=name, text=text)
 
 
 def source_from_text(text: str, name: str, role: str) -> Source:

@@ -14,7 +14,6 @@ from assay.formats import open_candidate
 from assay.formats.cfunction import library
 from assay.formats.documents import validate
 from assay.formats.flashinfer_trace import traces
-from assay.formats.sources import with_native_files, with_python_imports
 from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import FilePath, Job
 from assay.judging.options import Choices, Options
@@ -96,8 +95,6 @@ def _listed_request(problem: str, candidate: Candidate, options: Options, seed: 
 
 
 def _read_candidate(path: Path) -> Candidate:
-    given = open_candidate(path)
-    folder = given.folder("A candidate")
-    source = with_python_imports(with_native_files(given.source, folder), folder)
+    source = open_candidate(path).with_all_files()
     fields = {"name": source.name[-200:], "text": source.text, "files": source.companions}
     return validate(Candidate, fields, str(path))
