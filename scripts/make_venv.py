@@ -60,7 +60,7 @@ def compile_bytecode() -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 - this runs before the requirement is enforced
+    if sys.version_info < (3, 11):
         sys.exit("Assay needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.")
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", symlinks=True, with_pip=False)

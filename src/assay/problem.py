@@ -26,6 +26,22 @@ class Source(Record):
         return self.language in ("c", "c++", "cuda")
 
 
+class View(Record):
+    """What one process sees of this machine, besides Python and the toolchain."""
+
+    readable: tuple[str, ...] = ()
+    import_path: tuple[str, ...] = ()
+    packages: dict[str, str] = {}
+    """From a place on the import path to a path of this machine."""
+    problem_files: dict[str, str] = {}
+    """The same, from a name beside the problem's file."""
+    files: dict[str, str] = {}
+    """And from one beside the candidate's."""
+    environment: dict[str, str] = {}
+    stamp: str = ""
+    """It changes when the packages or the files do."""
+
+
 class Workload(Record):
     """One set of input sizes."""
 

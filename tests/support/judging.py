@@ -16,6 +16,7 @@ import pytest
 import assay
 from assay.batch.machines import open_scheduler
 from assay.cli import main
+from assay.formats import open_candidate, open_problem, read_problem
 from assay.judging.job import Job
 from assay.judging.options import Options
 
@@ -112,6 +113,10 @@ class Bench:
         """Calls `assay.judge`: new processes, no cached answers, and no build ahead of the verdict."""
         options = {"target": self.target, "seed": "test", "time_budget": 0, **options}
         return assay.judge(*self.write(problem_text, candidate_text), **options)
+
+
+def read_files(problem_path, candidate_path, options):
+    return read_problem(open_problem(problem_path), open_candidate(candidate_path), options)
 
 
 def write_jobs(folder, pairs):

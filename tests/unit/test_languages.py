@@ -4,9 +4,10 @@ from unittest.mock import Mock
 
 import pytest
 from support import tensara_files, trace_files
+from support.judging import read_files
 
 from assay import languages
-from assay.formats import FORMATS, load_program, read_files
+from assay.formats import FORMATS, load_program
 from assay.formats.program import LoadContext
 from assay.formats.reading import ProblemOptions
 from assay.judging.language_trials import lacks, trial_jobs

@@ -18,7 +18,7 @@ LAYERS = [
     {"__main__"},
     {"cli", "compat", "testing"},
     {"reporting", "training", "service"},
-    {"mutation", "baselines", "bisection", "health"},
+    {"mutation", "baselines", "bisection", "health", "comparing"},
     {"batch", "doctor", "sealing", "profiling"},
     {"remote"},
     {"judging"},

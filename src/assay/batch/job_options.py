@@ -10,7 +10,7 @@ from assay.judging.options import Choices, Options
 _BY_FLAG = {"set": "constants"}
 _ONLY_LOCAL = ("include", "env")
 """They show this machine's files and variables to a candidate."""
-OPTION_KEYS = frozenset({*Options.model_fields, *_BY_FLAG, *_ONLY_LOCAL, "seed"})
+OPTION_KEYS = frozenset({*Options.model_fields, *_BY_FLAG, "seed"})
 
 
 def own_choices(row: Fields, folder: Path, *, is_remote: bool) -> Fields:

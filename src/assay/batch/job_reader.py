@@ -83,7 +83,9 @@ class JobReader:
         # Not `job.hashes()`, which would miss a format's other files. Defaults are left out, so that a new
         # option does not outdate every verdict.
         content = job.model_dump(
-            mode="json", include={"problem", "candidate", "baseline", "suite_cases"}, exclude_defaults=True
+            mode="json",
+            include={"problem", "candidate", "baseline", "suite_cases", "views"},
+            exclude_defaults=True,
         )
         options = sys.intern(json.dumps(job.options.model_dump(mode="json", exclude_defaults=True)))
         self.identities[planned.place] = _Identity(hash_of(content), options, seed)

@@ -39,6 +39,7 @@ Ray = Annotated[
 ]
 Data = Annotated[Path | None, folder("The server's folder. Default: ~/.local/share/assay.")]
 Seed = Annotated[str | None, option("Checking", "An earlier verdict's seed replays it. Default: random.")]
+Watch = Annotated[bool, option(None, "Judge again at each save, until Ctrl-C.", "--watch")]
 OneWorkload = Annotated[
     str | None, option("Problem", "The workload's id. Default: the largest, or the last.", metavar="ID")
 ]
@@ -92,7 +93,12 @@ def _verdict_flags(
         str | None, option("Checking", "More test cases: a file, or an audit's folder.", metavar="PATH")
     ] = None,
     baseline: Annotated[
-        str, option("Timing", "What to compare with. DIR is a sealed folder.", metavar="eager|compile|DIR")
+        str,
+        option(
+            "Timing",
+            "What to compare with: also a candidate, or a sealed folder.",
+            metavar="eager|compile|PATH",
+        ),
     ] = "eager",
     timeout: Annotated[
         float | None, option("Timing", "Limit on the candidate's run time, builds aside.", metavar="SECONDS")
@@ -100,6 +106,13 @@ def _verdict_flags(
     time_budget: Annotated[
         float, option("Timing", "Time to spend on narrowing the speed-up's interval.", metavar="SECONDS")
     ] = 1.0,
+    include: Annotated[
+        list[str] | None,
+        option("Sandbox", "Show this folder or file, read-only. Repeatable.", metavar="PATH"),
+    ] = None,
+    env: Annotated[
+        list[str] | None, option("Sandbox", "Pass this variable on. Repeatable.", metavar="NAME[=VALUE]")
+    ] = None,
 ) -> None:
     """Only its signature is used. The names are those of `Options`, which is too slow to import here."""
 

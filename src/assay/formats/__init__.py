@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +21,17 @@ from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
 from assay.formats.sources import STDIN, is_present, read_source, read_stdin
 from assay.formats.tensara import reader as tensara
 from assay.problem import Problem, Source
+from assay.text import listed
 
 if TYPE_CHECKING:
     from assay.formats.program import LoadContext, Program
+
+_BENCHMARKS_FILES = (sealed.MANIFEST, "solution.json", "submission.py", "solution.py")
+_CANDIDATE_FILES = (*_BENCHMARKS_FILES, "kernel.py")
+_ENTRY_NAMES = "ModelNew|kernel|custom_kernel|run|solution"
+_ENTRY_POINT = re.compile(
+    rf"(?m)^(?:(?:def|class) +)?(?:{_ENTRY_NAMES})\b *[(:=]|\bvoid\s+(?:solution|run)\s*\("
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class Format:
     )
     for_candidate: Callable[[Problem], Problem] = lambda problem: problem
     """As much of the problem as the candidate's process may have."""
+    withheld: Callable[[Problem, Path], list[Path]] = lambda problem, folder: []
+    """The files of the problem in this folder that no candidate may read."""
     loads_weights: bool = False
     """Its benchmark always gives the candidate the reference's `state_dict`."""
 
@@ -67,6 +78,7 @@ FORMATS = {
         flashinfer_trace.entry_names,
         main_file="definition.json",
         why_unjudgeable=flashinfer_trace.why_unjudgeable,
+        withheld=lambda problem, _: flashinfer_trace.stored_files(problem),
     ),
     tensara.NAME: Format(
         "Tensara",
@@ -99,6 +111,7 @@ FORMATS = {
         main_file="task.yml",
         why_unjudgeable=gpumode.why_unjudgeable,
         for_candidate=gpumode.for_candidate,
+        withheld=gpumode.withheld,
     ),
     plain.NAME: Format(
         "a Python file with `reference` and `inputs`",
@@ -120,10 +133,6 @@ FORMATS = {
 }
 
 
-def read_files(problem_path: Path, candidate_path: Path, options: ProblemOptions) -> tuple[Problem, Source]:
-    return read_problem(open_problem(problem_path), open_candidate(candidate_path), options)
-
-
 def open_problem(path: Path) -> InputFile:
     """Where there is no such file, its name may be an id of the library."""
     if not path.suffix and not os.path.lexists(path):
@@ -132,13 +141,29 @@ def open_problem(path: Path) -> InputFile:
         if hint := library.hint(path.name):
             raise UsageError(f"There is no problem {path}.{hint}")
     path = kernelbench_com.main_file(path)
-    return _open(path, "problem", [known.main_file for known in FORMATS.values()])
+    if is_present(path, folder=True):
+        names = list(dict.fromkeys(known.main_file for known in FORMATS.values()))
+        if not (inside := [path / name for name in names if is_present(path / name)]):
+            raise UsageError(f"The problem {path} is a folder, and holds none of {', '.join(names)}.")
+        path = inside[0]
+    return InputFile(read_source(path, "problem"), path)
 
 
-def open_candidate(path: Path) -> InputFile:
+def open_candidate(path: Path, role: str = "candidate") -> InputFile:
     if path == STDIN:
         return InputFile(read_stdin("candidate.py", "candidate"))
-    return _open(path, "candidate", [sealed.MANIFEST, "solution.json", "submission.py", "solution.py"])
+    if not is_present(path, folder=True):
+        return InputFile(read_source(path, role), path)
+    package, init = path.resolve(), path / "__init__.py"
+    has_main_file = any(is_present(path / name) for name in _BENCHMARKS_FILES)
+    if has_main_file or not (is_present(init) and package.name.isidentifier()):
+        entry_file = _entry_file(path, role)
+        return InputFile(read_source(entry_file, role), entry_file, tree=path)
+    # Its files import each other through its name, so it must be imported as a package.
+    exports = re.search(rf"\b(?:{_ENTRY_NAMES})\b|import \*", read_source(init, role).text)
+    module = package.name if exports else f"{package.name}.{_entry_file(path, role).stem}"
+    entry = Source(name="assay_entry.py", text=f"from {module} import *\n")
+    return InputFile(entry, package.with_name(entry.name), tree=package)
 
 
 def read_problem(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
@@ -158,11 +183,17 @@ def load_program(problem: Problem, load_context: "LoadContext") -> "Program":
     return program
 
 
-def _open(path: Path, role: str, main_files: list[str]) -> InputFile:
-    if is_present(path, folder=True):
-        inside = [path / name for name in main_files if is_present(path / name)]
-        if not inside:
-            names = ", ".join(dict.fromkeys(main_files))
-            raise UsageError(f"The {role} {path} is a folder, and holds none of {names}.")
-        path = inside[0]
-    return InputFile(read_source(path, role), path)
+def _entry_file(folder: Path, role: str) -> Path:
+    if named := next((folder / name for name in _CANDIDATE_FILES if is_present(folder / name)), None):
+        return named
+    files = sorted(path for suffix in (".py", ".cu", ".cpp") for path in folder.glob(f"[!.]*{suffix}"))
+    found = [path for path in files if is_present(path) and _ENTRY_POINT.search(read_source(path, role).text)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = listed([path.name for path in found])
+        raise UsageError(f"The {role} {folder} holds several kernels: {names}. Name one of these files.")
+    raise UsageError(
+        f"The {role} {folder} is a folder, and holds none of {', '.join(_CANDIDATE_FILES)}, "
+        "and no other file that defines an entry point."
+    )

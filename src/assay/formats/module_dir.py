@@ -3,12 +3,12 @@
 import ast
 import importlib
 import linecache
-import shutil
 import sys
 import tempfile
 import types
 from collections.abc import Callable, Mapping
-from importlib.machinery import FileFinder, SourceFileLoader
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,10 @@ class ModuleDir:
         loader = _PortingLoader if port_to_cpu else _Loader
         parents = {parent for path in modules for parent in path.parents if parent.is_relative_to(folder)}
         for parent in parents:
-            sys.path_importer_cache[str(parent)] = FileFinder(str(parent), (loader, [".py"]))
-        if modules and str(folder) not in sys.path:
+            sys.path_importer_cache[str(parent)] = FileFinder(
+                str(parent), (ExtensionFileLoader, EXTENSION_SUFFIXES), (loader, [".py"])
+            )
+        if (modules or any(each.is_symlink() for each in folder.rglob("*"))) and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
         _module_dirs.add(str(folder))
 
@@ -52,9 +54,8 @@ class ModuleDir:
         _unload_problem_modules()
         sys.modules.update(modules or {})
         _injected_modules.update(modules or {})
-        folder = Path(tempfile.gettempdir(), "problem")
-        shutil.rmtree(folder, ignore_errors=True)
-        return cls(folder, files, port_to_cpu=port_to_cpu)
+        _remove_all_but_links(problem_folder())
+        return cls(problem_folder(), files, port_to_cpu=port_to_cpu)
 
     def run(
         self,
@@ -88,6 +89,18 @@ class ModuleDir:
         path.write_text(text, encoding="utf-8")
         linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
         return path
+
+
+def problem_folder() -> Path:
+    return Path(tempfile.gettempdir(), "problem")
+
+
+def _remove_all_but_links(folder: Path) -> None:
+    """The links lead to the user's own files, and last as long as the process."""
+    for path in sorted(folder.rglob("*"), reverse=True):
+        with suppress(OSError):
+            if not path.is_symlink():
+                (path.rmdir if path.is_dir() else path.unlink)()
 
 
 def run_candidate(source: Source, *, port_to_cpu: bool) -> Any:

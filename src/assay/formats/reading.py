@@ -1,15 +1,22 @@
 """What every format's reader is given, and what it may answer."""
 
 import importlib.util
-from collections.abc import Mapping, Sequence
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Literal
 
 from assay.errors import UnknownConstantError, UsageError
-from assay.formats.sources import with_native_files, with_python_imports
+from assay.formats.sources import is_present, with_native_files, with_python_imports
 from assay.problem import Precision, Source, Workload
+from assay.sandbox.mounts import import_folders
 from assay.text import shortened
+
+_IMPORT_LINE = re.compile(r"\b(?:from|import)[ \t]+([\w., \t]{1,200})")
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,10 @@ class InputFile:
     source: Source
     path: Path | None = None
     """None for text, which has no files beside it."""
+    tree: Path | None = None
+    """The folder that was given in its place. All that it holds belongs to the code."""
+    origin: Literal["user", "text", "client"] = "user"
+    """Text may be a model's, and a client is a server's. Less of this machine is shown to those unasked."""
 
     def folder(self, why: str) -> Path:
         if self.path is None:
@@ -28,7 +39,44 @@ class InputFile:
 
     def with_all_files(self) -> Source:
         """With the Python files that it imports, too."""
-        return with_python_imports(self.with_native_files(), self.path.parent) if self.path else self.source
+        return self._with_imports(lambda name, path: False)
+
+    def with_helpers(self, *taken: Path) -> Source:
+        """As `with_all_files`, for a benchmark's folder, where an installed package keeps its name.
+
+        `taken` holds the relative names and the full paths of the files that are the problem's.
+        """
+
+        def leaves_out(name: Path, path: Path) -> bool:
+            return (
+                name in taken or path.resolve() in taken or _is_in_sandbox(name.parts[0].removesuffix(".py"))
+            )
+
+        if self.path is None or not _imports_sibling(self.source.text, self.path.parent):
+            return self.with_native_files()
+        return self._with_imports(leaves_out)
+
+    def _with_imports(self, leaves_out: Callable[[Path, Path], bool]) -> Source:
+        source = self.with_native_files()
+        try:
+            return (
+                with_python_imports(source, self.path.parent, leaves_out=leaves_out) if self.path else source
+            )
+        except UsageError:
+            if self.tree is None:
+                raise
+            return source  # too many to travel with it, and a folder's files are shown where they lie
+
+
+def _imports_sibling(text: str, folder: Path) -> bool:
+    """Much quicker than parsing, which a large batch would notice."""
+    names = {word for line in _IMPORT_LINE.findall(text) for word in re.findall(r"\w+", line)}
+    return any(is_present(folder / f"{name}.py") or is_present(folder / name, folder=True) for name in names)
+
+
+def _is_in_sandbox(package: str) -> bool:
+    installed = PathFinder.find_spec(package, list(map(str, import_folders())))
+    return package in sys.stdlib_module_names or installed is not None
 
 
 @dataclass(frozen=True)
@@ -46,7 +94,7 @@ class ProblemOptions:
             "--precision": self.precision not in ("as-written", "fp32"),
             "--set": self.constants,
             "--backward": self.backward,
-            "a sealed baseline": self.baseline,
+            "a sealed baseline": self.baseline and self.baseline.language == "sealed",
         }
         for option in (option for option in options if wanted[option]):
             message = f"A {title} problem cannot be judged with {option}."

@@ -19,7 +19,7 @@ from assay.formats.fingerprint import fingerprint
 from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.flashinfer_trace.solution import Spec
 from assay.formats.reading import InputFile
-from assay.formats.sources import read_at_most, read_source
+from assay.formats.sources import is_present, read_at_most, read_source
 from assay.problem import Problem, Source
 from assay.sandbox.mounts import toolchain_paths
 from assay.text import listed
@@ -94,6 +94,10 @@ def definition_sha256(definition: KernelDefinition) -> str:
 
 def is_manifest(given: InputFile) -> bool:
     return given.path is not None and given.path.name == MANIFEST
+
+
+def is_folder(path: Path) -> bool:
+    return is_present(path / MANIFEST)
 
 
 def read_manifest(given: InputFile) -> Manifest:

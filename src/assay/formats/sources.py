@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import tokenize
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -110,7 +111,7 @@ def with_native_files(source: Source, folder: Path) -> Source:
     unread = [(source.text, root)]
     while unread:
         text, beside = unread.pop()
-        for path in _named_files(text, beside, root):
+        for path in named_files(text, beside, root, _NATIVE_FILE):
             if (name := str(path.relative_to(root))) not in extra_files:
                 extra_files[name] = read_source(path, "source file").text
                 unread.append((extra_files[name], path.parent))
@@ -118,16 +119,22 @@ def with_native_files(source: Source, folder: Path) -> Source:
     return source.model_copy(update={"companions": extra_files})
 
 
-def with_python_imports(source: Source, *folders: Path) -> Source:
-    """Adds the Python files in or below `folders` that the source imports, and what those import or name."""
+def with_python_imports(
+    source: Source, *folders: Path, leaves_out: Callable[[Path, Path], bool] = lambda name, path: False
+) -> Source:
+    """Adds the Python files in or below `folders` that the source imports, and what those import or name.
+
+    `leaves_out` gets a file's relative name and its path.
+    """
     roots = [folder.resolve() for folder in folders]
     extra_files, unread = dict(source.companions), [(source.text, Path())]
     while unread:
-        for name in _imported_files(*unread.pop()):
+        for name in imported_files(*unread.pop()):
             present = (root for root in roots if is_present(root / name))
             paths = (root / name for root in present if (root / name).resolve().is_relative_to(root))
             path = next(paths, None)
-            if path and str(name) not in extra_files and not path.is_relative_to(PACKAGE_FOLDER):
+            is_new = path and str(name) not in extra_files and not path.is_relative_to(PACKAGE_FOLDER)
+            if path and is_new and not leaves_out(name, path):
                 imported = with_native_files(read_source(path, "source file"), path.parent)
                 extra_files |= {str(name.parent / each): text for each, text in imported.companions.items()}
                 extra_files[str(name)] = imported.text
@@ -136,7 +143,7 @@ def with_python_imports(source: Source, *folders: Path) -> Source:
     return source.model_copy(update={"companions": extra_files})
 
 
-def _imported_files(text: str, package: Path) -> list[Path]:
+def imported_files(text: str, package: Path) -> list[Path]:
     """The relative paths that they would have."""
     nodes = list(ast.walk(tree)) if (tree := parse_python(text)) else []
     modules = [
@@ -149,8 +156,8 @@ def _imported_files(text: str, package: Path) -> list[Path]:
     return [place for each in packages for place in (Path(f"{each}.py"), each / "__init__.py")]
 
 
-def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
-    names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_EXTRA_FILES]
+def named_files(text: str, beside: Path, root: Path, quoted_name: re.Pattern[str]) -> list[Path]:
+    names = list(dict.fromkeys(quoted_name.findall(text)))[: 16 * MAX_EXTRA_FILES]
     # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
     words = set(re.findall(r"""["']([\w-]{1,64})["']""", text)) if names else set()
     folders = [beside, root, *(root / word for word in sorted(words) if is_present(root / word, folder=True))]
@@ -158,7 +165,7 @@ def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
     found = (
         place.resolve() for place in [*places, *map(Path, names)] if place.is_absolute() and is_present(place)
     )
-    return [path for path in found if path.is_relative_to(root) and _NATIVE_FILE.match(f'"{path.name}"')]
+    return [path for path in found if path.is_relative_to(root) and quoted_name.match(f'"{path.name}"')]
 
 
 def is_present(path: Path, *, folder: bool = False) -> bool:
@@ -169,4 +176,4 @@ def is_present(path: Path, *, folder: bool = False) -> bool:
 def _check_size(source: Source, extra_files: dict[str, str]) -> None:
     if len(extra_files) > MAX_EXTRA_FILES or sum(map(len, extra_files.values())) > MAX_SOURCE_BYTES:
         limit = f"{MAX_EXTRA_FILES} files or {MAX_SOURCE_BYTES >> 20} MiB"
-        raise UsageError(f"{source.name} names more than {limit} of other source.")
+        raise UsageError(f"{source.name} names more than {limit} of other source. Give it as its folder.")

@@ -1,6 +1,7 @@
 """The options of a verdict. docs/judge.md describes each."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing_extensions import Self, TypedDict, Unpack
 from assay.backports import StrEnum
 from assay.errors import UsageError
 from assay.problem import Allowed, Precision, Record
+from assay.sandbox.namespaces import WRITABLE
 from assay.targets.aarch64.cores import core_named
 from assay.text import encodable
 from assay.verdict import Rules
@@ -23,7 +25,17 @@ TargetName = Literal["auto", "cpu", "cuda", "aarch64"]
 
 _FLAGS = {"constants": "set", "workloads": "workload"}
 _ONLY_STRICT = ("backward", "allow", "rtol", "atol", "require_own_kernels", "sanitize", "suite")
-_NOT_ON_AARCH64 = ("rules", "baseline", "allow", "require_own_kernels", "sanitize", "suite")
+_NOT_ON_AARCH64 = ("rules", "baseline", "allow", "require_own_kernels", "sanitize", "suite", "include", "env")
+
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_OWN_FOLDERS = (*WRITABLE, Path("/proc"))
+_OWN_VARIABLES = {
+    **dict.fromkeys(("HOME", "TMPDIR"), "It names the sandbox's own folder."),
+    **dict.fromkeys(
+        ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "MKL_NUM_THREADS"),
+        "Set it for Assay itself, which passes it on.",
+    ),
+}
 
 _Switch = Annotated[bool, BeforeValidator(bool)]
 _OneOrMany = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -35,6 +47,8 @@ class Procedure(StrEnum):
 
     VERDICT = "whole"
     UNTIMED = "untimed"
+    TIMING = "timing"
+    """For a candidate that has had its verdict."""
     SINGLE_CALL = "one call"
     SHOW_VALUES = "sample"
     MUTANTS = "screening"
@@ -60,6 +74,8 @@ class Choices(TypedDict, total=False):
     suite: str | os.PathLike[str] | None
     timeout: float | None
     time_budget: float
+    include: Sequence[str | os.PathLike[str]]
+    env: Sequence[str] | Mapping[str, str]
 
 
 class Options(Record):
@@ -76,7 +92,7 @@ class Options(Record):
     """Python literals."""
     workloads: Annotated[list[_Text], _OneOrMany] = []
     baseline: _Text = "eager"
-    """`eager`, `compile` or a sealed folder."""
+    """`eager`, `compile`, or the path of a sealed folder or of another candidate."""
     backward: _Switch = False
     allow: Annotated[list[Allowed], _OneOrMany] = []
     rtol: float | None = Field(default=None, ge=0)
@@ -87,6 +103,10 @@ class Options(Record):
     suite: _Text | None = None
     timeout: float | None = Field(default=None, ge=1e-3, le=1e7)
     time_budget: float = Field(default=DEFAULT_TIME_BUDGET_S, ge=0, le=1e5)
+    include: list[_Text] = []
+    """Absolute paths."""
+    env: Annotated[list[_Text], _OneOrMany] = []
+    """NAME or NAME=VALUE."""
 
     @classmethod
     def of(cls, **choices: Unpack[Choices]) -> Self:
@@ -98,19 +118,23 @@ class Options(Record):
             "baseline": str(choices.get("baseline", "eager")),
             "suite": str(suite) if (suite := choices.get("suite")) else None,
             "cpu": None if (cpu := choices.get("cpu")) is None else core_named(cpu).name,
+            "include": _included(choices.get("include") or ()),
+            "env": _assignments(choices.get("env") or ()),
         }
         try:
             options = cls.model_validate(values)
         except ValidationError as error:
             raise UsageError(_explain(error)) from None
-        if options.sealed_baseline and not os.path.isdir(options.baseline):  # noqa: PTH112
-            raise UsageError(f"baseline must be eager, compile or a sealed folder, not {options.baseline!r}.")
+        if options.baseline_path and not os.path.exists(options.baseline):  # noqa: PTH110
+            kinds = "eager, compile or a sealed folder, or another candidate"
+            raise UsageError(f"baseline must be {kinds}. There is no {options.baseline!r}.")
+        options.environment()
         if options.rules == "source" and (name := options._first_given(_ONLY_STRICT)):
             raise UsageError(f"{name} belongs to the strict rules, and cannot change the source's.")
         return options
 
     @property
-    def sealed_baseline(self) -> Path | None:
+    def baseline_path(self) -> Path | None:
         return None if self.baseline in ("eager", "compile") else Path(self.baseline)
 
     @property
@@ -121,6 +145,19 @@ class Options(Record):
     def reference_limit_s(self) -> float:
         """For any one step of the problem's own code."""
         return 300.0 if self.timeout is None else max(20.0, 3 * self.timeout)
+
+    def environment(self) -> dict[str, str]:
+        """Raises UsageError for a variable that has no value, or that a sandbox must set itself."""
+        found = {}
+        for name, equals, value in (each.partition("=") for each in self.env):
+            if not _VARIABLE.fullmatch(name) or "\0" in value:
+                raise UsageError(f"--env takes NAME or NAME=VALUE, not {name + equals + value!r:.80}.")
+            if name in _OWN_VARIABLES:
+                raise UsageError(f"--env cannot set {name}. {_OWN_VARIABLES[name]}")
+            if not equals and name not in os.environ:
+                raise UsageError(f"The variable {name} is not set. Set it, or give --env {name}=VALUE.")
+            found[name] = value if equals else encodable(os.environ[name])
+        return found
 
     def with_target(self, target: str) -> Self:
         return self.model_copy(update={"target": target})
@@ -159,6 +196,22 @@ class Options(Record):
     def _first_given(self, names: Sequence[str]) -> str | None:
         given = self.model_dump(exclude_defaults=True)
         return next((name for name in names if name in given), None)
+
+
+def _included(given: Any) -> list[str]:
+    found = []
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(each, str | os.PathLike) or not os.path.exists(each):  # noqa: PTH110
+            raise UsageError(f"There is no file or folder {str(each)!r:.200} to include.")
+        path = Path(os.path.abspath(each))  # noqa: PTH100 - it keeps links as the user's code spells them
+        if any(own.is_relative_to(path.resolve()) for own in _OWN_FOLDERS):
+            raise UsageError(f"A sandbox has its own {path}. Include a folder inside it.")
+        found.append(str(path))
+    return found
+
+
+def _assignments(given: Any) -> Any:
+    return [f"{name}={value}" for name, value in given.items()] if isinstance(given, Mapping) else given
 
 
 def _explain(error: ValidationError) -> str:

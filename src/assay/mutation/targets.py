@@ -77,7 +77,7 @@ class AuditTarget:
     @property
     def key(self) -> str:
         """Changes with all that a mutant's results depend on, but for the mutant."""
-        job = self.job.model_dump_json(exclude={"paths"}, exclude_defaults=True)
+        job = self.job.model_dump_json(exclude={"paths", "surroundings"}, exclude_defaults=True)
         suites = {name: suite.model_dump_json() for name, suite in self.suites.items()}
         return digest(job, suites, self.keep_sizes, CHECKS_VERSION)
 

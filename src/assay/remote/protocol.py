@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, StrictBool, create_model, model_validato
 from typing_extensions import Self
 
 from assay.building.request import RelativePath
+from assay.errors import UsageError
 from assay.formats.sources import MAX_EXTRA_FILES
 from assay.judging.job import Job
 from assay.judging.options import Options
@@ -38,13 +39,13 @@ class _ResponseBody(Part):
 _OPTION_FIELDS: dict[str, Any] = {
     name: (field.annotation, field.default)
     for name, field in Options.model_fields.items()
-    if name not in ("target", "suite")
+    if name not in ("target", "suite", "include", "env")
 }
 _OptionFields = create_model("_OptionFields", __base__=_RequestBody, **_OPTION_FIELDS)
 
 
 class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
-    """The options of `assay judge`, without the target and those that name a file."""
+    """The options of `assay judge`, without the target and those that name a file or a variable."""
 
     cpu: Label | None = None
     constants: Annotated[dict[Label, int | float | bool | Label], Field(max_length=64)] = {}
@@ -55,7 +56,7 @@ class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
 
     @classmethod
     def of(cls, options: Options) -> Self:
-        names = set(cls.model_fields) - ({"baseline"} if options.sealed_baseline else set())
+        names = set(cls.model_fields) - ({"baseline"} if options.baseline_path else set())
         return cast(Self, cls.model_construct(**options.model_dump(include=names)))
 
     def to_options(self) -> Options:
@@ -105,6 +106,10 @@ class PackedJob(_RequestBody):
 
     @classmethod
     def of(cls, job: Job) -> Self:
+        if job.options.include or job.options.env:
+            raise UsageError(
+                "On a server, only its owner sets --include and --env, as options of `assay serve`."
+            )
         shared = {name: getattr(job, name) for name in cls.model_fields.keys() & Job.model_fields.keys()}
         return cls.model_construct(**shared | {"options": RequestOptions.of(job.options)})
 

@@ -39,10 +39,10 @@ class JobTemplate:
         cls, text: str, options: Options, untrusted_owner: str | None, starter: str = ""
     ) -> "JobTemplate":
         source = source_from_text(text, "problem.py", "problem")
-        return cls(InputFile(source), options, starter, untrusted_owner)
+        return cls(InputFile(source, origin="client"), options, starter, untrusted_owner)
 
     def job(self, candidate: Source = _NO_CANDIDATE, seed: str | None = None) -> Job:
-        job = Job.from_inputs(self.problem, InputFile(candidate), self.options, seed)
+        job = Job.from_inputs(self.problem, InputFile(candidate, origin="client"), self.options, seed)
         return job.model_copy(update={"untrusted_owner": self.untrusted_owner})
 
 
@@ -60,8 +60,12 @@ def problem_version(job: Job) -> str:
 
 
 def without_paths(options: Options) -> Options:
-    baseline = "sealed" if options.sealed_baseline else options.baseline
-    return options.model_copy(update={"baseline": baseline, "suite": options.suite and "hidden"})
+    baseline = "sealed" if options.baseline_path else options.baseline
+    shown = {
+        "include": ["hidden"] * len(options.include),
+        "env": [each.partition("=")[0] for each in options.env],
+    }
+    return options.model_copy(update={"baseline": baseline, "suite": options.suite and "hidden", **shown})
 
 
 class Catalogue:

@@ -6,6 +6,14 @@ from assay.text import duration
 from assay.verdict import PeakMemory, Roof, Verdict
 
 
+def shortfall(verdict: Verdict, least: float) -> str:
+    """For an accepted verdict. Empty if its whole interval lies at `least` or above."""
+    if (speedup := verdict.speedup) is None:
+        return "It is right, but no workload was timed."
+    interval = f"{speedup.value:.3g}x (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
+    return f"It is right, but runs at {interval}, and {least:g}x is required." if speedup.low < least else ""
+
+
 def end_to_end(verdict: Verdict) -> str:
     """Empty where the speed-up holds the host's time already."""
     if not (verdict.speedup and verdict.speedup.clock == "device" and verdict.speedup_end_to_end):

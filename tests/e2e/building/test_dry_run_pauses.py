@@ -48,7 +48,9 @@ def states():
 )
 def test_it_is_stopped_or_ended_whatever_it_has_sent(monkeypatch, send):
     launch = prebuild.launch_worker
-    monkeypatch.setattr(prebuild, "launch_worker", lambda cache_dir, gpu, _: launch(cache_dir, gpu))
+    monkeypatch.setattr(
+        prebuild, "launch_worker", lambda cache_dir, gpu, view, _: launch(cache_dir, gpu, view)
+    )
     monkeypatch.setattr(
         prebuild, "DryRun", lambda load, **_: load.model_copy(update={"target": "cpu", "build_only": True})
     )

@@ -6,13 +6,14 @@ import pytest
 
 from assay.context import RunContext
 from assay.judging.coordinator.executor import launch_worker
+from assay.problem import View
 from assay.sandbox.pausing import await_stop
 from assay.sandbox.process_control import ProcessGroup, SignalProxy
 
 
 @pytest.mark.parametrize("by_proxy", [False, True])
 def test_a_stopped_worker_has_not_ended_and_a_killed_one_has(by_proxy):
-    worker = launch_worker(RunContext().cache_dir, None)
+    worker = launch_worker(RunContext().cache_dir, None, View())
     control = ProcessGroup(worker.process.group)
     if by_proxy:
         control = SignalProxy(os.dup(worker.process.signal_proxy.fileno()))

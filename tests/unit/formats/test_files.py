@@ -3,9 +3,10 @@ import ast
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.judging import read_files
 
 from assay import UsageError
-from assay.formats import constants, read_files
+from assay.formats import constants
 from assay.formats.cpu_port import to_cpu
 from assay.formats.reading import ProblemOptions
 from assay.formats.sources import MAX_SOURCE_BYTES, decode, read_source, with_native_files

@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.judging import read_files
 from support.trace_files import CUDA, definition, python, solution, tensor, workload, write, write_problem
 
 from assay.errors import UsageError
-from assay.formats import read_files
 from assay.formats.flashinfer_trace import expressions, random_inputs
 from assay.formats.flashinfer_trace.build_rules import build_request
 from assay.formats.flashinfer_trace.definition import TensorSpec

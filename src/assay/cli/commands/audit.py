@@ -16,7 +16,7 @@ def _file(help_text: str, *names: str) -> Any:
     return option("Audit", help_text, *names, metavar="FILE")
 
 
-@with_verdict_options("target", "precision", "constants", "workloads", "allow")
+@with_verdict_options("target", "precision", "constants", "workloads", "allow", "include", "env")
 def audit(
     problem: Annotated[Path, argument("A problem, or a .jsonl list of them.")],
     candidate: Annotated[Path | None, argument("A right kernel. Default: the reference.")] = None,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from assay.health.report import CheckReport
 
 
-@with_verdict_options("target", "precision", "constants", "workloads")
+@with_verdict_options("target", "precision", "constants", "workloads", "include", "env")
 def check(
     paths: Annotated[list[Path], argument("Problems, or folders to search for them.", "PATH...")],
     *,

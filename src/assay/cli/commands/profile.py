@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from assay.profiling.record import Profile
 
 
-@with_verdict_options("target", "precision", "constants", "timeout")
+@with_verdict_options("target", "precision", "constants", "timeout", "include", "env")
 def profile(
     problem: Annotated[Path, argument("The reference and its inputs.")],
     candidate: Annotated[Path, argument("The kernel to profile.")],

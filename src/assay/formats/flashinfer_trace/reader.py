@@ -129,8 +129,8 @@ def lacks(candidate: Source) -> str:
     return ""
 
 
-def stored_files(problem: Problem, workload_id: str) -> list[Path]:
-    chosen = [each for each in problem.workloads if each.id == workload_id and each.stored]
+def stored_files(problem: Problem, workload_id: str | None = None) -> list[Path]:
+    chosen = [each for each in problem.workloads if workload_id in (None, each.id) and each.stored]
     details = (WorkloadDetails.model_validate_json(each.details) for each in chosen)
     return [Path(file.path) for each in details for file in each.files.values()]
 

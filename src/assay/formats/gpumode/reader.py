@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -71,7 +72,12 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         workloads=tuple(select(workloads, options.selection)),
         details=task.model_dump_json(include={"files", "lang", "ranking_by", "multi_gpu"}),
     )
-    return stated, candidate.with_native_files()
+    return stated, candidate.with_helpers(*map(Path, files), *withheld(stated, folder))
+
+
+def withheld(problem: Problem, folder: Path) -> list[Path]:
+    files = Task.model_validate_json(problem.details).files
+    return [(folder / file.source).resolve() for file in files if file.name in (REFERENCE, EVALUATOR)]
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:

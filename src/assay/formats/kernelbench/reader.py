@@ -26,12 +26,12 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     check_names(problem.source, options.constants)
     stated = Problem(
         format=NAME,
-        source=problem.source,
+        source=problem.with_helpers(),
         workloads=with_backward(select([Workload(id="forward")], options.selection), options.backward),
         precision=options.precision,
         constants=dict(options.constants),
     )
-    code = sealed.read_sealed(candidate) if sealed.is_manifest(candidate) else candidate.with_native_files()
+    code = sealed.read_sealed(candidate) if sealed.is_manifest(candidate) else candidate.with_helpers()
     sealed.check_fits(stated, code, options.baseline)
     return stated, code
 

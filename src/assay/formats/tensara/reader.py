@@ -44,7 +44,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         precision=options.precision,
         details=_front_matter(problem.path).model_dump_json(),
     )
-    return stated, candidate.with_native_files().model_copy(update={"language": _language(candidate)})
+    return stated, candidate.with_helpers().model_copy(update={"language": _language(candidate)})
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:

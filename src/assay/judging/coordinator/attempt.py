@@ -123,7 +123,7 @@ class RefereeConnection:
             worker.close_referee_channel()
 
     def close(self, report: RefereeReport | None) -> None:
-        self._executor.recycle(self._spec.problem, report.reuse if report else "never", self._context)
+        self._executor.recycle(self._spec, report.reuse if report else "never", self._context)
 
     def await_answer(self, builds: BuildService) -> RefereeAnswer:
         """Serves the workers' builds meanwhile."""

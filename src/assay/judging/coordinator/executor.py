@@ -2,14 +2,14 @@
 
 import functools
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from assay.context import RunContext
 from assay.judging.fork_server import bytecode_folder, fork_server
 from assay.judging.protocol.referee import AttemptSpec, RetryState, Reuse, Role
 from assay.languages import sandbox_environment
-from assay.problem import Problem
+from assay.problem import Problem, View
 from assay.sandbox.channel import Channel, wait_for_any
 from assay.sandbox.policy import Policy
 from assay.sandbox.processes import Process
@@ -27,6 +27,7 @@ class Launched:
     """Between it and the coordinator."""
     referee_channel: Channel | None = None
     """Between a worker and its referee. It is kept here until the referee has been sent it."""
+    view: View = field(default_factory=View)
 
     def end(self, *, grace_s: float = 0.0) -> ExitInfo:
         exit_info = self.process.end(grace_s=grace_s)
@@ -76,26 +77,43 @@ class Executor:
     def ensure_started(self, spec: AttemptSpec, context: RunContext) -> Launched:
         """Starts the processes that are missing, and returns the referee."""
         owner, ended = spec.untrusted_owner, wait_for_any([each.process.control for each in self._all()], 0.0)
-        if ended or self._dirtied_by not in (None, spec.problem) or owner != self.untrusted_owner:
+        is_spoilt = self._dirtied_by not in (None, spec.problem) or owner != self.untrusted_owner
+        if (
+            ended
+            or is_spoilt
+            or not all(self._fits(role, spec) for role in spec.roles if role != "candidate")
+        ):
             self.shutdown(context)
         self.untrusted_owner = owner
+        if not self._fits("candidate", spec):
+            self.workers.pop("candidate").end()
         for role in spec.roles:
             if role not in self.workers:
-                self.workers[role] = launch_worker(context.cache_dir, self.gpu)
+                self.workers[role] = launch_worker(context.cache_dir, self.gpu, spec.view(role))
         self.referee = self.referee or launch_referee(
-            context.cache_dir, self.lease, self.gpu, owner is not None
+            context.cache_dir, self.lease, self.gpu, owner is not None, spec.view("reference")
         )
         return self.referee
 
-    def recycle(self, problem: Problem, reuse: Reuse, context: RunContext) -> None:
+    def _fits(self, role: Role, spec: AttemptSpec) -> bool:
+        """A trusted worker keeps the modules that it has imported. The candidate's has loaded nothing yet."""
+        if (worker := self.workers.get(role)) is None:
+            return True
+        if role == "candidate":
+            return worker.view.readable == spec.view(role).readable
+        return worker.view == spec.view(role) and (role == "reference" or spec.keeps_baseline)
+
+    def recycle(self, spec: AttemptSpec, reuse: Reuse, context: RunContext) -> None:
         """After an attempt. The next candidate's process is started ahead."""
         self._attempts += 1
         if reuse == "same_problem":
-            self._dirtied_by = problem
+            self._dirtied_by = spec.problem
         if self.is_reused and reuse != "never" and self._attempts < _MOST_ATTEMPTS:
             self.workers.pop("candidate").end()
+            if not spec.keeps_baseline:
+                self.workers.pop("baseline").end()
             self.lease.leave()
-            self.workers["candidate"] = launch_worker(context.cache_dir, self.gpu)
+            self.workers["candidate"] = launch_worker(context.cache_dir, self.gpu, spec.view("candidate"))
         else:
             self._end_all()
 
@@ -129,22 +147,26 @@ def device_environment(gpu: Gpu | None) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else "", "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1"}
 
 
-def launch_worker(cache_dir: Path, gpu: Gpu | None, module: str = "main") -> Launched:
+def launch_worker(cache_dir: Path, gpu: Gpu | None, view: View, module: str = "main") -> Launched:
     """It waits, in its sandbox, to be told what to load."""
     (ours, to_coordinator), (referees, to_referee) = Channel.pair(), Channel.pair()
     environment = {**device_environment(gpu), **sandbox_environment()}
-    policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, environment=environment)
+    policy = Policy(readable=_readable(cache_dir, view), gpu=gpu is not None, environment=environment)
     with closing(to_coordinator), closing(to_referee):
         descriptors = [to_coordinator.fileno(), to_referee.fileno()]
         process = fork_server(cache_dir).spawn(
             f"assay.judging.worker.{module}:serve", descriptors, policy=policy
         )
-    return Launched(process, ours, referees)
+    return Launched(process, ours, referees, view)
 
 
-def launch_referee(cache_dir: Path, lease: Lease, gpu: Gpu | None, confined: bool) -> Launched:
+def _readable(cache_dir: Path, view: View) -> tuple[str, ...]:
+    return str(bytecode_folder(cache_dir)), *view.readable
+
+
+def launch_referee(cache_dir: Path, lease: Lease, gpu: Gpu | None, confined: bool, view: View) -> Launched:
     ours, theirs = Channel.pair()
-    policy = Policy(readable=(str(bytecode_folder(cache_dir)),), gpu=gpu is not None, shares_memory=True)
+    policy = Policy(readable=_readable(cache_dir, view), gpu=gpu is not None, shares_memory=True)
     with closing(theirs):
         process = fork_server(cache_dir).spawn(
             "assay.judging.referee.main:serve",

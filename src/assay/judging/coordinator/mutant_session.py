@@ -77,8 +77,9 @@ class MutantSession:
         executor, descriptors = self._executor, []
         assert executor.referee
         if renew:
-            executor.workers["candidate"].end()
-            worker = executor.workers["candidate"] = launch_worker(builds.context.cache_dir, executor.gpu)
+            (last := executor.workers["candidate"]).end()
+            worker = launch_worker(builds.context.cache_dir, executor.gpu, last.view)
+            executor.workers["candidate"] = worker
             assert worker.referee_channel
             request = request.model_copy(update={"new_worker": worker.process.group})
             descriptors, self._mutants_in_worker = [worker.referee_channel.fileno()], 0

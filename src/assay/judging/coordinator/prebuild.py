@@ -68,7 +68,7 @@ def dry_run(job: Job, gpu: Gpu, context: RunContext, link: DryRunLink) -> Failed
     spec = job.spec("cuda").model_copy(update={"secret": _NO_SECRET})
     # While an extension was built, nobody would stop the worker for its verdict's timing.
     builds = BuildService(builder_for(context.cache_dir, gpu.architecture), context, link=link, most_builds=0)
-    worker = launch_worker(context.cache_dir, None, "dry_run")
+    worker = launch_worker(context.cache_dir, None, spec.view("candidate"), "dry_run")
     request = DryRun(
         load=spec.load_request("candidate"),
         languages=tuple(languages),
@@ -96,7 +96,7 @@ def dry_run_alongside(job: Job, devices: Devices, context: RunContext) -> Iterat
 def load_without_device(spec: AttemptSpec, builds: BuildService, limit_s: float) -> Failed | None:
     """Runs the candidate's file and its constructor in a sandbox. Returns the error that they raise."""
     load = spec.load_request("candidate").model_copy(update={"target": "cpu", "build_only": True})
-    return _await_outcome(launch_worker(builds.context.cache_dir, None), load, builds, limit_s)
+    return _await_outcome(launch_worker(builds.context.cache_dir, None, load.view), load, builds, limit_s)
 
 
 def _await_outcome(

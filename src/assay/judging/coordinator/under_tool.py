@@ -14,6 +14,7 @@ from assay.judging.fork_server import bytecode_folder
 from assay.judging.protocol.referee import AttemptSpec
 from assay.judging.protocol.seeds import derive
 from assay.judging.protocol.worker import STANDALONE_FILE, BuildReply, StandaloneRequest
+from assay.problem import View
 from assay.sandbox.commands import CommandResult, run_commands
 from assay.targets.gpus import Gpu
 
@@ -42,6 +43,7 @@ class StandaloneRun:
     ) -> CommandResult:
         """The commands run side by side. Each is to start worker/standalone.py."""
         bytecode = bytecode_folder(self.context.cache_dir)
+        shown = map(Path, self._view().readable)
         return run_commands(
             [commands],
             files={
@@ -49,7 +51,7 @@ class StandaloneRun:
                 STANDALONE_FILE: self._request().model_dump_json().encode(),
             },
             outputs=outputs,
-            readable=[bytecode, *readable, *stored_files(self.spec.problem, self.workload)],
+            readable=[bytecode, *readable, *shown, *stored_files(self.spec.problem, self.workload)],
             env={
                 "CUDA_VISIBLE_DEVICES": self.gpu.uuid if self.gpu else "",
                 **({"PYTHONPYCACHEPREFIX": str(bytecode)} if bytecode.exists() else {}),
@@ -74,4 +76,12 @@ class StandaloneRun:
                 (request, BuildReply(report=built.report, libraries=tuple(dict(built.libraries))))
                 for request, built in self.builds.items()
             ),
+            view=self._view(),
         )
+
+    def _view(self) -> View:
+        """This one process runs the whole problem, and the candidate."""
+        own, theirs = self.spec.view("candidate"), self.spec.view("reference")
+        readable = (*own.readable, *theirs.packages.values(), *theirs.problem_files.values())
+        both = {"packages": theirs.packages | own.packages, "problem_files": theirs.problem_files}
+        return own.model_copy(update={"readable": readable, **both})

@@ -4,18 +4,22 @@ import hashlib
 import platform
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from assay.building.toolchain import Toolchain
+from assay.judging.access import hints
 from assay.judging.coordinator.attempt import Evaluation
 from assay.judging.job import Job
 from assay.judging.options import Options
+from assay.judging.protocol.referee import Finished
 from assay.sandbox.policy import EXPECTED_LAYERS, LAYERS
 from assay.timing.scoring import geometric_mean, noise_of_mean
 from assay.timing.stopping import NOISY_MARGIN
 from assay.verdict import MACHINE_FAILURE, Build, Note, PeakMemory, Status, Verdict, WorkloadResult
 
 _MEASURED = ("speedup", "speedup_end_to_end", "timing", "roof", "peak_memory")
+_MAY_LACK_A_FILE = (Status.RUNTIME_ERROR, Status.COMPILE_ERROR, Status.UNJUDGEABLE)
 
 
 def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float) -> Verdict:
@@ -34,7 +38,7 @@ def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float)
     return Verdict(
         **_about(job, job.options.with_target(target)),
         status=outcome.status,
-        reason=outcome.reason,
+        reason=_with_flag(job, outcome),
         evidence=outcome.evidence,
         detail=outcome.detail,
         log=evaluation.log,
@@ -56,6 +60,16 @@ def to_verdict(job: Job, evaluation: Evaluation, *, target: str, seconds: float)
         finished=datetime.now().astimezone().isoformat(timespec="seconds"),
         seconds={**seen.seconds, "build": round(evaluation.build_seconds, 4), "total": round(seconds, 4)},
     )
+
+
+def _with_flag(job: Job, outcome: Finished) -> str:
+    if job.surroundings is None or outcome.status not in _MAY_LACK_A_FILE:
+        return outcome.reason
+    folders, hidden = (
+        list(map(Path, each)) for each in (job.surroundings.folders, job.surroundings.withheld)
+    )
+    flag = hints.flag_for(f"{outcome.reason}\n{outcome.detail}", folders, hidden)
+    return f"{outcome.reason.rstrip('.')}. {flag}" if flag else outcome.reason
 
 
 def machine_failure_verdict(job: Job, reason: str, detail: str = "") -> Verdict:

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from assay.formats import FORMATS
+from assay.formats import FORMATS, sealed
 from assay.judging.options import Options, Procedure
 from assay.judging.protocol.mutants import MutantResult, SessionOpened
 from assay.judging.protocol.seeds import derive
 from assay.judging.protocol.worker import LanguageFailure, Load, ModelInit
-from assay.problem import Problem, Record, Source
+from assay.problem import Problem, Record, Source, View
 from assay.suite import SuiteCase
 from assay.targets.lease import MOST_SHARED_SLOTS
 from assay.verdict import Accuracy, Evidence, Note, OwnKernels, Status, WorkloadResult
@@ -33,6 +33,16 @@ class AttemptSpec(Record):
     procedure: Procedure = Procedure.VERDICT
     suite_cases: tuple[SuiteCase, ...] = ()
     untrusted_owner: str | None = None
+    views: dict[Role, View] = {}
+
+    def view(self, role: Role) -> View:
+        """A worker that runs no solution has the reference's."""
+        return self.views.get(role if self._code(role) else "reference", View())
+
+    @property
+    def keeps_baseline(self) -> bool:
+        """Whether its worker can serve again. A candidate may register names that cannot be taken back."""
+        return self.baseline is None or self.baseline.language == sealed.LANGUAGE
 
     @property
     def is_strict(self) -> bool:
@@ -54,8 +64,7 @@ class AttemptSpec(Record):
         return ModelInit(seed=FORMATS[self.problem.format].upstream_seed, dropout=True)
 
     def load_request(self, role: Role) -> Load:
-        code = {"candidate": self.candidate, "reference": None, "baseline": self.baseline}[role]
-        init = self.model_init
+        code, init = self._code(role), self.model_init
         return Load(
             problem=FORMATS[self.problem.format].for_candidate(self.problem) if code else self.problem,
             candidate=code,
@@ -64,7 +73,11 @@ class AttemptSpec(Record):
             init=init.model_copy(update={"loads": init}) if code and self.loads_weights else init,
             tf32="tf32" in self.options.allow,
             compiled=role == "baseline" and self.options.baseline == "compile",
+            view=self.view(role),
         )
+
+    def _code(self, role: Role) -> Source | None:
+        return {"candidate": self.candidate, "reference": None, "baseline": self.baseline}[role]
 
 
 class RetryState(Record):

@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from assay.building.request import BuildReport, BuildRequest, JitNotice, StepRequest
 from assay.memory.records import ArenaPlan, Mappings, OutputLocation
-from assay.problem import Problem, Record, Source
+from assay.problem import Problem, Record, Source, View
 from assay.roof.work import Work
 from assay.timing.spec import Calibration, TimerSpec
 
@@ -71,6 +71,7 @@ class Load(Record):
     build_only: bool = False
     variant: int = 0
     """Which of the mutants in its build is to run."""
+    view: View = View()
 
 
 class DryRun(Record):
@@ -273,6 +274,7 @@ class StandaloneRequest(Record):
     init: ModelInit
     input_seed: int
     builds: tuple[tuple[BuildRequest, BuildReply], ...]
+    view: View
 
 
 Request = Load | Share | ShareGate | Construct | Attach | Call | Finish | Calibrate | FreeMemory | Reset

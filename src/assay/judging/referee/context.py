@@ -157,7 +157,8 @@ def open_context(
     program = load_program(spec.problem, LoadContext(spec.options.target, spec.is_strict))
     upstream = program.upstream_rules()
     findings.loads_weights = spec.loads_weights and spec.candidate is not None
-    findings.planned = _workloads(program, target, timed=spec.procedure is Procedure.VERDICT)
+    is_timed = spec.procedure in (Procedure.VERDICT, Procedure.TIMING)
+    findings.planned = _workloads(program, target, timed=is_timed)
     for note in upstream.remarks(spec.candidate, findings.machine) if spec.candidate else ():
         findings.warn(note.id, note.message)
     judged = spec.candidate or spec.problem.source

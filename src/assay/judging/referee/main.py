@@ -40,6 +40,7 @@ from assay.verdict import Status
 # Each returns if the candidate is accepted, and raises otherwise.
 _BY_RULES = {"strict": strict.judge, "source": upstream.judge}
 _BY_PROCEDURE: dict[Procedure, Callable[[EvalContext], None]] = {
+    Procedure.TIMING: strict.time_again,
     Procedure.SINGLE_CALL: single_call.check,
     Procedure.SHOW_VALUES: single_call.show_values,
     Procedure.MUTANTS: mutants.serve,

@@ -14,6 +14,7 @@ from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.reference.cache import ReferenceCache
 from assay.judging.referee.time_limit import TimeLimit
 from assay.judging.referee.worker_handle import WorkerHandle
+from assay.judging.runtime import views
 from assay.judging.runtime.torch_state import TorchStateSnapshot
 from assay.roof.peaks import Peaks
 from assay.sandbox.channel import Channel
@@ -28,6 +29,7 @@ _MOST_IDLE_BYTES = 1 << 30
 class RefereeSession:
     def __init__(self, first: RefereeRequest, lease: Lease) -> None:
         os.environ.update(first.environment)
+        views.enter(first.spec.view("reference"))
         self.lease = lease
         self.target = open_target(first.spec.options.target)
         self.peaks = Peaks(self.target)
@@ -40,7 +42,12 @@ class RefereeSession:
 
     def begin(self, request: RefereeRequest, descriptors: Sequence[int]) -> None:
         torch.set_grad_enabled(False)
-        key = request.spec.model_copy(update={"candidate": None}), request.retry.fatal_probes
+        self._keeps_baseline = request.spec.keeps_baseline
+        solutions: dict[str, object] = {
+            "candidate": None,
+            "views": {},
+        }  # another view of the reference's gets a new session
+        key = request.spec.model_copy(update=solutions), request.retry.fatal_probes
         if key != self._cache_key:
             self._cache_key = key
             size = _CACHE_BYTES if request.is_reused else 0
@@ -49,6 +56,8 @@ class RefereeSession:
         channels, proxies = descriptors[:count], list(descriptors[count:])
         for (role, group), channel in zip(request.new_workers.items(), channels, strict=True):
             control = SignalProxy(proxies.pop(0)) if proxies else ProcessGroup(group)
+            if replaced := self.handles.get(role):
+                replaced.close()
             self.handles[role] = WorkerHandle(role, Channel(channel), control)
 
     def running(self) -> list[ProcessControl]:
@@ -60,6 +69,8 @@ class RefereeSession:
             self.runners.pop().release()
         self.is_new = False
         self.handles.pop("candidate").close()
+        if not self._keeps_baseline:
+            self.handles.pop("baseline").close()
         try:
             states = [handle.reset() for handle in self.handles.values()]
         except WorkerFault:

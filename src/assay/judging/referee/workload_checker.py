@@ -28,6 +28,7 @@ from assay.problem import Workload
 from assay.verdict import Evidence, Status
 
 _MOST_SINGLES, _MOST_LATER_SINGLES = 16, 3
+_SPREAD_DRAWS = 3  # in a mean over rows, the lost elements can cancel by chance
 _LARGE_BYTES = 256 << 20
 
 
@@ -201,7 +202,8 @@ class WorkloadChecker:
             most = 1
         random.Random(self.context.seed("singles", workload.id, probe.id)).shuffle(singles)
         chosen = sorted(singles[:most], key=lambda each: each.only or 0)
-        return chosen and [*chosen, *spread_over(probe, len(singles))]
+        draws = _SPREAD_DRAWS if self._is_first_workload else 1
+        return chosen and [*chosen, *spread_over(probe, len(singles)) * draws]
 
     def _probe(self, call: int) -> Probe:
         return self.oracle.runner.samples[call].probe

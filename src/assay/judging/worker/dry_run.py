@@ -21,7 +21,7 @@ from assay.formats import load_program
 from assay.formats.program import LoadContext
 from assay.judging.protocol import codec
 from assay.judging.protocol.worker import Done, DryRun, Load, Reply
-from assay.judging.runtime import exceptions
+from assay.judging.runtime import exceptions, views
 from assay.languages import all_languages
 from assay.memory import blocks
 from assay.sandbox.channel import Channel
@@ -52,6 +52,7 @@ def serve(coordinator_descriptor: int, request_descriptor: int) -> None:
 def _call_on_each_workload(load: Load) -> None:
     assert load.candidate
     torch.set_num_threads(1)
+    views.enter(load.view)
     program = load_program(load.problem, LoadContext(load.target, load.strict, build_only=True))
     program.load_candidate(load.candidate)
 

@@ -54,7 +54,7 @@ from assay.judging.protocol.worker import (
     ShareGate,
     Weight,
 )
-from assay.judging.runtime import exceptions, model
+from assay.judging.runtime import exceptions, model, views
 from assay.judging.runtime.torch_state import TorchStateSnapshot
 from assay.judging.worker.inspection import inspected
 from assay.judging.worker.own_kernels import OwnKernelCalls
@@ -162,6 +162,7 @@ class Worker:
         return self._construct(request.init)
 
     def _set_up(self, request: Load) -> None:
+        views.enter(request.view)
         self._target = open_target(request.target)
         if request.build_only:
             torch.set_num_threads(1)

@@ -18,7 +18,7 @@ from assay.checks.randomness import dropout_functions
 from assay.formats import load_program
 from assay.formats.program import LoadContext, Program
 from assay.judging.protocol.worker import STANDALONE_FILE, ModelInit, StandaloneRequest
-from assay.judging.runtime import model
+from assay.judging.runtime import model, views
 from assay.problem import Workload
 
 
@@ -56,6 +56,7 @@ def load_problem() -> LoadedProblem:
     request = StandaloneRequest.model_validate_json((workdir / STANDALONE_FILE).read_bytes())
     tempfile.tempdir = tempfile.mkdtemp()  # tools may run side by side
     os.chdir(tempfile.tempdir)
+    views.enter(request.view)
     builds = dict(request.builds)
 
     def built_before(build: BuildRequest) -> tuple[BuildReport, list[Path]]:

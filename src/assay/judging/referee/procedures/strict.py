@@ -66,6 +66,26 @@ def judge(context: EvalContext) -> None:
         checker.oracle.models.release()
 
 
+def time_again(context: EvalContext) -> None:
+    """On the default inputs alone. Every timed call is still checked."""
+    gradients: Sequence[Layout] = ()
+    for workload in (each for each in context.workloads if each.timed):
+        with context.workload_scope(workload):
+            with context.stages.stage("health"):
+                checker = _open(context, workload, gradients if workload.backward else ())
+            facts = checker.oracle.facts
+            gradients = [layout for layout in facts.outputs if layout.element.is_floating_point]
+            with context.stages.stage("load"):
+                context.await_candidate(workload)
+                weights.load_if_different(checker)
+            with context.stages.stage("stock"):
+                default_inputs.check(checker)
+            if not facts.is_constant:
+                timing.measure(checker, ())
+        checker.oracle.release()
+        checker.oracle.models.release()
+
+
 def _finish(judged: Sequence[_Judged]) -> None:
     """What can refuse comes first, since the candidate may crash in any later step and still be accepted."""
     checker, _ = judged[-1]

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from assay.judging.options import Procedure
 from assay.judging.protocol.worker import Call
 from assay.judging.referee.call_runner import Method
 from assay.judging.referee.timing.methods import GatedTurn, NotGated, PreparedTurns, WholeTurn
@@ -290,7 +291,8 @@ class Measurement:
         oracle = self._checker.oracle
         is_costly = oracle.has_costly_calls or oracle.facts.call_s * 1e9 > _LONGEST_ROUND_NS
         least = _FEWER_CALLS if is_costly or self._context.has_many_workloads else LEAST_CALLS
-        is_checked = self._checker.record.calls_checked >= least
+        has_had_verdict = self._context.spec.procedure is Procedure.TIMING
+        is_checked = has_had_verdict or self._checker.record.calls_checked >= least
         return is_sampled and is_checked and not self._checker.random_outputs.is_suspicious
 
     def _overhead_ns(self) -> float:

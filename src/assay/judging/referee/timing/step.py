@@ -12,6 +12,7 @@ from assay.judging.referee.timing import roof
 from assay.judging.referee.timing.measurement import Measurement
 from assay.judging.referee.timing.methods import GatedTurn, NotGated
 from assay.judging.referee.timing.rounds import Rounds
+from assay.judging.referee.validation.answers import agree, thinned, thinned_output
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.targets.target import Target
@@ -82,8 +83,8 @@ def _warm_up(checker: WorkloadChecker) -> None:
     if workers.baseline is not workers.reference and not checker.oracle.facts.has_state:
         context.stages.announce("Warming the baseline up")
         workers.baseline.await_model()
-        for _ in range(2):
-            checker.oracle.runner.call(workers.baseline)
+        checker.oracle.runner.call(workers.baseline)
+        _call_and_check_baseline(checker)
     workers.baseline.await_model()
     if context.target.device.type == "cuda":
         from assay.timing.watcher import shared_watcher
@@ -91,6 +92,22 @@ def _warm_up(checker: WorkloadChecker) -> None:
         shared_watcher()
         context.target.flush_cache()
         workers.reference.run_calibration("kernels", 1)
+
+
+def _call_and_check_baseline(checker: WorkloadChecker) -> None:
+    """Loosely, and with a warning only: it is not the one on trial."""
+    context, oracle = checker.context, checker.oracle
+    if context.spec.keeps_baseline or oracle.facts.is_random:
+        oracle.runner.call(context.workers.baseline)
+        return
+    expected = thinned_output(oracle, oracle.next_sample(DEFAULT_INPUTS))
+    actual = thinned(oracle.runner.call(context.workers.baseline).outputs[0])
+    is_comparable = all(
+        name in actual and actual[name].dtype == each.dtype for name, each in expected.items()
+    )
+    if not (is_comparable and agree(oracle, expected, actual, DEFAULT_INPUTS, loosely=True)):
+        message = "The baseline's answer differs from the reference's. Judge it, to see whether it is wrong."
+        context.findings.warn("baseline-differs", message)
 
 
 def _sides_behind_the_gate(checker: WorkloadChecker, rounds: Rounds) -> set[WorkerHandle]:

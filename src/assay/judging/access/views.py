@@ -1,0 +1,113 @@
+"""Gives each side of a job its view of this machine, and keeps the answers out of the candidate's."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from assay.building.cache import default_cache_dir
+from assay.errors import UsageError
+from assay.formats import FORMATS, sealed
+from assay.formats.reading import InputFile
+from assay.formats.sources import is_present
+from assay.judging.access import beside, packages
+from assay.judging.access.listing import MOST_FILES, is_hidden, stamp
+from assay.judging.options import Options
+from assay.problem import Problem, Source, View
+
+
+@dataclass(frozen=True)
+class Side:
+    source: Source
+    given: InputFile
+
+    def texts(self) -> list[str]:
+        return (
+            []
+            if self.source.language == sealed.LANGUAGE
+            else [self.source.text, *self.source.companions.values()]
+        )
+
+
+def withheld(problem: Problem, given: InputFile, options: Options) -> list[Path]:
+    """What no candidate may read, whatever else is shown to it."""
+    paths = FORMATS[problem.format].withheld(problem, given.path.parent) if given.path else []
+    paths += [path.parent / "__pycache__" for path in paths if path.suffix == ".py"]
+    paths += [Path(options.suite)] if options.suite else []
+    paths += (
+        [options.baseline_path] if options.baseline_path and sealed.is_folder(options.baseline_path) else []
+    )
+    return [path.resolve() for path in (*paths, default_cache_dir())]
+
+
+def for_reference(problem: Problem, given: InputFile, options: Options) -> View:
+    return _view(Side(problem.source, given), None, options, [])
+
+
+def for_solution(problem: Problem, given: InputFile, solution: Side, options: Options) -> View:
+    """Its process runs as much of the problem's code as the format leaves to a candidate."""
+    public = FORMATS[problem.format].for_candidate(problem).source
+    return _view(Side(public, given), solution, options, withheld(problem, given, options))
+
+
+def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequence[Path]) -> View:
+    imported: dict[packages.Package, packages.Contents] = {}
+    for side in filter(None, (problem, solution)):
+        if side.given.origin != "client":
+            imported |= packages.imported_by(side.texts(), from_python_path=side.given.origin == "user")
+    problem_files, files = (
+        _outside(beside.needed_by(side.source, side.given), hidden) if side else {}
+        for side in (problem, solution)
+    )
+    linked = [*problem_files.values(), *files.values()]
+    included = [Path(path) for path in options.include]
+    shown = [*included, *(path for package in imported for path in package.paths)]
+    readable = {part for path in shown for part in _without(path, hidden)}
+    if solution and solution.given.tree and solution.given.path:
+        travelling = (solution.given.path.parent.resolve() / name for name in solution.source.companions)
+        readable.update(_whole_folders(solution.given.tree.resolve(), {*linked, *travelling}))
+    readable.update(path for path in linked if readable.isdisjoint(path.parents))
+    environment = options.environment()
+    searched = [Path(each) for each in environment.get("PYTHONPATH", "").split(os.pathsep) if each]
+    stamps = sorted(each.stamp for each in imported.values()) + [stamp(linked)] * bool(linked)
+    return View(
+        readable=tuple(sorted(map(str, readable))),
+        import_path=tuple(
+            str(path.absolute()) for path in (*searched, *included) if is_present(path, folder=True)
+        ),
+        packages={each.place: str(each.paths[0]) for each in sorted(imported, key=lambda each: each.place)},
+        problem_files={name: str(path) for name, path in problem_files.items()},
+        files={name: str(path) for name, path in files.items()},
+        environment=environment,
+        stamp=" ".join(stamps),
+    )
+
+
+def _whole_folders(folder: Path, shown: set[Path]) -> list[Path]:
+    """The outermost that hold nothing but `shown`. Each needs one mount, in place of one for each file."""
+    entries = [each for each in folder.iterdir() if each.name != "__pycache__"]
+    folders = [
+        each for each in entries if each.is_dir() and not each.is_symlink() and not is_hidden(each.name)
+    ]
+    inside = [whole for each in folders for whole in _whole_folders(each, shown)]
+    return [folder] if entries and set(entries) - shown <= set(inside) else inside
+
+
+def _outside(files: Mapping[str, Path], hidden: Sequence[Path]) -> dict[str, Path]:
+    return {name: path for name, path in files.items() if not any(map(path.resolve().is_relative_to, hidden))}
+
+
+def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
+    """A folder with something hidden in it is shown entry by entry."""
+    real = path.resolve()
+    if any(map(real.is_relative_to, hidden)):
+        return
+    if not any(each.is_relative_to(real) and each.exists() for each in hidden):
+        yield path
+        return
+    entries = sorted(path.iterdir())
+    if len(entries) > MOST_FILES // 10:
+        raise UsageError(f"{path} is too large to show without its answers. Include a folder inside it.")
+    # A link would bring its target along, wherever that lies.
+    for entry in (each for each in entries if each.resolve().is_relative_to(real) and each.resolve() != real):
+        yield from () if entry.is_symlink() and entry.is_dir() else _without(entry, hidden)
