@@ -4,6 +4,8 @@ from .batch.api import run as run
 from .batch.summary import RunSummary as RunSummary
 from .bisection.api import bisect as bisect
 from .bisection.report import Bisection as Bisection
+from .comparing.api import compare as compare
+from .comparing.record import Comparison as Comparison
 from .errors import AssayError as AssayError
 from .errors import UsageError as UsageError
 from .formats.cfunction.library import library as library

@@ -11,6 +11,7 @@ from assay.cli.commands import (
     baseline,
     bisect,
     check,
+    compare,
     doctor,
     init,
     judge,
@@ -64,6 +65,7 @@ def _group(help_text: str, *commands: Command) -> typer.Typer:
 app = _group(
     "The judge for compute kernels: is it right, and how much faster is it?",
     judge.judge,
+    compare.compare,
     run.run,
     report.report,
     check.check,

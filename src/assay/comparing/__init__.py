@@ -1,0 +1,1 @@
+"""Tells whether one candidate is faster than another."""
