@@ -17,13 +17,14 @@ import statistics
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lib import corpora
 from lib.batches import Pair, run, stock_rate
 from lib.raw_runs import CUDA_RUNS, TRITON_RUNS, sample_pairs
-from lib.steps import BENCHMARKS, CORES, fresh_cache, python, take_steps, timed
+from lib.steps import BENCHMARKS, CORES, fresh_cache, kept, python, take_steps, timed
 
 
 def cuda(options: argparse.Namespace) -> dict:
@@ -45,20 +46,23 @@ def sol(options: argparse.Namespace) -> dict:
 
 
 def tuned(options: argparse.Namespace) -> dict:
-    figures, pairs = {}, dict(_tuned_pairs(options))
+    pairs = dict(_tuned_pairs(options))
 
-    def stock(pair: Pair) -> float:
-        with TemporaryDirectory() as cache:
-            return python(BENCHMARKS / "stock_evaluator.py", *pair, TRITON_CACHE_DIR=cache)
-
-    with ThreadPoolExecutor(len(pairs)) as pool:  # each needs one core, and the GPU for a few seconds
-        stock_seconds = list(pool.map(stock, pairs.values()))
-    for (name, pair), stock_s in zip(pairs.items(), stock_seconds, strict=True):
+    def with_assay(pair: Pair) -> dict:
         cache = fresh_cache(options.folder / "tuned", options.folder / "prepared")
         command = [sys.executable, "-m", "assay", "judge", *pair, "--target", "cuda", "--json"]
         seconds, judged = timed(command, ASSAY_CACHE_DIR=str(cache))
-        verdict = json.loads(judged.stdout)
-        figures[name] = {"stock": round(stock_s, 1), "assay": round(seconds, 1), "status": verdict["status"]}
+        return {"assay": round(seconds, 1), "status": json.loads(judged.stdout)["status"]}
+
+    def stock(name: str) -> float:
+        with TemporaryDirectory() as cache:
+            judge = partial(python, BENCHMARKS / "stock_evaluator.py", *pairs[name], TRITON_CACHE_DIR=cache)
+            return kept(options.folder, f"stock {name}", judge)
+
+    figures = {name: kept(options.folder, name, partial(with_assay, pair)) for name, pair in pairs.items()}
+    with ThreadPoolExecutor(len(pairs)) as pool:  # each needs one core, and the GPU for a few seconds
+        for name, seconds in zip(pairs, pool.map(stock, pairs), strict=True):
+            figures[name]["stock"] = round(seconds, 1)
     ratio = statistics.median(each["stock"] / each["assay"] for each in figures.values())
     return {**figures, "median ratio": round(ratio, 2)}
 

@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from lib.steps import BENCHMARKS, CORES, fresh_cache, python, start_server
+from lib.steps import BENCHMARKS, CORES, fresh_cache, kept, python, start_server
 
 Pair = tuple[Path, Path]
 """A problem and a candidate."""
@@ -60,7 +61,6 @@ def run(
 def stock_rate(pairs: Sequence[Pair], options: argparse.Namespace) -> dict:
     """They are built on all cores, and the first few of them are judged."""
     folder = options.folder / "baseline"
-    shutil.rmtree(folder, ignore_errors=True)
 
     def stock(pair: Pair, *flags: str) -> float:
         return python(
@@ -70,10 +70,17 @@ def stock_rate(pairs: Sequence[Pair], options: argparse.Namespace) -> dict:
             TORCH_EXTENSIONS_DIR=str(folder / str(pairs.index(pair))),
         )
 
-    # Not the wall time: in a long batch, no core would wait for the slowest build.
-    with ThreadPoolExecutor(CORES) as pool:
-        build_s = statistics.fmean(pool.map(lambda pair: stock(pair, "--build-only"), pairs)) / CORES
-    judging_s = statistics.fmean(map(stock, pairs[: options.baseline_verdicts]))
+    def build_all() -> float:
+        """Not the wall time: in a long batch, no core would wait for the slowest build."""
+        shutil.rmtree(folder, ignore_errors=True)
+        with ThreadPoolExecutor(CORES) as pool:
+            return statistics.fmean(pool.map(lambda pair: stock(pair, "--build-only"), pairs)) / CORES
+
+    build_s = kept(options.folder, "stock builds", build_all)
+    judging_s = statistics.fmean(
+        kept(options.folder, f"stock verdict {number}", partial(stock, pair))
+        for number, pair in enumerate(pairs[: options.baseline_verdicts])
+    )
     return {
         "built": len(pairs),
         "seconds a build, on all cores": round(build_s, 2),

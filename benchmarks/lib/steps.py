@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 CORES = len(os.sched_getaffinity(0))
@@ -60,6 +61,16 @@ def fresh_cache(folder: Path, prepared: Path, **environment: str) -> Path:
 
 def read_figures(folder: Path) -> dict:
     return json.loads((folder / _FIGURES).read_text()) if (folder / _FIGURES).exists() else {}
+
+
+def kept(folder: Path, name: str, measure: Callable[[], Any]) -> Any:
+    """A part of a long step, which is not measured again if that step is interrupted."""
+    file = folder / "parts" / f"{name.replace('/', ' ')}.json"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text := json.dumps(measure()))
+        print(f"{name}: {text}", file=sys.stderr, flush=True)
+    return json.loads(file.read_text())
 
 
 def take_steps(
