@@ -132,7 +132,7 @@ def test_an_option_of_the_wrong_type_is_422_and_one_with_a_wrong_value_400(ada, 
 
 def test_a_request_takes_every_option_that_names_no_file():
     assert list(RequestOptions.model_fields) == [
-        name for name in Options.model_fields if name not in ("target", "suite")
+        name for name in Options.model_fields if name not in ("target", "suite", "include", "env")
     ]
     assert RequestOptions().to_options() == Options()
     # A new option with free text may be a path. If it is, RequestOptions must drop or narrow it.
