@@ -1,6 +1,6 @@
 """The result of judging one candidate, as plain data: whether it is right, and how much faster."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -12,6 +12,7 @@ Clock = Literal["device", "call", "source", "modelled"]
 Arithmetic = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8"]
 """From the finest to the coarsest."""
 Rules = Literal["strict", "source"]
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Status(StrEnum):
@@ -186,10 +187,23 @@ class Build(Part):
     fallback_reason: str = ""
 
 
+class Launches(Part):
+    """How often one call launches a GPU kernel, and what the longest of those launches uses."""
+
+    count: _Count
+    blocks: _Count
+    threads: _Count
+    """In a block."""
+    registers: _Count
+    spill_bytes: _Count | None = None
+    """A thread's local memory. Null for a library's kernel, and in a CUDA graph."""
+
+
 class Kernel(Part):
     id: str
     own: bool
     time_ns: float
+    launches: Launches | None = None
 
 
 class OwnKernels(Part):
@@ -199,6 +213,8 @@ class OwnKernels(Part):
     """Whether the output is wrong when its own kernels do nothing. Null if that is not known."""
     share: float
     kernels: tuple[Kernel, ...]
+    workload: str = ""
+    """The one that the call was made on."""
 
 
 class Verdict(Versioned):

@@ -71,6 +71,7 @@ class CudaTarget:
             "device": properties.name,
             "architecture": f"sm_{properties.major}{properties.minor}",
             "device_memory_bytes": properties.total_memory,
+            "multiprocessors": properties.multi_processor_count,
             "cuda": torch.version.cuda or "",
             "driver": gpus.driver_version(),
         }

@@ -9,6 +9,7 @@ from assay.memory.records import ArenaPlan, Mappings, OutputLocation
 from assay.problem import Problem, Record, Source, View
 from assay.roof.work import Work
 from assay.timing.spec import Calibration, TimerSpec
+from assay.verdict import Launches
 
 MAX_REPLY_BYTES = 4 << 20
 MAX_REASON = 600
@@ -194,6 +195,7 @@ class Activity(Record):
     name: _Label
     own: bool
     time_ns: _Nanoseconds
+    launches: Launches | None = None
 
 
 class KernelTrace(Record):

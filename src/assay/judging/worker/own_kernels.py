@@ -73,7 +73,10 @@ class OwnKernelCalls:
 def _described(trace: Trace) -> KernelTrace:
     longest = sorted(trace.times_ns.items(), key=lambda item: (not item[0][1], -item[1]))[:MAX_ACTIVITIES]
     activities = (
-        Activity(name=name[:_LONGEST_NAME], own=own, time_ns=max(ns, 1)) for (name, own), ns in longest
+        Activity(
+            name=name[:_LONGEST_NAME], own=own, time_ns=max(ns, 1), launches=trace.launches.get((name, own))
+        )
+        for (name, own), ns in longest
     )
     return KernelTrace(
         activities=tuple(activities), out_of_reach=trace.out_of_reach, only_wraps=trace.only_wraps

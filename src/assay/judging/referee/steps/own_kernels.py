@@ -43,7 +43,10 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
     context = checker.context
     _allow_a_call(checker)
     trace = _profile(checker, probes)
-    kernels = [Kernel(id=each.name, own=each.own, time_ns=each.time_ns) for each in trace.activities]
+    kernels = [
+        Kernel(id=each.name, own=each.own, time_ns=each.time_ns, launches=each.launches)
+        for each in trace.activities
+    ]
     needed: bool | None = None if trace.out_of_reach or trace.error else False
     replays_graphs = trace.out_of_reach and context.target.device.type == "cuda"
     if replays_graphs or any(each.own for each in kernels):
@@ -64,7 +67,8 @@ def _examine(checker: WorkloadChecker, probes: Sequence[Probe]) -> OwnKernels:
         sum(each.time_ns for each in kernels if each.own),
         sum(each.time_ns for each in kernels),
     )
-    return OwnKernels(needed=needed, share=own_ns / total_ns if kernels else 0.0, kernels=tuple(kernels))
+    share = own_ns / total_ns if kernels else 0.0
+    return OwnKernels(needed=needed, share=share, kernels=tuple(kernels), workload=checker.oracle.workload.id)
 
 
 def _profile(checker: WorkloadChecker, probes: Sequence[Probe]) -> KernelTrace:
