@@ -5,9 +5,10 @@ Unlike hooks in the runtime, it sees launches from every language, and those of 
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from ctypes import POINTER, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_size_t, c_uint16, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,14 +37,19 @@ class _CallbackData(ctypes.Structure):
 
 
 class _ActivityRecord(ctypes.Structure):
-    """All versions of these records have their fields here. Only a kernel's has the last two."""
+    """All versions of these records have their fields here. A copy's has only its kind and its times."""
 
     _fields_ = (
         ("kind", c_uint32),
-        ("unused", c_uint32 * 3),
+        ("cache_settings", c_uint16),
+        ("registers", c_uint16),
+        ("unused", c_uint32 * 2),
         ("start", c_uint64),
         ("end", c_uint64),
-        ("more_unused", c_uint32 * 15),
+        ("completion_and_stream", c_uint32 * 5),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("memory_sizes", c_uint32 * 4),
         ("correlation", c_uint32),
         ("grid_id", c_uint64),
         ("name", c_char_p),
@@ -105,6 +111,9 @@ class Activity:
     time_ns: int
     correlation: int | None
     """None for a copy or a fill."""
+    blocks: int = 0
+    threads: int = 0
+    registers: int = 0
 
 
 class Cupti:
@@ -179,7 +188,8 @@ class Cupti:
             record = pointer.contents
             if record.kind == _KERNEL:
                 name = _demangled(record.name or b"")
-                self._activities.append(Activity(name, record.end - record.start, record.correlation))
+                sizes = math.prod(record.grid), math.prod(record.block), record.registers
+                self._activities.append(Activity(name, record.end - record.start, record.correlation, *sizes))
             elif record.kind in _TRANSFERS:
                 self._activities.append(Activity(_TRANSFERS[record.kind], record.end - record.start, None))
         del self._buffers[address]
@@ -192,6 +202,16 @@ def load_empty_kernel() -> int:
     if error:
         raise MachineError(f"An empty kernel does not load ({error})")
     return int(function)
+
+
+def local_bytes(launch: Launch) -> int | None:
+    """Of each thread. Ask during the launch's callback, since its module may be unloaded later."""
+    wanted = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+    handle = launch.parameters.function
+    error, size = driver.cuFuncGetAttribute(wanted, driver.CUfunction(handle))
+    if error:  # the runtime launches a CUkernel in a CUfunction's place
+        error, size = driver.cuKernelGetAttribute(wanted, driver.CUkernel(handle), driver.CUdevice(0))
+    return None if error else int(size)
 
 
 @functools.cache

@@ -6,8 +6,8 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -15,8 +15,9 @@ from typing import Any
 import torch
 
 from assay.languages import all_languages
-from assay.own_kernels.cupti import EMPTY_KERNEL, Cupti, Launch, load_empty_kernel
+from assay.own_kernels.cupti import EMPTY_KERNEL, Activity, Cupti, Launch, load_empty_kernel, local_bytes
 from assay.own_kernels.trace import Trace, is_own_file
+from assay.verdict import Launches
 
 _MOST_NATIVE_FRAMES = 64
 _DRIVER_LIBRARIES = ("libcuda.", "libcudart.", "libcupti.")
@@ -60,18 +61,28 @@ class DeviceKernels:
     @contextmanager
     def _tracing(self, replacement: int | None) -> Iterator[Trace]:
         trace, is_own = Trace(), dict[int | None, bool]({None: False})
+        spills: dict[int | None, int | None] = {}
 
         def on_launch(launch: Launch) -> None:
             is_own[launch.correlation] = self._is_own_launch()
             if is_own[launch.correlation] and replacement:
                 self._cupti.make_empty(launch, replacement)
+            elif is_own[launch.correlation]:
+                with suppress(Exception):  # no verdict rests on it
+                    spills[launch.correlation] = local_bytes(launch)
 
         with self._cupti.recording(on_launch) as activities:
             yield trace
+        by_kernel: dict[tuple[str, bool], list[Activity]] = {}
         for each in (each for each in activities if each.name != EMPTY_KERNEL):
             trace.out_of_reach |= each.correlation not in is_own
             seems_own = not _LIBRARY_KERNEL.search(each.name)
-            trace.times_ns[each.name, is_own.get(each.correlation, seems_own)] += each.time_ns
+            key = each.name, is_own.get(each.correlation, seems_own)
+            trace.times_ns[key] += each.time_ns
+            if each.blocks:
+                by_kernel.setdefault(key, []).append(each)
+        with suppress(ValueError):  # figures that are out of range
+            trace.launches = {key: _launches(each, spills) for key, each in by_kernel.items()}
 
     def _is_own_launch(self) -> bool:
         frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
@@ -97,6 +108,17 @@ class DeviceKernels:
     def _is_launcher(self, frame: FrameType) -> bool:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         return package in self._launchers and not frame.f_code.co_filename.startswith(self._scratch)
+
+
+def _launches(activities: Sequence[Activity], spills: Mapping[int | None, int | None]) -> Launches:
+    longest = max(activities, key=lambda each: each.time_ns)
+    return Launches(
+        count=len(activities),
+        blocks=longest.blocks,
+        threads=longest.threads,
+        registers=longest.registers,
+        spill_bytes=spills.get(longest.correlation),
+    )
 
 
 def _launching_binary() -> str:

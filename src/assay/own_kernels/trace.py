@@ -9,6 +9,8 @@ from typing import Protocol
 
 import torch
 
+from assay.verdict import Launches
+
 
 @dataclass
 class Trace:
@@ -16,6 +18,8 @@ class Trace:
 
     times_ns: Counter[tuple[str, bool]] = field(default_factory=Counter)
     """By the kernel's name, and by whether it is the candidate's own."""
+    launches: dict[tuple[str, bool], Launches] = field(default_factory=dict)
+    """By the same keys, for a GPU's kernels."""
     out_of_reach: bool = False
     """Own code has run, or may have, that cannot be disabled where it was called."""
     only_wraps: bool = False
