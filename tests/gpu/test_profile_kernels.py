@@ -1,5 +1,5 @@
 import pytest
-from support.judging import RELU, candidate
+from support.judging import RELU, candidate, expect
 
 import assay
 
@@ -38,3 +38,16 @@ def test_own_kernels_show_their_resources_counters_and_code(gpu):
     assert (kernels["spilling"].block, kernels["spilling"].limited_by) == ((256, 1, 1), "grid size")
     assert all(name in listing for name in kernels for listing in (found.ptx, found.sass))
     assert [each.kernel.partition("(")[0] for each in found.counters] == ["spilling", "copying"]
+
+
+@pytest.mark.gpu
+def test_a_verdict_records_launches_and_its_feedback_names_the_spill(gpu):
+    forward = "y = torch.empty_like(x)\ncopying[(49,)](extension.run(x), y, x.numel(), BLOCK=256)\nreturn y"
+    verdict = expect(gpu.judge(RELU, candidate(forward, top=SPILLING)), "accepted")
+    launches = {each.id.partition("(")[0]: each.launches for each in verdict.own_kernels.kernels}
+    spilling, copying = launches["spilling"], launches["copying"]
+    assert verdict.own_kernels.needed
+    assert (spilling.count, spilling.blocks, spilling.threads, spilling.spill_bytes) == (1, 49, 256, 256)
+    assert (copying.count, copying.blocks, copying.threads, copying.spill_bytes) == (1, 49, 128, 0)
+    assert 0 < spilling.registers < 256
+    assert "spilling spills" in assay.feedback(verdict)

@@ -2,8 +2,16 @@
 
 from rich.filesize import decimal
 
-from assay.text import duration
-from assay.verdict import PeakMemory, Roof, Verdict
+from assay.text import duration, one_line
+from assay.verdict import PeakMemory, Roof, Speedup, Verdict
+
+_ABOUT_THE_SAME = 1.1
+
+
+def is_too_noisy(speedup: Speedup) -> bool:
+    """The interval holds 1, and also a difference of a size that would matter."""
+    is_narrow = speedup.low * _ABOUT_THE_SAME >= 1 and speedup.high <= _ABOUT_THE_SAME
+    return speedup.low <= 1 <= speedup.high and not is_narrow
 
 
 def shortfall(verdict: Verdict, least: float) -> str:
@@ -16,10 +24,10 @@ def shortfall(verdict: Verdict, least: float) -> str:
 
 def end_to_end(verdict: Verdict) -> str:
     """Empty where the speed-up holds the host's time already."""
-    if not (verdict.speedup and verdict.speedup.clock == "device" and verdict.speedup_end_to_end):
+    if not (verdict.speedup and verdict.speedup.clock == "device" and (found := verdict.speedup_end_to_end)):
         return ""
-    figure = f"{verdict.speedup_end_to_end.value:.3g}x end to end, with the host's work."
-    return f"{figure} {_launch_bound(verdict)}".strip()
+    figure = f"{found.low:.3g}x to {found.high:.3g}x" if is_too_noisy(found) else f"{found.value:.3g}x"
+    return f"{figure} end to end, with the host's work. {_launch_bound(verdict)}".strip()
 
 
 def _launch_bound(verdict: Verdict) -> str:
@@ -42,3 +50,13 @@ def roof(found: Roof) -> str:
 
 def peak_memory(found: PeakMemory) -> str:
     return f"{decimal(found.candidate)} in a call, against the baseline's {decimal(found.baseline)}"
+
+
+def kernel_name(name: str) -> str:
+    """Without the prefixes that most C++ kernels share."""
+    return (
+        one_line(name)
+        .removeprefix("void ")
+        .replace("at::native::", "")
+        .replace("(anonymous namespace)::", "")
+    )

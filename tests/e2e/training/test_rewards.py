@@ -131,7 +131,7 @@ def test_feedback_points_at_the_fault(judge):
 
 
 @pytest.mark.parametrize(
-    ("low", "pace"), [(1.1, "faster than"), (0.5, "about as fast"), (0.3, "slower than")]
+    ("low", "pace"), [(1.1, "faster than"), (0.5, "too noisy to tell"), (0.3, "slower than")]
 )
 def test_feedback_calls_a_kernel_faster_only_if_its_whole_interval_is(low, pace):
     assert pace in assay.feedback(verdict(low=low))

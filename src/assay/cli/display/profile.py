@@ -13,6 +13,7 @@ from assay.profiling.counters import METRICS
 from assay.profiling.record import Counters, Launch, Profile, Roofline
 from assay.profiling.roofline import with_prefix
 from assay.text import duration, one_line, printable
+from assay.timing.wording import kernel_name
 from assay.verdict import Status
 
 _MOST_KERNELS, _MOST_COUNTED = 15, 4
@@ -60,7 +61,7 @@ def _kernels(kernels: Sequence[Launch], total_ns: float) -> Table:
     resources = ("launches", "threads", "registers", "spills", "shared", "occupancy") if on_gpu else ()
     table = _table("kernel" if on_gpu else "operator", ("time", "share", *resources))
     for each in kernels[:_MOST_KERNELS]:
-        cells = [_short(each.id), duration(each.time_ns), f"{each.time_ns / (total_ns or 1):.0%}"]
+        cells = [kernel_name(each.id), duration(each.time_ns), f"{each.time_ns / (total_ns or 1):.0%}"]
         if each.occupancy is not None:
             cells += [
                 *(str(each.count), "x".join(str(size) for size in each.block if size > 1) or "1"),
@@ -93,19 +94,10 @@ def _rates(found: Roofline) -> Table:
 
 def _counters(launches: Sequence[Counters]) -> Table:
     longest = sorted(launches, key=lambda each: -each.values.get(next(iter(METRICS)), 0))[:_MOST_COUNTED]
-    table = _table("Nsight Compute", [_short(each.kernel)[:20] for each in longest])
+    table = _table("Nsight Compute", [kernel_name(each.kernel)[:20] for each in longest])
     for metric, label in METRICS.items():
         values = (each.values.get(metric) for each in longest)
         table.add_row(
             label, *("" if value is None else f"{value:,.{1 if value < 1000 else 0}f}" for value in values)
         )
     return table
-
-
-def _short(name: str) -> str:
-    return (
-        one_line(name)
-        .removeprefix("void ")
-        .replace("at::native::", "")
-        .replace("(anonymous namespace)::", "")
-    )

@@ -7,8 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from assay.cli.display.terminal import status_colour, stdout_console
+from assay.judging.tracebacks import without_judge_frames
 from assay.text import duration, printable
-from assay.timing import wording
+from assay.timing import bottlenecks, wording
 from assay.verdict import NO_OWN_KERNEL, Times, Verdict, WorkloadResult
 
 _MOST_LINES = 30
@@ -39,7 +40,7 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     sections = {"Details": verdict.detail}
     if not verdict.accepted:
         sections |= {
-            "Its output": verdict.log,
+            "Its output": without_judge_frames(verdict.log),
             "Replay": verdict.replay,
             "To find the definition at fault": verdict.bisect,
         }
@@ -55,8 +56,10 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
         whose = (
             f"the speed of {named}" if (named := verdict.machine.get("baseline")) else "the baseline's speed"
         )
-        headline = printable(f"{speedup.value:.3g}x {whose}")
-        yield Text.assemble((headline, "bold"), f"  ({interval}by {_CLOCKS[speedup.clock]})")
+        figure = "Too noisy to tell from" if wording.is_too_noisy(speedup) else f"{speedup.value:.3g}x"
+        yield Text.assemble(
+            (printable(f"{figure} {whose}"), "bold"), f"  ({interval}by {_CLOCKS[speedup.clock]})"
+        )
     if end_to_end := wording.end_to_end(verdict):
         yield Text(end_to_end)
     if verdict.lacks_own_kernel:
@@ -101,6 +104,8 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
             f"{own.share:.0%} of the time"
             + {True: ", and needed", False: ", and not needed", None: ""}[own.needed],
         )
+    for finding in bottlenecks.of_launches(verdict):
+        yield "launch", finding
     for build in verdict.builds:
         headers = {"light": "shim headers", "full": "torch's own headers", "plain": "no torch"}[build.route]
         yield (
@@ -129,7 +134,8 @@ def _workload_table(workloads: Sequence[WorkloadResult]) -> Table:
         cells = [each.id, "".join(each.inputs[:1]), (each.status or "").replace("_", " ")]
         if each.timing and each.speedup:
             times = each.timing.candidate, each.timing.baseline
-            cells += [*(duration(side.scored_ns) for side in times), f"{each.speedup.value:.3g}x"]
+            figure = "too noisy" if wording.is_too_noisy(each.speedup) else f"{each.speedup.value:.3g}x"
+            cells += [*(duration(side.scored_ns) for side in times), figure]
             cells += [f"{each.roof.share:.0%}"] if each.roof else []
         table.add_row(*(Text(printable(cell)) for cell in cells))
     return table

@@ -15,6 +15,7 @@ from assay.building.jit.errors import as_compile_error, causes, headline, withou
 from assay.formats.module_dir import CANDIDATE_MODULE
 from assay.formats.program import BadOutput, MissingEntryPoint
 from assay.judging.protocol.worker import MAX_DETAIL, MAX_REASON, Failed, LanguageFailure
+from assay.judging.tracebacks import without_judge_frames
 from assay.languages import Language, all_languages
 from assay.memory import native
 from assay.pytree import Unsupported
@@ -55,15 +56,15 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
     if isinstance(error, MissingEntryPoint | BadOutput):
         return cleaned(message)[:MAX_REASON], ""
     summary = traceback.TracebackException.from_exception(error)
-    hidden = str(PACKAGE_FOLDER), "<frozen"
-    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(hidden)]
-    own_frames = [frame for frame in summary.stack if frame.filename.startswith(str(scratch))]
+    frames = (frame for frame in summary.stack if not frame.filename.startswith(str(PACKAGE_FOLDER)))
+    own_frames = [frame for frame in frames if frame.filename.startswith(str(scratch))]
     place = f"{own_frames[-1].filename}:{own_frames[-1].lineno}: " if own_frames else ""
     if isinstance(error, SyntaxError):
         summary.stack.clear()
         place, message = f"{error.filename}:{error.lineno}: ", error.msg
     first_line = ": ".join([type(error).__name__, *message.splitlines()[:1]])
-    return cleaned(place + first_line)[:MAX_REASON], cleaned("".join(summary.format()))[-MAX_DETAIL:]
+    detail = cleaned(without_judge_frames("".join(summary.format())))
+    return cleaned(place + first_line)[:MAX_REASON], detail[-MAX_DETAIL:]
 
 
 def _cleaned(text: str, scratch: Path) -> str:
