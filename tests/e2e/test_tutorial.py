@@ -30,7 +30,7 @@ VARYING = [
     r"(?<=workload forward, on ).*",
     r"from the cache|\d\S* (ns|µs|ms|s)\b",
     r"\d\S* \w*/s",
-    r"[\d.]+x\b|[\d.]+ to [\d.]+|\d+%(?! interval)",
+    r"Too noisy to tell from|[\d.]+x\b|[\d.]+ to [\d.]+|\d+%(?! interval)",
     r"(?<=Bound by )\w+",
     r"[\d,]+(?= calls)",
     r"(?<=output)\[\d+, \d+\] is \S+ expected \S+ ± \S+\s+[\d,]+",
