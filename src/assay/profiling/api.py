@@ -54,8 +54,14 @@ def profile(
     options = Options.of(
         target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
     )
-    job = Job.from_files(problem, candidate, options, seed).require_torch("profiled")
-    with _checked_once(job, progress) as (outline, standalone):
+    job = Job.from_files(problem, candidate, options, seed)
+    return profile_job(job, RunContext.reporting_to(progress), counters=counters, ptx=ptx, sass=sass)
+
+
+def profile_job(
+    job: Job, context: RunContext, *, counters: bool, ptx: bool = False, sass: bool = False
+) -> Profile:
+    with _checked_once(job.require_torch("profiled"), context) as (outline, standalone):
         if outline.status not in _RUNS:
             return outline
         standalone.context.progress("Measuring the device's peaks, and then the candidate")
@@ -71,7 +77,7 @@ def profile(
 
 def counters_of(job: Job, *, warm_calls: int, calls: int, progress: Progress) -> Profile:
     """Raises MachineError where Nsight Compute gives none."""
-    with _checked_once(job, progress) as (outline, standalone):
+    with _checked_once(job, RunContext.reporting_to(progress)) as (outline, standalone):
         if outline.status not in _RUNS:
             return outline
         values = read_counters(standalone, warm_calls=warm_calls, calls=calls)
@@ -79,9 +85,8 @@ def counters_of(job: Job, *, warm_calls: int, calls: int, progress: Progress) ->
 
 
 @contextmanager
-def _checked_once(job: Job, progress: Progress | None) -> Iterator[tuple[Profile, StandaloneRun]]:
+def _checked_once(job: Job, context: RunContext) -> Iterator[tuple[Profile, StandaloneRun]]:
     """Gives the result of one checked call, and the means to run more with the device to themselves."""
-    context = RunContext.reporting_to(progress)
     start_servers(context)
     devices = Devices.choose(job.options.target)
     with closing(Executor(devices.first_gpu)) as executor:
