@@ -1,7 +1,6 @@
 """The SDK's own client talks to a real `assay mcp`. The tests share one, to import torch once."""
 
 import contextlib
-import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 from support.judging import ITSELF, RELU, candidate, command_line, descendants, run_command
 from support.servers import wait_until
 
@@ -66,7 +65,7 @@ def agent(tmp_path_factory):
     (folder / "relu.py").write_text(RELU)
     server = StdioServerParameters(command=sys.executable, args=ARGUMENTS, env=dict(os.environ), cwd=folder)
     with start_blocking_portal() as portal:
-        with portal.wrap_async_context_manager(Client(server)) as client:
+        with portal.wrap_async_context_manager(Client(stdio_client(server))) as client:
             yield (agent := Agent(portal, client, folder))
             agent.start_spinner()
             processes = [psutil.Process(pid) for pid in (agent.server, *descendants(agent.server))]
@@ -82,7 +81,7 @@ def test_a_wrong_kernels_text_gets_evidence_on_the_servers_sizes_and_the_calls(a
         f"Replay: assay judge {agent.folder}/relu.py /dev/stdin --target cpu --set rows=5 --set cols=7"
         in text
     )
-    assert "Checking values" in agent.stages
+    assert "Loading the candidate" in agent.stages
 
 
 def test_a_crash_is_an_answer_with_the_candidates_frames(agent):
@@ -151,8 +150,8 @@ def test_without_the_sdk_it_names_the_extra(tmp_path, monkeypatch, version):
     if version:
         (tmp_path / "mcp.dist-info").mkdir()
         (tmp_path / "mcp.dist-info" / "METADATA").write_text(f"Name: mcp\nVersion: {version}\n")
-    installed = str(importlib.metadata.distribution("mcp").locate_file(""))
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *(each for each in sys.path if each != installed)])
+    others = [each for each in sys.path if not Path(each, "mcp").is_dir()]
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *others])
     finished = run_command("mcp")
     assert (finished.returncode, finished.stdout) == (2, "")
     assert "pip install 'kernel-assay[mcp]'" in finished.stderr

@@ -3,6 +3,7 @@
 import asyncio
 import importlib.metadata
 import itertools
+import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import CancelledError
@@ -80,6 +81,8 @@ def serve(session: Session) -> None:
     tools = _Tools(session)
     for tool in (tools.judge, tools.profile):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+    # The SDK's read of stdin cannot be interrupted. Assay's processes end when this one does.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with closing(session):
         server.run("stdio")
 
