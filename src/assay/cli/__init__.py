@@ -23,7 +23,7 @@ from assay.cli.commands import (
     seal,
     serve,
 )
-from assay.cli.mcp.command import mcp
+from assay.cli.mcp import command as mcp_command
 from assay.cli.options import Command, with_optional_values
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
 from assay.errors import AssayError, UsageError
@@ -76,7 +76,7 @@ app = _group(
     baseline.baseline,
     bisect.bisect,
     serve.serve,
-    mcp,
+    mcp_command.mcp,
     init.init,
     doctor.doctor,
 )
