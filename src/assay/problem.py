@@ -30,6 +30,8 @@ class View(Record):
     """What one process sees of this machine, besides Python and the toolchain."""
 
     readable: tuple[str, ...] = ()
+    own: tuple[str, ...] = ()
+    """The paths whose kernels count as the candidate's own, and not as a library's."""
     import_path: tuple[str, ...] = ()
     packages: dict[str, str] = {}
     """From a place on the import path to a path of this machine."""

@@ -16,7 +16,7 @@ import torch
 
 from assay.languages import all_languages
 from assay.own_kernels.cupti import EMPTY_KERNEL, Activity, Cupti, Launch, load_empty_kernel, local_bytes
-from assay.own_kernels.trace import Trace, is_own_file
+from assay.own_kernels.trace import OwnFiles, Trace
 from assay.verdict import Launches
 
 _MOST_NATIVE_FRAMES = 64
@@ -33,9 +33,8 @@ _LIBRARY_KERNEL = re.compile(
 
 
 class DeviceKernels:
-    def __init__(self, scratch: Path) -> None:
-        """All of the candidate's files and builds lie in `scratch`."""
-        self._scratch = f"{scratch}/"
+    def __init__(self, own: OwnFiles) -> None:
+        self._own = own
         self._cupti = Cupti()
         languages = (each for each in all_languages().values() if each.package and not each.is_library)
         packages = (
@@ -90,24 +89,24 @@ class DeviceKernels:
             in_inductor = frame.f_globals.get("__name__") == "torch._inductor.runtime.triton_heuristics"
             if in_inductor and hasattr(tuner := frame.f_locals.get("self"), "custom_kernel"):
                 return self._is_written_by_candidate(tuner)
-        if not (binary := _launching_binary()).startswith(self._scratch) and _VENDOR_LIBRARY.match(
-            Path(binary).name
-        ):
+        if not self._own.holds(binary := _launching_binary()) and _VENDOR_LIBRARY.match(Path(binary).name):
             return False
         caller = next((frame for frame in frames if not self._is_launcher(frame)), None)
         return caller is None or not self._is_installed(caller)
 
     def _is_written_by_candidate(self, tuner: Any) -> bool:
         """Inductor launches the kernels that it has generated, and also those that it was given."""
-        return bool(tuner.custom_kernel) or is_own_file(tuner.fn.fn.__code__.co_filename, self._scratch)
+        return bool(tuner.custom_kernel) or self._own.is_written_by_candidate(
+            tuner.fn.fn.__code__.co_filename
+        )
 
     def _is_installed(self, frame: FrameType) -> bool:
         path = frame.f_code.co_filename
-        return path.startswith("/") and not path.startswith(self._scratch)
+        return path.startswith("/") and not self._own.holds(path)
 
     def _is_launcher(self, frame: FrameType) -> bool:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        return package in self._launchers and not frame.f_code.co_filename.startswith(self._scratch)
+        return package in self._launchers and not self._own.holds(frame.f_code.co_filename)
 
 
 def _launches(activities: Sequence[Activity], spills: Mapping[int | None, int | None]) -> Launches:

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -14,19 +13,19 @@ from torch._C._profiler import _RecordFunctionFast
 
 from assay.own_kernels.hidden_tensors import HiddenTensors
 from assay.own_kernels.native_calls import OwnBinaries
-from assay.own_kernels.trace import Trace
+from assay.own_kernels.trace import OwnFiles, Trace
 
 _OWN, _ATEN = "own::", "aten::"
 _JIT_COMPILERS = ("llvmlite",)  # their code lies in no file
 
 
 class HostKernels:
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = f"{scratch}/"
+    def __init__(self, own: OwnFiles) -> None:
+        self._own = own
 
     @contextmanager
     def timing(self, *, in_full: bool) -> Iterator[Trace]:
-        trace, binaries = Trace(), OwnBinaries(self._scratch)
+        trace, binaries = Trace(), OwnBinaries(self._own)
         trace.out_of_reach = any(name in sys.modules for name in _JIT_COMPILERS)
         if not (binaries or in_full):
             yield trace
@@ -54,7 +53,7 @@ class HostKernels:
     @contextmanager
     def disabling(self, tensors: Iterable[torch.Tensor]) -> Iterator[Trace]:
         trace = Trace()
-        with HiddenTensors(tensors) as hidden, OwnBinaries(self._scratch).around_calls(hidden.hiding):
+        with HiddenTensors(tensors) as hidden, OwnBinaries(self._own).around_calls(hidden.hiding):
             yield trace
         trace.out_of_reach, trace.only_wraps = hidden.gave_up, not hidden.was_written
 

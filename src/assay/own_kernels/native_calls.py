@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 
-from assay.own_kernels.trace import is_own_file
+from assay.own_kernels.trace import OwnFiles
 
 Scope = Callable[[str], AbstractContextManager[object]]
 """Surrounds one call of the function of this name."""
@@ -38,9 +38,9 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
 class OwnBinaries:
     """The executable parts of the candidate's libraries, as they are loaded now."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, own: OwnFiles) -> None:
         lines = (line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text().splitlines())
-        self._spans = [each[0] for each in lines if "x" in each[1] and is_own_file(each[-1], scratch)]
+        self._spans = [each[0] for each in lines if "x" in each[1] and own.is_written_by_candidate(each[-1])]
         self._ranges = [range(*(int(end, 16) for end in span.split("-"))) for span in self._spans]
 
     def __bool__(self) -> bool:

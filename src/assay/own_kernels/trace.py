@@ -1,14 +1,17 @@
 """What one observed call has run."""
 
+import functools
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import torch
 
+from assay.sandbox.mounts import toolchain_paths
 from assay.verdict import Launches
 
 
@@ -34,7 +37,22 @@ class KernelObserver(Protocol):
         """`tensors` are the inputs and the weights."""
 
 
-def is_own_file(path: str, scratch: str) -> bool:
-    """The candidate's files and builds lie in its scratch folder, and so does torch.compile's code."""
-    generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
-    return path.startswith(scratch) and not (generated and path.startswith(generated))
+class OwnFiles:
+    """The candidate's files and builds lie in its scratch folder, or are shown to it from elsewhere."""
+
+    def __init__(self, scratch: Path, shown: Sequence[str]) -> None:
+        self._scratch = f"{scratch.resolve()}/"
+        self._shown = tuple(f"{os.path.realpath(path)}/" for path in shown)
+        # A folder that is shown may hold the environment, and torch with it.
+        self._installed = tuple(f"{path}/" for path in toolchain_paths()) if shown else ()
+        self._real_path = functools.cache(os.path.realpath)
+
+    def holds(self, path: str) -> bool:
+        real = f"{self._real_path(path)}/" if path.startswith("/") else ""
+        is_shown = real.startswith(self._shown) and not real.startswith(self._installed)
+        return is_shown or real.startswith(self._scratch)
+
+    def is_written_by_candidate(self, path: str) -> bool:
+        """torch.compile's code lies in the scratch folder too."""
+        generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+        return self.holds(path) and not (generated and path.startswith(generated))

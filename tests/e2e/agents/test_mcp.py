@@ -84,6 +84,20 @@ def test_a_wrong_kernels_text_gets_evidence_on_the_servers_sizes_and_the_calls(a
     assert "Loading the candidate" in agent.stages
 
 
+def test_a_comparison_is_a_line_for_each_kernel(agent):
+    texts = {
+        "old.py": "import time; time.sleep(0.02); return x.relu()",
+        "new.py": "x.relu()",
+        "bad.py": "x + 1",
+    }
+    for name, forward in texts.items():
+        (agent.folder / name).write_text(candidate(forward))
+    old, new, bad = agent.ask("compare", candidates=list(texts)).splitlines()
+    assert "old.py: right, and " in old
+    assert "new.py: faster, at " in new
+    assert "bad.py: wrong_answer. Wrong on " in bad
+
+
 def test_a_crash_is_an_answer_with_the_candidates_frames(agent):
     (agent.folder / "crash.py").write_text(candidate("ctypes.memset(0, 0, 1)", top="import ctypes"))
     text = agent.ask("judge", candidate="crash.py")
@@ -101,7 +115,7 @@ def test_a_profile_is_a_few_lines(agent):
 def test_the_server_answers_during_a_verdict_and_ends_one_that_is_cancelled(agent):
     call = agent.start_spinner()
     tools = agent.portal.call(agent.client.list_tools).tools
-    assert {tool.name for tool in tools} >= {"judge", "profile"}
+    assert {tool.name for tool in tools} == {"judge", "compare", "profile"}
     assert not any(tool.input_schema["properties"].keys() & {"include", "env", "context"} for tool in tools)
     call.cancel()
     wait_until(lambda: not agent.spinners(), 30)

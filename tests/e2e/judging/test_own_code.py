@@ -6,11 +6,14 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import textwrap
 import venv
 from pathlib import Path
 
 import pytest
+import torch
 from support import gpumode_files
+from support.cuda_kernels import TRITON_RELU
 from support.judging import (
     RELU,
     candidate,
@@ -78,7 +81,7 @@ def wrapper(x):
     return twice.kernel(x)
 def test_it():
     for each in (twice.kernel, wrapper):
-        assert assert_kernel(reference, each, inputs=inputs, target="cpu", time_budget=0).own_kernels
+        assert assert_kernel(reference, each, inputs=inputs, target="cpu", time_budget=0).own_kernels.needed
 """,
     }
     write(tmp_path, files)
@@ -125,7 +128,7 @@ def test_less_is_shown_to_code_from_others(tmp_path, monkeypatch, on_python_path
     stated = InputFile(Source(name="p.py", text=DOUBLE))
     job = Job.from_inputs(stated, InputFile(code, origin=origin), Options())
     assert set(job.spec("cpu").view("candidate").packages) == set(["edited.py", "outer", "inner.py"][:shown])
-    assert (job.surroundings is not None) == (origin == "user")
+    assert (job.surroundings is not None) == bool(job.spec("cpu").view("candidate").own) == (origin == "user")
 
 
 def test_a_kernelbench_candidate_has_its_helper_its_binaries_and_its_data(cpu):
@@ -156,7 +159,22 @@ def test_a_candidate_may_be_a_folder(cpu, is_package):
     folder = write(cpu.folder / "mine", files | ({"__init__.py": ""} if is_package else {}))
     compile_extension(folder / "_native.so")
     verdict = expect(cpu.judge_files(cpu.write(DOUBLE, "")[0], folder), "accepted")
+    assert verdict.own_kernels.needed
     assert str(folder) in shlex.split(verdict.replay)
+
+
+@pytest.mark.gpu
+def test_a_triton_kernel_in_a_package_is_the_candidates_own(gpu, on_python_path):
+    (on_python_path / "mine.py").write_text("import torch\n" + textwrap.dedent(TRITON_RELU))
+    verdict = expect(gpu.judge(RELU, candidate("mine.own(x)", top="import mine")), "accepted")
+    assert verdict.own_kernels.needed
+
+
+def test_an_included_environment_is_no_kernel_of_the_candidates(cpu):
+    verdict = expect(
+        cpu.judge(DOUBLE, kernel("x + x"), include=[Path(torch.__file__).parents[1]]), "accepted"
+    )
+    assert verdict.own_kernels.needed is False
 
 
 def test_a_folder_with_two_kernels_is_refused_with_their_names(cpu):

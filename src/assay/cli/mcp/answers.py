@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from assay.comparing.record import ComparedCandidate, Comparison
 from assay.errors import AssayError
 from assay.profiling import roofline
 from assay.profiling.counters import METRICS
 from assay.profiling.record import Counters, Launch, Profile
-from assay.text import duration, one_line, printable, shortened
+from assay.text import duration, listed, one_line, printable, shortened
 from assay.timing.wording import kernel_name
 from assay.training.feedback import feedback
 from assay.verdict import Note, Status, Verdict
@@ -23,6 +24,29 @@ def of_verdict(verdict: Verdict) -> str:
     if not verdict.accepted and verdict.replay:
         lines.append(f"Replay: {verdict.replay}")
     return printable("\n".join(lines))
+
+
+def of_comparison(comparison: Comparison) -> str:
+    first = comparison.candidates[0]
+    _check_judged(first.verdict)
+    return printable(
+        "\n".join(f"{each.candidate}: {_standing(each, first)}" for each in comparison.candidates)
+    )
+
+
+def _standing(candidate: ComparedCandidate, first: ComparedCandidate) -> str:
+    if not candidate.verdict.accepted:
+        return f"{candidate.status.value}. {shortened(one_line(candidate.verdict.reason), _LONGEST_WARNING)}"
+    if not (ratio := candidate.over_first):
+        return f"right. {candidate.note}"
+    if candidate is first:
+        return f"right, and {duration(max(each.time_ns for each in first.workloads))} a call at the most"
+    interval = f"{ratio.value:.3g}x the first's speed ({ratio.low:.3g} to {ratio.high:.3g})"
+    differing = (
+        each for each in candidate.workloads if each.against_first not in ("unclear", candidate.against_first)
+    )
+    exceptions = listed([f"{each.against_first} on {each.id}" for each in differing])
+    return f"{candidate.against_first}, at {interval}" + f", but {exceptions}" * bool(exceptions)
 
 
 def of_profile(profile: Profile) -> str:

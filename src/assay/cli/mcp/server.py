@@ -17,7 +17,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, JsonValue
 
 from assay.cli.mcp import answers
-from assay.cli.mcp.session import Session, read_job
+from assay.cli.mcp.session import Session, read_entrants, read_job
+from assay.comparing import procedure
 from assay.context import Cancelled, RunContext
 from assay.errors import AssayError
 from assay.judging.scheduler import JobHandle
@@ -27,7 +28,8 @@ from assay.text import printable
 
 _INSTRUCTIONS = (
     "Assay checks a GPU or CPU kernel against a problem's reference, and times it. Call judge after each "
-    "edit, and trust its speed-up over timings of your own. Call profile when a right kernel is slow."
+    "edit, and trust its speed-up over timings of your own. Call compare to learn whether an edit helped, "
+    "and profile when a right kernel is slow."
 )
 # A profile makes one checked call, and measures no baseline.
 _ONE_CALL = {"rules": "strict", "baseline": "eager", "backward": False, "sanitize": False, "suite": ""}
@@ -79,7 +81,7 @@ def serve(session: Session) -> None:
         "assay", instructions=_INSTRUCTIONS, version=version, lifespan=warming_up, log_level="WARNING"
     )
     tools = _Tools(session)
-    for tool in (tools.judge, tools.profile):
+    for tool in (tools.judge, tools.compare, tools.profile):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
     # The SDK's read of stdin cannot be interrupted. Assay's processes end when this one does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -126,6 +128,37 @@ class _Tools:
             )
             job = read_job(problem, candidate, source, options, seed)
             return answers.of_verdict(self._session.scheduler().submit(job, handle=handle).result())
+
+        return await _in_thread(work, context)
+
+    async def compare(
+        self,
+        context: Context,
+        problem: Problem,
+        candidates: Annotated[list[str], Field(description="Paths. Each is held against the first.")],
+        sweep: Annotated[
+            dict[str, list[JsonValue]] | None, Field(description="Values to try for the kernel's constants.")
+        ] = None,
+        constants: Constants = None,
+        workloads: Workloads = None,
+        precision: CastTo = None,
+        allow: Allow = None,
+        timeout: Timeout = None,
+        time_budget: TimeBudget = None,
+    ) -> str:
+        """Did an edit help? Says of each kernel: faster than the first, slower, the same, or unclear."""
+
+        def work(handle: JobHandle) -> str:
+            options = self._session.options(
+                constants=constants,
+                workloads=workloads,
+                precision=precision,
+                allow=allow,
+                timeout=timeout,
+                time_budget=time_budget,
+            )
+            entrants = read_entrants(problem, candidates, sweep or {}, options)
+            return answers.of_comparison(procedure.run(entrants, self._session.scheduler(), handle))
 
         return await _in_thread(work, context)
 

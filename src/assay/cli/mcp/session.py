@@ -1,17 +1,19 @@
 """The warm judge behind the tools. It knows nothing of the protocol."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from assay.batch.machines import check_machines, open_scheduler
+from assay.comparing.plan import Entrant, plan
 from assay.errors import UsageError
 from assay.formats import open_candidate, open_problem
 from assay.formats.reading import InputFile
 from assay.formats.sources import STDIN, source_from_text
 from assay.judging.job import Job
 from assay.judging.options import Options
+from assay.judging.protocol.seeds import new_seed_text
 from assay.judging.scheduler import Scheduler
 
 _SUFFIXES = (".py", ".cu", ".cpp", ".c", ".s", ".json")
@@ -66,6 +68,14 @@ def read_job(problem: str, candidate: str, source: str, options: Options, seed: 
         path, given = STDIN, InputFile(source_from_text(source, "candidate.py", "candidate"))
     job = Job.from_inputs(open_problem(problem_path), given, options, seed or None)
     return job.model_copy(update={"paths": (str(problem_path), str(path))})
+
+
+def read_entrants(
+    problem: str, candidates: Sequence[str], sweep: Mapping[str, Sequence[object]], options: Options
+) -> list[Entrant]:
+    stated = open_problem(_path(problem, "problem", "Save the problem in a file."))
+    given = [open_candidate(_path(each, "candidates", "Save each kernel in a file.")) for each in candidates]
+    return plan(stated, given, sweep, options, new_seed_text())
 
 
 def _path(text: str, argument: str, remedy: str) -> Path:

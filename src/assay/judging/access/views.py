@@ -61,7 +61,7 @@ def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequen
     )
     linked = [*problem_files.values(), *files.values()]
     included = [Path(path) for path in options.include]
-    shown = [*included, *(path for package in imported for path in package.paths)]
+    shown = [*included, *(path for package in sorted(imported, key=repr) for path in package.paths)]
     readable = {part for path in shown for part in _without(path, hidden)}
     if solution and solution.given.tree and solution.given.path:
         travelling = (solution.given.path.parent.resolve() / name for name in solution.source.companions)
@@ -72,6 +72,9 @@ def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequen
     stamps = sorted(each.stamp for each in imported.values()) + [stamp(linked)] * bool(linked)
     return View(
         readable=tuple(sorted(map(str, readable))),
+        own=tuple(map(str, (*shown, *files.values())))
+        if solution and solution.given.origin == "user"
+        else (),
         import_path=tuple(
             str(path.absolute()) for path in (*searched, *included) if is_present(path, folder=True)
         ),

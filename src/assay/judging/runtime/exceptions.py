@@ -68,7 +68,7 @@ def explain(error: BaseException, scratch: Path) -> tuple[str, str]:
 
 
 def _cleaned(text: str, scratch: Path) -> str:
-    plain = re.sub(rf"(?<![\w.]){re.escape(str(scratch))}/(problem/)?", "", without_colour(text))
+    plain = re.sub(rf"(?<![\w.]){re.escape(str(scratch))}/(problem/|\.packages/)?", "", without_colour(text))
     return plain.encode(errors="replace").decode()
 
 

@@ -62,6 +62,7 @@ from assay.memory import blocks, native
 from assay.memory.arena import Arena
 from assay.memory.outputs import Exporter
 from assay.memory.records import OutputLocation
+from assay.own_kernels.trace import OwnFiles
 from assay.sandbox.channel import Channel, PeerGone, wait_for_any
 from assay.targets import open_target
 from assay.timing import calibration, in_process
@@ -173,7 +174,7 @@ class Worker:
             self._build, candidate_file=self._scratch / (request.candidate or request.problem.source).name
         )
         watcher.install(functools.partial(codec.send, self._coordinator))
-        self._own_kernels = OwnKernelCalls(self._target.device, self._scratch)
+        self._own_kernels = OwnKernelCalls(self._target.device, OwnFiles(self._scratch, request.view.own))
         self._torch_state = TorchStateSnapshot()
 
     def _reset(self) -> ResetDone:

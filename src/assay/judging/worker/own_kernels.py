@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
-from pathlib import Path
 
 import torch
 
@@ -12,15 +11,15 @@ from assay.errors import MachineError
 from assay.judging.protocol.worker import MAX_ACTIVITIES, MAX_REASON, Activity, KernelTrace
 from assay.judging.runtime.model import Instance, Results
 from assay.own_kernels.host import HostKernels
-from assay.own_kernels.trace import KernelObserver, Trace
+from assay.own_kernels.trace import KernelObserver, OwnFiles, Trace
 
 _LONGEST_NAME = 200
 _CALLS_BEFORE_A_CAPTURE = 4
 
 
 class OwnKernelCalls:
-    def __init__(self, device: torch.device, scratch: Path) -> None:
-        self._device, self._scratch = device, scratch
+    def __init__(self, device: torch.device, own: OwnFiles) -> None:
+        self._device, self._own = device, own
         self._replays_graphs = False
         self._recaptured: Instance | None = None
 
@@ -64,10 +63,10 @@ class OwnKernelCalls:
     @functools.cached_property
     def _observer(self) -> KernelObserver:
         if self._device.type == "cpu":
-            return HostKernels(self._scratch)
+            return HostKernels(self._own)
         from assay.own_kernels.device import DeviceKernels
 
-        return DeviceKernels(self._scratch)
+        return DeviceKernels(self._own)
 
 
 def _described(trace: Trace) -> KernelTrace:
