@@ -8,6 +8,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from assay.sandbox.channel import BadFrame, Channel, Frame
 
 LARGE_MESSAGE_BYTES = 64 << 20
+JOB_MESSAGE_BYTES = 2 << 30
+"""For a job from a trusted process. One that was made from callables holds their tensors."""
 
 Message = TypeVar("Message")
 

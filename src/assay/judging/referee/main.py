@@ -58,7 +58,7 @@ def serve(coordinator_descriptor: int, lease_descriptor: int) -> None:
     session = None
     with suppress(PeerGone):
         while True:
-            frame = coordinator.receive(limit=codec.LARGE_MESSAGE_BYTES)
+            frame = coordinator.receive(limit=codec.JOB_MESSAGE_BYTES)
             request = codec.parse(frame, REFEREE_REQUEST)
             session = session or RefereeSession(request, Lease(lease_descriptor))
             session.begin(request, frame.descriptors)

@@ -33,7 +33,7 @@ _NO_ADDRESS = 1 << 60
 
 def serve(coordinator_descriptor: int, request_descriptor: int) -> None:
     requests = Channel(request_descriptor)
-    request = DryRun.model_validate_json(requests.receive(limit=codec.LARGE_MESSAGE_BYTES).payload)
+    request = DryRun.model_validate_json(requests.receive(limit=codec.JOB_MESSAGE_BYTES).payload)
     major, minor = map(int, request.architecture.split("."))
     reply: Reply = Done()
     try:

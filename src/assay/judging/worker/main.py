@@ -99,7 +99,7 @@ class Worker:
                 self._reply(request)
 
     def _next_request(self) -> Request | None:
-        frame = self._referee.receive(limit=codec.LARGE_MESSAGE_BYTES)
+        frame = self._referee.receive(limit=codec.JOB_MESSAGE_BYTES)
         request = codec.parse(frame, REQUEST)
         if isinstance(request, ShareGate):
             self._gate = Gate(blocks.HostBlock.receive(frame.descriptors[0], request.size))
