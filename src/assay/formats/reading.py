@@ -23,6 +23,14 @@ class InputFile:
             raise UsageError(f"{why}, so it must be given as a file and not as text.")
         return self.path.parent
 
+    def require_python(self, problem: "InputFile", entry: str) -> None:
+        """For a candidate's file. Text always gets a verdict."""
+        if self.path and self.path.suffix.lower() in (".c", ".cc", ".cpp", ".cxx", ".cu", ".s"):
+            raise UsageError(
+                f"{problem.source.name} takes a Python candidate, and {self.source.name} is none. Give a .py "
+                f"file that builds it with torch.utils.cpp_extension.load and calls it in `{entry}`."
+            )
+
     def with_native_files(self) -> Source:
         return with_native_files(self.source, self.path.parent) if self.path else self.source
 

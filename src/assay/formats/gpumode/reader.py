@@ -62,6 +62,8 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
     }
     if task.lang == "py" and REFERENCE not in files:
         raise UsageError(f"{where}: files: none is named {REFERENCE}.")
+    if task.lang == "py":
+        candidate.require_python(problem, "custom_kernel")
     workloads = _workloads(task, files.get(EVALUATOR, ""), options.constants)
     if not workloads:
         raise UsageError(f"{where}: tests, benchmarks: both are empty.")

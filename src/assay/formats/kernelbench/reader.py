@@ -31,6 +31,7 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         precision=options.precision,
         constants=dict(options.constants),
     )
+    candidate.require_python(problem, "ModelNew")
     code = sealed.read_sealed(candidate) if sealed.is_manifest(candidate) else candidate.with_native_files()
     sealed.check_fits(stated, code, options.baseline)
     return stated, code

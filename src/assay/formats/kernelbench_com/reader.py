@@ -45,6 +45,7 @@ def recognises(source: Source) -> bool:
 
 def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
     options.refuse(NAME, "a sealed baseline")
+    candidate.require_python(problem, "Model")
     folder = problem.folder(f"{SETTINGS} has its reference in another file")
     settings = validate(Settings, parse_yaml(problem.source.text, str(problem.path)), str(problem.path))
     reference, shapes = (read_source(folder / name, "problem") for name in (REFERENCE, SHAPES))
