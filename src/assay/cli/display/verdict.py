@@ -26,14 +26,14 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     colour = status_colour(verdict.status)
     title = f" {verdict.status.replace('_', ' ').upper()} "
     console.print(Text.assemble((title, f"bold reverse {colour}"), " ", (printable(name), "bold")))
-    for paragraph in _headlines(verdict):
+    for paragraph in headlines_of(verdict):
         console.print(Padding(paragraph, (0, 0, 0, 2), expand=False))
     if verdict.workloads[1:]:
-        console.print(Padding(_workload_table(verdict.workloads), (1, 0, 0, 2), expand=False))
+        console.print(Padding(workload_table(verdict.workloads), (1, 0, 0, 2), expand=False))
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim")
     facts.add_column(overflow="fold")
-    for label, text in _facts(verdict):
+    for label, text in facts_of(verdict):
         facts.add_row(label, Text(printable(text), style="yellow" if label == "warning" else ""))
     console.print(Padding(facts, (1, 0, 0, 2), expand=False))
     sections = {"Details": verdict.detail}
@@ -46,10 +46,10 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     for heading, text in sections.items():
         if text.strip():
             console.print(Text(f"\n{heading}", style="dim"))
-            console.print(Text(_excerpt(printable(text))), soft_wrap=True)
+            console.print(Text(excerpt(printable(text))), soft_wrap=True)
 
 
-def _headlines(verdict: Verdict) -> Iterator[Text]:
+def headlines_of(verdict: Verdict) -> Iterator[Text]:
     if speedup := verdict.speedup:
         interval = f"95% interval {speedup.low:.3g} to {speedup.high:.3g}, " * (speedup.low != speedup.high)
         whose = (
@@ -72,7 +72,7 @@ def _headlines(verdict: Verdict) -> Iterator[Text]:
         yield Text("It passes its source benchmark's checks, which do not see this.", style="italic")
 
 
-def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
+def facts_of(verdict: Verdict) -> Iterator[tuple[str, str]]:
     if verdict.figures:
         yield (
             "score",
@@ -119,7 +119,7 @@ def _facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
         yield "warning", warning.message
 
 
-def _workload_table(workloads: Sequence[WorkloadResult]) -> Table:
+def workload_table(workloads: Sequence[WorkloadResult]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for title in ("workload", "first input", "outcome"):
         table.add_column(title, overflow="fold")
@@ -159,7 +159,7 @@ def _times(times: Times) -> str:
     return f"{duration(times.device_ns)} on the device {method}, {duration(times.call_ns)} a call"
 
 
-def _excerpt(text: str) -> str:
+def excerpt(text: str) -> str:
     lines = [line[:4000] for line in text.strip("\n").splitlines()]
     if len(lines) <= _MOST_LINES:
         return "\n".join(lines)
