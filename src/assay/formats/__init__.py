@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
 from assay.formats import sealed
+from assay.formats.callables import manifest
 from assay.formats.cfunction import library
 from assay.formats.cfunction import reader as cfunction
 from assay.formats.flashinfer_trace import reader as flashinfer_trace
@@ -107,6 +108,7 @@ FORMATS = {
         "assay.formats.plain.program:PlainProgram",
         lambda problem: (problem.source.text, "\nkernel = reference\n"),
         lambda _: ["kernel"],
+        for_candidate=manifest.for_candidate,
     ),
     kernelbench.NAME: Format(
         "KernelBench",
