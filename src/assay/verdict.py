@@ -1,9 +1,12 @@
 """The result of judging one candidate, as plain data: whether it is right, and how much faster."""
 
+import pkgutil
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from assay.text import one_line, shortened
 
 CHECKS_VERSION = 2
 
@@ -252,3 +255,15 @@ class Verdict(Versioned):
     def lacks_own_kernel(self) -> bool:
         """It is right, and is known to be just as right without any kernel of its own."""
         return self.accepted and self.own_kernels is not None and self.own_kernels.needed is False
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """For IPython, which would show every timing sample."""
+        told = shortened(one_line(self.reason), 200)
+        if speedup := self.speedup:
+            told = f"{speedup.value:.3g}x (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
+        printer.text(f"<Verdict {self.status.value}{': ' * bool(told)}{told}>")
+
+    def _repr_html_(self) -> str:
+        """For Jupyter. The view is found by name, so that this data depends on no way of showing it."""
+        html: str = pkgutil.resolve_name("assay.cli.display.notebook:as_html")(self)
+        return html

@@ -1,0 +1,25 @@
+"""A verdict in Jupyter, in the terminal's words."""
+
+from assay.cli.display.verdict import excerpt, facts_of, headlines_of, workload_table
+from assay.templates import template
+from assay.verdict import Status, Verdict
+
+# White text is legible on each, and the rest takes the page's own colours.
+_COLOURS = {Status.ACCEPTED: "#1a7f37", Status.UNJUDGEABLE: "#8a6100"}
+_REFUSED = "#cf222e"
+
+
+def as_html(verdict: Verdict) -> str:
+    columns = workload_table(verdict.workloads).columns if verdict.workloads[1:] else []
+    sections = {"Details": verdict.detail}
+    if not verdict.accepted:
+        sections |= {"Its output": verdict.log, "Replay": verdict.replay}
+    return template(__package__, "notebook.html", {}).render(
+        status=verdict.status.replace("_", " ").upper(),
+        colour=_COLOURS.get(verdict.status, _REFUSED),
+        headlines=[each.plain for each in headlines_of(verdict)],
+        columns=[(str(column.header), column.justify) for column in columns],
+        rows=[[str(cell) for cell in row] for row in zip(*(column.cells for column in columns), strict=True)],
+        facts=list(facts_of(verdict)),
+        sections={heading: excerpt(text) for heading, text in sections.items() if text.strip()},
+    )
