@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import functools
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -26,6 +27,12 @@ Pair = tuple[str | Path, str]
 """A problem as source text or a Path, and the source text of a candidate."""
 Answer = tuple[str | Path, Completion]
 """A problem, and what a model wrote for it."""
+
+FILE_NAME_AS_CANDIDATE = (
+    "The candidate {!r:.200} is a file's name, and source text is expected. "
+    "Give pathlib.Path(name).read_text(), or judge files with assay.judge."
+)
+_FILE_NAME = re.compile(r"[\w ./~+@-]+\.(?:py|py\.txt|c|cc|cpp|cu|s|S|json|ya?ml)")
 
 
 class Judge:
@@ -195,6 +202,8 @@ class Judge:
     ) -> Job | Verdict:
         problem, candidate = pair
         try:
+            if is_file_name(candidate):
+                raise UsageError(FILE_NAME_AS_CANDIDATE.format(candidate.strip()))
             return Job.from_text(problem, candidate, options, own_seed if seed is None else seed)
         except UsageError as error:
             fault = str(error)
@@ -202,16 +211,24 @@ class Judge:
             return unreadable_candidate_verdict(
                 candidate, fault, options, Job.from_text(problem, "", options).hashes()
             )
-        except UsageError:
-            is_name = isinstance(problem, str) and problem.endswith((".py", ".c")) and "\n" not in problem
-            hint = " Give its text, or a pathlib.Path." if is_name else ""
-            raise UsageError(f"Item {number}: {fault}{hint}") from None
+        except UsageError as error:
+            is_name = isinstance(problem, str) and (is_file_name(problem) or os.path.lexists(problem))
+            hint = f" {problem!r} is a file's name. Give its text, or a pathlib.Path." if is_name else ""
+            raise UsageError(f"Item {number}: {error if is_file_name(candidate) else fault}{hint}") from None
+
+
+def is_file_name(text: str) -> bool:
+    """By its looks alone: a model's answer must not be able to ask which files exist."""
+    return len(text) < 4096 and bool(_FILE_NAME.fullmatch(text.strip()))
 
 
 def _checked(number: int, pair: Pair) -> Pair:
     is_two = isinstance(pair, tuple | list) and len(pair) == 2
     if not (is_two and isinstance(pair[0], str | Path) and isinstance(pair[1], str)):
-        raise UsageError(f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.")
+        hint = " For a file, give path.read_text()." if is_two and isinstance(pair[1], Path) else ""
+        raise UsageError(
+            f"Item {number} must be two source texts, (problem, candidate), not {pair!r:.80}.{hint}"
+        )
     return pair
 
 
