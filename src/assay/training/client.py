@@ -20,7 +20,7 @@ from assay.judging.scheduler import JobHandle
 from assay.remote.connection import Connection, checked_address
 from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, SubmitRequest
 from assay.text import encodable
-from assay.training.judge import Judge, Pair
+from assay.training.judge import FILE_NAME_AS_CANDIDATE, Judge, Pair, is_file_name
 from assay.verdict import Verdict
 
 
@@ -64,6 +64,10 @@ class Client(Judge):
         problem, text = pair[0], encodable(pair[1])
         if isinstance(problem, Path) or not _is_listed(problem):
             return super()._read(number, pair, options, seed, own_seed)
+        if is_file_name(text):
+            return unreadable_candidate_verdict(
+                text, FILE_NAME_AS_CANDIDATE.format(text.strip()), options, {}
+            )
         if len(text.encode()) > MOST_SOURCE_BYTES:
             reason = f"The candidate is larger than {MOST_SOURCE_BYTES >> 20} MiB."
             return unreadable_candidate_verdict(text, reason, options, {})
