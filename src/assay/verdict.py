@@ -6,8 +6,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from assay.text import one_line, shortened
-
 CHECKS_VERSION = 2
 
 Clock = Literal["device", "call", "source", "modelled"]
@@ -256,14 +254,10 @@ class Verdict(Versioned):
         """It is right, and is known to be just as right without any kernel of its own."""
         return self.accepted and self.own_kernels is not None and self.own_kernels.needed is False
 
+    # The views are found by name, so that this data imports no way of showing it.
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         """For IPython, which would show every timing sample."""
-        told = shortened(one_line(self.reason), 200)
-        if speedup := self.speedup:
-            told = f"{speedup.value:.3g}x (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
-        printer.text(f"<Verdict {self.status.value}{': ' * bool(told)}{told}>")
+        printer.text(pkgutil.resolve_name("assay.cli.display.notebook:as_line")(self))
 
     def _repr_html_(self) -> str:
-        """For Jupyter. The view is found by name, so that this data depends on no way of showing it."""
-        html: str = pkgutil.resolve_name("assay.cli.display.notebook:as_html")(self)
-        return html
+        return str(pkgutil.resolve_name("assay.cli.display.notebook:as_html")(self))
