@@ -1,5 +1,9 @@
 """What a problem that was made from objects says about itself, to those who do not unpickle it."""
 
+from contextlib import suppress
+
+from pydantic import ValidationError
+
 from assay.problem import Problem, Record, Source
 
 FILE = "assay_manifest.json"
@@ -17,7 +21,9 @@ class Manifest(Record):
 
     @classmethod
     def of(cls, source: Source) -> "Manifest":
-        return cls.model_validate_json(source.companions[FILE]) if FILE in source.companions else cls()
+        with suppress(KeyError, ValidationError):  # a problem from a file has none
+            return cls.model_validate_json(source.companions[FILE])
+        return cls()
 
 
 def for_candidate(problem: Problem) -> Problem:

@@ -22,6 +22,7 @@ Provider = ModuleType | CustomOpDef | Path
 
 _TORCH_FOLDER = Path(torch.__file__).parent
 _REGISTRARS = ("torch.library", "torch._library")
+_REGISTERING_SYMBOLS = (b"N5torch7Library", b"aoti_torch_library_")  # in the C++ and the stable ABI
 _defined: dict[str, tuple[object, CustomOpDef]] = {}
 
 
@@ -67,7 +68,8 @@ class Operators:
                 Path(file).open("rb") as binary,
                 mmap.mmap(binary.fileno(), 0, access=mmap.ACCESS_READ) as text,
             ):
-                if all(text.find(word.encode()) >= 0 for word in (f"{namespace}\0", name, "N5torch7Library")):
+                has_name = all(text.find(word.encode()) >= 0 for word in (f"{namespace}\0", name))
+                if has_name and any(text.find(symbol) >= 0 for symbol in _REGISTERING_SYMBOLS):
                     yield provider
 
     @functools.cached_property
