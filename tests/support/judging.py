@@ -2,11 +2,14 @@
 
 import io
 import json
+import linecache
 import os
 import subprocess
 import sys
 import textwrap
 import threading
+import types
+import uuid
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -16,6 +19,7 @@ import pytest
 import assay
 from assay.batch.machines import open_scheduler
 from assay.cli import main
+from assay.judging.api import job_for
 from assay.judging.job import Job
 from assay.judging.options import Options
 
@@ -108,10 +112,23 @@ class Bench:
         job = Job.from_files(problem_path, candidate_path, options, seed)
         return warm_pool(options.target).submit(job).result()
 
+    def judge_callables(self, reference, candidate, inputs=None, **options):
+        options = Options.of(**{"target": self.target, "time_budget": 0, **options})
+        return warm_pool(self.target).submit(job_for(reference, candidate, inputs, options, "test")).result()
+
     def judge_cold(self, problem_text, candidate_text, **options):
         """Calls `assay.judge`: new processes, no cached answers, and no build ahead of the verdict."""
         options = {"target": self.target, "seed": "test", "time_budget": 0, **options}
         return assay.judge(*self.write(problem_text, candidate_text), **options)
+
+
+def run_cell(text):
+    """As a notebook does: the names have no module, and the source is in no file."""
+    text, file = IMPORTS + textwrap.dedent(text), f"<cell {uuid.uuid4()}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    names = {"__name__": "__main__"}
+    exec(compile(text, file, "exec"), names)
+    return types.SimpleNamespace(**names)
 
 
 def write_jobs(folder, pairs):
