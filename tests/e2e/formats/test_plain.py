@@ -82,8 +82,13 @@ def test_assert_kernel_takes_functions():
     assert min(timing.baseline.call_samples_ns) > 5e6  # the first function is the reference
     with pytest.raises(AssertionError, match="wrong_answer: Wrong on inputs of both signs"):
         assert_kernel(double, double_of_size, **options)
-    with pytest.raises(UsageError, match="top-level function"):
-        assert_kernel(double, lambda x: 2 * x, **options)
+
+
+@pytest.mark.parametrize("stated", [PROBLEM, RELU])
+def test_a_c_file_for_a_python_problem_is_told_how_to_become_a_candidate(cpu, stated):
+    (kernel := cpu.folder / "kernel.c").write_text("void kernel(float* x) {}")
+    with pytest.raises(UsageError, match=r"takes a Python candidate, and kernel.c .*cpp_extension.load"):
+        cpu.judge_files(cpu.write(stated, "")[0], kernel)
 
 
 def test_a_required_speedup_is_held_against_the_lower_end(cpu, monkeypatch):

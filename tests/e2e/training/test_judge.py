@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -27,6 +28,13 @@ def test_a_batch_gives_every_text_a_verdict_in_order_and_shares_one_seed(judge):
     expect(huge, "compile_error", "larger than 4 MiB")
     assert right.seed == wrong.seed
     assert judge.batch([(RELU, BROKEN)])[0].seed != right.seed
+
+
+def test_a_files_name_as_the_candidate_gets_a_verdict_with_the_remedy(judge):
+    [named] = judge.batch([(RELU, "kernels/relu.py")])
+    expect(named, "compile_error", "'kernels/relu.py' is a file's name", "read_text()")
+    [grade] = judge.grade([(RELU, "relu.cu\n")])
+    expect(grade.verdict, "compile_error", "is a file's name")
 
 
 def test_a_batch_may_have_options_and_a_seed_of_its_own(judge):
@@ -83,6 +91,8 @@ def test_a_started_judge_can_be_pickled_for_another_process(judge):
         ((RELU, ITSELF), {}, "Item 0 must be two source texts"),
         ([(RELU, ITSELF), (RELU, None)], {}, "Item 1 must be two source texts"),
         ([("level1/19_ReLU.py", ITSELF)], {}, "Item 0: .* not a problem .* pathlib.Path"),
+        ([("definition.json", "kernel.py")], {}, "Item 0: .* not a problem .* is a file's name"),
+        ([(RELU, Path("kernel.py"))], {}, r"give path.read_text\(\)"),
         ([(candidate("x"), RELU)], {}, "swapped"),
         ([(RELU, ITSELF)], {"constants": {"depth": 1}}, "no constant named depth"),
         ([], {"target": "cuda"}, "keeps its target"),
