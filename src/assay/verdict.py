@@ -1,6 +1,7 @@
 """The result of judging one candidate, as plain data: whether it is right, and how much faster."""
 
-from typing import Annotated, Literal
+import pkgutil
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -269,3 +270,11 @@ class Verdict(Versioned):
     def lacks_own_kernel(self) -> bool:
         """It is right, and is known to be just as right without any kernel of its own."""
         return self.accepted and self.own_kernels is not None and self.own_kernels.needed is False
+
+    # The views are found by name, so that this data imports no way of showing it.
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """For IPython, which would show every timing sample."""
+        printer.text(pkgutil.resolve_name("assay.cli.display.notebook:as_line")(self))
+
+    def _repr_html_(self) -> str:
+        return str(pkgutil.resolve_name("assay.cli.display.notebook:as_html")(self))
