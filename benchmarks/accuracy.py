@@ -19,6 +19,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import Future, as_completed
+from concurrent.futures import TimeoutError as OutOfTime  # not the built-in one before Python 3.11
 from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -81,7 +82,7 @@ def planned(options: argparse.Namespace, scratch: Path) -> dict[Key, corpora.Ent
 
 def judge(plan: dict[Key, corpora.Entry], journal: Journal[Key, Result], options: argparse.Namespace) -> None:
     deadline = options.minutes and time.monotonic() + 60 * options.minutes
-    with closing(open_scheduler(options.target, options.workers)) as scheduler, suppress(TimeoutError):
+    with closing(open_scheduler(options.target, options.workers)) as scheduler, suppress(OutOfTime):
         futures: dict[Future[Verdict], Key] = {}
         for key, entry in plan.items():
             chosen = Options.of(**{"target": options.target, "time_budget": 0, **entry.options})

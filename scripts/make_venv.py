@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / "bin" / "python"
-LEAST_TORCH = (2, 11)
+LEAST_TORCH = (2, 9)
 DEFAULT_TORCH = "torch==2.13.0"
 # Sandboxes cannot write bytecode, so these would be compiled again for each candidate that uses them.
 IMPORTED_IN_SANDBOXES = (
@@ -60,8 +60,8 @@ def compile_bytecode() -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 - this runs before the requirement is enforced
-        sys.exit("Assay needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.")
+    if sys.version_info < (3, 10):  # noqa: UP036 - this runs before the requirement is enforced
+        sys.exit("Assay needs Python 3.10 or later. Name one with `make PYTHON=python3.12`.")
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", symlinks=True, with_pip=False)
     site_packages = Path(ask("import sysconfig; print(sysconfig.get_path('purelib'))"))

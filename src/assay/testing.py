@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.errors import UsageError
 from assay.formats import open_candidate, open_problem
 from assay.formats.reading import InputFile

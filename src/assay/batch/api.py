@@ -5,8 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.batch.jobs_file import read_jobs_file
 from assay.batch.kernelbench_folder import read_run_folder
 from assay.batch.machines import check_machines, open_scheduler

@@ -3,10 +3,11 @@
 import ast
 import difflib
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from assay.backports import ignoring_warnings
 
 _FIELD = "\0"
 """Stands for an f-string's replacement field."""
@@ -117,7 +118,7 @@ def _matching_index(wanted: str, index: int, written: str) -> int:
 
 def _string_spans(source: str) -> list[tuple[int, int]]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             pending: list[ast.AST] = [ast.parse(source)]
     except (SyntaxError, ValueError):
         return []

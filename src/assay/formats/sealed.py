@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from assay.backports import stream_sha256
 from assay.building.toolchain import Toolchain
 from assay.errors import UsageError
 from assay.formats.documents import Document, parse_versioned_json, validate
@@ -181,6 +182,6 @@ def file_sha256(folder: Path, name: str) -> str:
         raise UsageError(f"{folder / MANIFEST}: files: {name} lies outside the folder.")
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return stream_sha256(file)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None

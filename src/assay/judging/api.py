@@ -2,8 +2,7 @@
 
 from contextlib import closing
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.context import Progress, RunContext
 from assay.errors import UsageError
 from assay.formats.flashinfer_trace import traces

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
-from typing_extensions import Self, TypedDict, Unpack
+from typing_extensions import Self
 
-from assay.backports import StrEnum
+from assay.backports import StrEnum, TypedDict, Unpack
 from assay.errors import UsageError
 from assay.problem import Allowed, Precision, Record
 from assay.targets.aarch64.cores import core_named

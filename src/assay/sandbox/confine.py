@@ -85,7 +85,7 @@ def _become_separate_user(host: HostSupport, plan: namespaces.MountPlan, scratch
         return False
     if not _open_to_all(scratch.parent, stat.S_IXOTH):
         return False
-    own_user = _FIRST_SEPARATE_USER + int.from_bytes(os.urandom(3))
+    own_user = _FIRST_SEPARATE_USER + int.from_bytes(os.urandom(3), "big")
     for user in (own_user, _NOBODY):  # a container may map few users
         with suppress(OSError):
             os.setgroups([])

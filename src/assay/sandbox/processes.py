@@ -184,7 +184,9 @@ class ForkServer:
 
 def python_command(code: str) -> list[str]:
     """Runs `code` in a new interpreter that finds the same packages as this one."""
-    return [sys.executable, "-P", "-c", f"import sys; sys.path[:] = {_import_path()!r}; {code}"]
+    # Python 3.10 lacks -P, but imports nothing from the working folder before the path is replaced.
+    safe_path = ["-P"] if sys.version_info >= (3, 11) else []
+    return [sys.executable, *safe_path, "-c", f"import sys; sys.path[:] = {_import_path()!r}; {code}"]
 
 
 def _import_path() -> list[str]:

@@ -12,8 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.batch.machines import check_machines, open_scheduler
 from assay.errors import MachineError, UsageError
 from assay.judging.job import FilePath
@@ -28,7 +27,7 @@ from assay.service.submissions import SubmissionStore
 from assay.storage.locks import locked
 
 _LOG = logging.getLogger("assay")
-_EXTRA = ("fastapi", "fastapi_offline", "uvicorn", "prometheus_client")
+_EXTRA = ("fastapi", "fastapi_offline", "uvicorn", "prometheus_client", "exceptiongroup")
 _OPEN_FILES = 1 << 16
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 

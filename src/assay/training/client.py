@@ -7,8 +7,7 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.errors import UsageError
 from assay.formats import open_candidate
 from assay.formats.cfunction import library

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Self, Unpack
+from typing_extensions import Self
 
+from assay.backports import Unpack
 from assay.batch.machines import open_scheduler
 from assay.errors import UsageError
 from assay.formats.completions import Completion, candidate_in

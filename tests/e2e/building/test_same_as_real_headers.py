@@ -1,13 +1,13 @@
 """The two builds with torch's real headers, which are slow, and all that is compared with them."""
 
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from assay.backports import ignoring_warnings
 from assay.building.intercept import ExtensionBuildError
 
 CONFORMANCE = Path(__file__).with_name("conformance.cpp")
@@ -139,7 +139,7 @@ def test_exceptions_have_the_same_type_and_message(modules, name, how):
     ["int", "size", "float", "bool", "string", "tensor", "scalar", "optional", "vector", "tuple", "sizes"],
 )
 def test_arguments_convert_as_in_pybind11(modules, kind):
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         shim, real = (
             [outcome(getattr(module, f"echo_{kind}"), value) for value in ARGUMENTS] for module in modules
         )

@@ -1,6 +1,5 @@
 """A build command, with its compiler's family and the programs that it runs."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from assay.backports import stream_sha256
 from assay.bisection.runner import CommandRunner
 from assay.errors import MachineError, UsageError
 
@@ -104,7 +104,7 @@ def sha256_of(path: Path) -> str:
     """Empty if it cannot be read."""
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return stream_sha256(file)
     except OSError:
         return ""
 

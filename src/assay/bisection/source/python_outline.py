@@ -2,9 +2,9 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 
+from assay.backports import ignoring_warnings
 from assay.bisection.source.outline import Fragment
 
 _STATEMENT = re.compile(r"(?!(?:else|elif|except|finally)\b)[\w@]")
@@ -14,7 +14,7 @@ _NAMED = re.compile(r"^(?:async +)?(?:def|class) +(\w+)|\A(\w+) *[:=]", re.MULTI
 def fragments(text: str) -> Iterator[Fragment]:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             body = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # another Python may be able to read it
         yield from _by_indentation(lines)

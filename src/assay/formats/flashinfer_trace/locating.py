@@ -1,12 +1,12 @@
 """Finds the files that belong to a definition: its workloads, and the tensors that they name."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from assay.backports import stream_sha256
 from assay.errors import UsageError
 from assay.formats.documents import parse_json_lines
 from assay.formats.flashinfer_trace.definition import StoredFile
@@ -65,4 +65,4 @@ def _sha256(path: Path, size: int, modified_ns: int) -> str:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise ValueError(f"{path} is only a Git LFS pointer. Fetch the file with `git lfs pull`")
         file.seek(0)
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return stream_sha256(file)

@@ -15,4 +15,4 @@ def secret_from(seed_text: str) -> str:
 
 def derive(secret: str, *purpose: str | int) -> int:
     digest = hmac.digest(bytes.fromhex(secret), repr(purpose).encode(), "sha256")
-    return int.from_bytes(digest[:8]) >> 1
+    return int.from_bytes(digest[:8], "big") >> 1

@@ -127,9 +127,7 @@ def _wanted_gpu(error: BaseException, scratch: Path) -> bool:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     modules = [str(frame.f_globals.get("__name__")) for frame in frames]
     # In a build without CUDA, its classes are placeholders that raise.
-    is_placeholder = modules[-1] == "torch._utils" and frames[-1].f_code.co_qualname.startswith(
-        "_dummy_type."
-    )
+    is_placeholder = modules[-1] == "torch._utils" and frames[-1].f_code.co_name == "err_fn"
     kernels = (type(value).__module__ for value in vars(sys.modules.get(CANDIDATE_MODULE, sys)).values())
     return (
         is_placeholder

@@ -2,10 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+from assay.backports import ignoring_warnings
 
 _CALLED_METHODS = ("forward", "__call__", "backward", "__init__")
 
@@ -37,7 +38,7 @@ class Spans:
 
 def parse(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

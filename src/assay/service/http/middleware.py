@@ -1,11 +1,11 @@
 """What every request passes before a route sees it: Host and Origin, the key, the rate and the size."""
 
-import asyncio
 import re
 import time
 from collections.abc import Collection, Mapping
 
 import anyio
+from exceptiongroup import suppress
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -69,10 +69,9 @@ class AccessMiddleware:
         async def receive_again() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
-        try:
+        # FastAPI raises it, inside a group, when a client leaves a stream with events unread.
+        with suppress(anyio.BrokenResourceError):
             await self._app(scope, receive_again, send_with_headers)
-        except* anyio.BrokenResourceError:
-            pass  # FastAPI raises it when a client leaves a stream with events unread
 
     async def _check_and_read(self, scope: Scope, receive: Receive) -> bytes:
         headers = Headers(scope=scope)
@@ -86,7 +85,7 @@ class AccessMiddleware:
         caller = scope["caller"] = self._keys.caller(key)
         self._limit_rate(caller.name)
         try:
-            async with asyncio.timeout(_UPLOAD_S):
+            with anyio.fail_after(_UPLOAD_S):
                 return await self._body(Request(scope, receive))
         except TimeoutError:
             raise RequestTimeout(f"The body took more than {_UPLOAD_S:g} s.") from None
