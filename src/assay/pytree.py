@@ -115,7 +115,8 @@ def _describe(
     _check_depth(depth)
     if node.is_leaf():
         return _describe_leaf(next(leaves), tensors, depth)
-    items = [_describe(child, leaves, tensors, depth + 1) for child in node.children()]
+    children = node.children() if hasattr(node, "children") else node.children_specs  # torch 2.9
+    items = [_describe(child, leaves, tensors, depth + 1) for child in children]
     if node.type in (list, tuple):
         return [node.type.__name__, items]
     if node.type is dict:

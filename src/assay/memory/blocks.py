@@ -1,7 +1,6 @@
 """Blocks of host or device memory that travel between processes as file descriptors."""
 
 import ctypes
-import fcntl
 import mmap
 import os
 from typing import Protocol, cast
@@ -9,6 +8,7 @@ from typing import Protocol, cast
 import torch
 
 from assay.memory import native
+from assay.memory.files import memory_file, seal_size
 
 _HOST_GUARD_BYTES = 2 << 20
 _DRIVER_OUT_OF_MEMORY = 2
@@ -64,13 +64,11 @@ class HostBlock:
     def create(cls, size: int) -> "HostBlock":
         """Pages cost nothing until they are touched."""
         size = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-        descriptor = os.memfd_create("assay-tensors", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = memory_file("assay-tensors", sealable=True)
         try:
             os.ftruncate(descriptor, size)
             # A worker that could shrink the file could kill the referee with SIGBUS.
-            fcntl.fcntl(
-                descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-            )
+            seal_size(descriptor)
             return cls(descriptor, size)
         finally:
             os.close(descriptor)

@@ -6,6 +6,7 @@ import os
 from importlib import resources
 
 from assay.errors import MachineError
+from assay.memory.files import memory_file
 
 
 class Segment(ctypes.Structure):
@@ -42,7 +43,7 @@ def source() -> str:
 
 def load(binary: bytes) -> None:
     """Must come before torch is imported, or torch binds to its own allocation functions."""
-    descriptor = os.memfd_create("assay-heap")
+    descriptor = memory_file("assay-heap")
     with os.fdopen(descriptor, "wb", closefd=False) as file:
         file.write(binary)
     # The loader knows a library by its path, so this one must not be a path that comes up again.

@@ -26,6 +26,7 @@ from assay.errors import MachineError
 from assay.judging.coordinator.executor import Launched
 from assay.judging.protocol import codec
 from assay.judging.protocol.worker import BUILD_MESSAGE, BuildReply
+from assay.memory.files import memory_file
 from assay.sandbox.channel import Channel, ChannelError, PeerLate
 from assay.sandbox.pausing import POLL_S, on_wait, paused
 from assay.sandbox.process_control import ProcessGroup
@@ -233,7 +234,7 @@ def _reply(worker: Channel, built: Built) -> None:
 def _in_memory(contents: Sequence[bytes]) -> Iterator[list[int]]:
     """As descriptors, which even a stopped worker can be sent."""
     with ExitStack() as stack:
-        files = [stack.enter_context(os.fdopen(os.memfd_create("assay-build"), "wb")) for _ in contents]
+        files = [stack.enter_context(os.fdopen(memory_file("assay-build"), "wb")) for _ in contents]
         for file, content in zip(files, contents, strict=True):
             file.write(content)
             file.seek(0)
