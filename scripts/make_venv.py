@@ -42,7 +42,9 @@ def pip_install(*arguments: str) -> None:
 
 def install_all_but_torch() -> None:
     """uv is many times faster than pip, but ignores pip's settings, which choose the build of torch."""
-    import tomllib  # not in the old Pythons that `main` turns away
+    if sys.version_info < (3, 11):  # it has no tomllib, so pip does all
+        return
+    import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements = [*project["dependencies"], *project["optional-dependencies"]["dev"]]

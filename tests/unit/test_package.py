@@ -85,6 +85,11 @@ def test_every_public_name_resolves_and_no_module_shares_one():
     assert not {module.name for module in pkgutil.iter_modules(assay.__path__)} & set(assay.__all__)
 
 
+def test_every_module_can_be_imported():
+    names = sorted(PATHS.keys() - {"assay.__main__"})
+    subprocess.run([sys.executable, "-c", f"import {', '.join(names)}"], check=True)
+
+
 def test_imports_point_down_the_layers():
     depth = {name: number for number, layer in enumerate(LAYERS) for name in layer}
     for name in PATHS.keys() - {"assay"}:

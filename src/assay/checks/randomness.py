@@ -21,12 +21,10 @@ def seed_everything(seed: int) -> None:
 
 
 def seed_torch(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)  # torch.manual_seed is disabled while inputs are drawn
     if torch.cuda.is_initialized():  # ten times quicker than manual_seed, which visits every back end
-        torch.default_generator.manual_seed(seed)
         torch.cuda.default_generators[0].manual_seed(seed)
-    elif torch.version.cuda is None:
-        torch.default_generator.manual_seed(seed)
-    else:
+    elif torch.version.cuda is not None:
         torch.manual_seed(seed)
 
 

@@ -68,6 +68,7 @@ def test_compiling_in_a_timed_call_is_charged(cpu):
 def test_the_memory_check_leaves_compiled_functions_as_they_are(cpu):
     top = """
         graphs, runs = [], []
+        most = 2 if torch.__version__ < "2.11" else 1  # torch 2.9 compiles once more under any dispatch mode
         def backend(graph, inputs):
             graphs.append(graph)
             return lambda *tensors: runs.append(1) or graph(*tensors)
@@ -77,7 +78,7 @@ def test_the_memory_check_leaves_compiled_functions_as_they_are(cpu):
             y.sum().item()  # a graph break, at which operators run eagerly
             return y
     """
-    forward = "runs.clear()\ny = relu(x)\nassert len(runs) == 1 == len(graphs), (runs, graphs)\nreturn y"
+    forward = "runs.clear()\ny = relu(x)\nassert len(runs) == 1 <= len(graphs) <= most, graphs\nreturn y"
     verdict = expect(cpu.judge(RELU, candidate(forward, top=top)), "accepted")
     assert {check.id: check.result for check in verdict.workloads[0].checks}["memory"] == "passed"
     assert verdict.seconds["build"] > 0

@@ -34,6 +34,8 @@ class TorchHeaderIndex(BaseModel):
     """The same under nvcc, where torch includes Thrust and so gets more, such as <cfloat>."""
     oldest_standard: int
     blas_handle_parameters: str
+    cuda_line_type: str
+    """Of the line in a CUDA check. It is part of the symbol, and torch 2.9 has another."""
     macros: frozenset[str]
     """Those that the real headers define and the shim headers do not."""
     cuda_macros: frozenset[str]
@@ -48,12 +50,15 @@ def index_headers(
     oldest = re.search(r"__cplusplus < 20(\d\d)", (torch_include / "ATen/ATen.h").read_text())
     context = (torch_include / "ATen/cuda/CUDAContextLight.h").read_text()
     handle = re.search(r"getCurrentCUDABlasHandle\((.*)\);", context)
+    checks = (torch_include / "c10/cuda/CUDAException.h").read_text()
+    line = re.search(r"(\w+) line_number", checks)
     return TorchHeaderIndex(
         aten_headers=_standard_headers(real.partition(_DIVIDER)[0]),
         extension_headers=_standard_headers(real),
         cuda_headers=_standard_headers(real_cuda),
         oldest_standard=int(oldest[1]) if oldest else 17,
         blas_handle_parameters=handle[1] if handle else "",
+        cuda_line_type=line[1] if line else "uint32_t",
         macros=macros_defined(real) - shim_macros,
         cuda_macros=macros_defined(real_cuda) - macros_defined(real) - shim_macros,
         names=" ".join(names_in(" ".join(set(_LINE_MARKER.sub("", real).split())))),

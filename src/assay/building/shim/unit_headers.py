@@ -68,6 +68,7 @@ def unit_headers(code: Code, shim: ShimSupport, *, cuda: bool, complete: bool) -
         types |= _wanted(_CUDA_TYPES, code.names) if is_plain else set(_CUDA_TYPES)
     prelude = [
         f"#define ASSAY_BLAS_HANDLE_PARAMETERS {real.blas_handle_parameters}\n",
+        f"#define ASSAY_CUDA_LINE_TYPE {real.cuda_line_type}\n",
         *(f"#define {name}\n" for name in sorted(_wanted(_SWITCHES, code.names))),
         standard_library.include_lines(standard),
         standard_library.include_lines(types),

@@ -6,8 +6,8 @@
 #include <cuda_runtime_api.h>
 
 namespace c10::cuda {
-void c10_cuda_check_implementation(int32_t error, const char* file, const char* function, uint32_t line,
-                                   bool with_device_assertions);
+void c10_cuda_check_implementation(int32_t error, const char* file, const char* function,
+                                   ASSAY_CUDA_LINE_TYPE line, bool with_device_assertions);
 }
 
 #define C10_CUDA_CHECK(CALL)                                                                                   \
