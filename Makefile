@@ -5,6 +5,7 @@ WORKERS ?= 3
 GPU_WORKERS ?= 8
 GPU_PYTEST := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m pytest --durations=15
 OLDEST_TESTS ?= tests/e2e/compat/test_kernelbench.py tests/unit/checks/test_inputs.py \
+	tests/unit/test_backports.py \
 	tests/unit/test_package.py::test_every_module_can_be_imported \
 	tests/e2e/cli/test_command.py::test_a_refusal_exits_with_1_and_its_replay_command_gives_the_same_evidence \
 	tests/e2e/cli/test_installation.py::test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs \

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from assay.backports import ignoring_warnings
+from assay.backports import ast_parse, ignoring_warnings
 
 _FIELD = "\0"
 """Stands for an f-string's replacement field."""
@@ -119,7 +119,7 @@ def _matching_index(wanted: str, index: int, written: str) -> int:
 def _string_spans(source: str) -> list[tuple[int, int]]:
     try:
         with ignoring_warnings():
-            pending: list[ast.AST] = [ast.parse(source)]
+            pending: list[ast.AST] = [ast_parse(source)]
     except (SyntaxError, ValueError):
         return []
     lines = source.split("\n")

@@ -4,8 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import regex as re  # `re` has possessive quantifiers only from Python 3.11
-
+from assay.backports import possessive_re as re
 from assay.errors import UsageError
 
 Completion = str | Sequence[Mapping[str, Any]]

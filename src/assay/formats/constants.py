@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 
+from assay.backports import ast_parse
 from assay.errors import UsageError
 
 
@@ -14,6 +15,7 @@ def assignments(module: ast.Module) -> dict[str, str]:
 def check_literals(constants: Mapping[str, str]) -> None:
     for name, text in constants.items():
         try:
+            ast_parse(text.strip())  # literal_eval parses as ast.parse does
             ast.literal_eval(text)
         except (ValueError, SyntaxError, MemoryError, RecursionError):
             hint = 'a Python literal such as 64, 0.5, (8, 8) or "text"'
@@ -26,7 +28,7 @@ def replace(module: ast.Module, constants: Mapping[str, str]) -> ast.Module:
     for statement in module.body:
         body.append(statement)
         for name in (name for name, _ in _assigned(statement) if name in constants):
-            replacement = ast.parse(f"{name} = {constants[name].strip()}").body[0]
+            replacement = ast_parse(f"{name} = {constants[name].strip()}").body[0]
             for node in ast.walk(replacement):
                 ast.copy_location(node, statement)
             body.append(replacement)

@@ -12,6 +12,7 @@ from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
+from assay.backports import ast_parse
 from assay.formats.cpu_port import to_cpu
 from assay.formats.program import MissingEntryPoint
 from assay.problem import Source
@@ -70,7 +71,7 @@ class ModuleDir:
         vars(module).update({key: value for key, value in (names or {}).items() if not key.startswith("__")})
         module.__file__ = str(self.write(name, text))
         sys.modules[module_name] = module  # dataclasses, Triton and torch.compile look a module up by name
-        tree = change(ast.parse(text, name))
+        tree = change(ast_parse(text, name))
         exec(_compile(tree, module.__file__, port_to_cpu=self._port_to_cpu), vars(module))
         return module
 
@@ -109,7 +110,7 @@ class _Loader(SourceFileLoader):
     port_to_cpu = False
 
     def get_code(self, fullname: str) -> types.CodeType:
-        tree = ast.parse(Path(self.path).read_text(encoding="utf-8"), self.path)
+        tree = ast_parse(Path(self.path).read_text(encoding="utf-8"), self.path)
         return _compile(tree, self.path, port_to_cpu=self.port_to_cpu)
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from assay.backports import ast_parse
 from assay.errors import UsageError
 from assay.problem import Source
 from assay.sandbox.mounts import PACKAGE_FOLDER
@@ -73,7 +74,7 @@ codecs.register_error("assay.windows-1252", _as_windows_1252)
 def parse_python(text: str) -> ast.Module | None:
     """None for a file with an error, which is reported with its line when it is run."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.parse(text)
+        return ast_parse(text)
     return None
 
 

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from assay.backports import ast_parse
 from assay.errors import UsageError
 from assay.formats import FORMATS
 from assay.formats.cfunction.signature import PRAGMA
@@ -59,7 +60,7 @@ def recognise(path: Path) -> Recognition:
 
 def syntax_error(source: Source) -> str:
     try:
-        ast.parse(source.text)
+        ast_parse(source.text)
     except SyntaxError as error:
         return f"{source.name}:{error.lineno}: {type(error).__name__}: {error.msg}"
     except (ValueError, RecursionError, MemoryError):

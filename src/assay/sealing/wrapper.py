@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from types import CodeType
 
+from assay.backports import ast_parse
 from assay.errors import UsageError
 from assay.formats import sealed
 from assay.formats.constants import assignments
@@ -66,7 +67,7 @@ class Wrapper:
         if not source.name.endswith(".py"):
             raise UsageError(f"{source.name} is no Python file, and a solution to this problem must be one.")
         try:
-            _compiled(tree := ast.parse(source.text))  # some errors show only now
+            _compiled(tree := ast_parse(source.text))  # some errors show only now
             return tree
         except SyntaxError as error:
             raise UsageError(f"{source.name}:{error.lineno}: it is not valid Python.") from None
@@ -94,7 +95,7 @@ def constants_read(solution: Source, problem_constants: Collection[str]) -> list
         assigned = assignments(ast.Module([statement], []))
         return bool(assigned) and all(name in problem_constants for name in assigned)
 
-    body = [each for each in ast.parse(solution.text).body if not is_copy(each)]
+    body = [each for each in ast_parse(solution.text).body if not is_copy(each)]
     read = set(_global_reads(_compiled(ast.Module(body, []))))
     return [name for name in problem_constants if name in read]
 

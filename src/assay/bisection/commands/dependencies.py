@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import regex as re  # `re` has possessive quantifiers only from Python 3.11
-
+from assay.backports import possessive_re as re
 from assay.bisection.commands.command import BuildCommand, sha256_of
 from assay.bisection.report import Dependency
 from assay.bisection.runner import CommandRunner

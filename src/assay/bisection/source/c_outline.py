@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import regex as re  # `re` has possessive quantifiers only from Python 3.11
-
+from assay.backports import possessive_re as re
 from assay.bisection.source.outline import MOST_DEFINITIONS, TOO_MANY, Fragment, FragmentKind, SourceTooLarge
 
 _COMMENT = r"//(?:\\\n|.)*+|/\*[\s\S]*?(?:\*/|\Z)"

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from assay.backports import ignoring_warnings
+from assay.backports import ast_parse, ignoring_warnings
 from assay.bisection.source.outline import Fragment
 
 _STATEMENT = re.compile(r"(?!(?:else|elif|except|finally)\b)[\w@]")
@@ -15,7 +15,7 @@ def fragments(text: str) -> Iterator[Fragment]:
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     try:
         with ignoring_warnings():
-            body = ast.parse(text).body
+            body = ast_parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # another Python may be able to read it
         yield from _by_indentation(lines)
         return

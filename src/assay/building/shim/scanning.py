@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-import regex  # `re` has possessive quantifiers only from Python 3.11
+from assay.backports import possessive_re
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?P<open>[<"])(?P<name>[^>"\n]{1,1024})[>"]', re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)(?:n?def)?\b(.*)", re.MULTILINE)
 _NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 # Unterminated ones end at the line or the text, which keeps the scan linear on hostile input.
-_LITERAL_OR_COMMENT = regex.compile(
+_LITERAL_OR_COMMENT = possessive_re.compile(
     r'R"(?P<mark>[^\s()\\"]{0,16})\(.*?(?:\)(?P=mark)"|\Z)'
-    r"""|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)'|//[^\n]*|/\*.*?(?:\*/|\Z)""",
-    regex.DOTALL,
+    r"""|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]|\\.)'|//[^\n]*|/\*.*?(?:\*/|\Z)""",
+    possessive_re.DOTALL,
 )
 
 

@@ -55,7 +55,7 @@ def _parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"it is longer than {MAX_LENGTH} characters")
     try:
-        return ast.parse(text.strip(), mode="eval").body
+        return ast.parse(text.strip(), mode="eval").body  # noqa: TID251 - it is short
     except (SyntaxError, MemoryError, RecursionError):
         raise ValueError("it is not an expression") from None
 

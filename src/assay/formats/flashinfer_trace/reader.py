@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from assay import languages
+from assay.backports import ast_parse
 from assay.building import toolchain
 from assay.errors import UnknownConstantError, UsageError
 from assay.formats import sealed
@@ -76,7 +77,7 @@ def read_definition(given: InputFile) -> KernelDefinition:
         raise UsageError(f"{where} is a solution, not a definition. Give the problem first.")
     definition = validate(KernelDefinition, fields, where)
     try:
-        body = ast.parse(definition.reference).body
+        body = ast_parse(definition.reference).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise UsageError(f"{where}: reference: it is not Python: {error}.") from None
     functions = {node.name for node in body if isinstance(node, ast.FunctionDef)}

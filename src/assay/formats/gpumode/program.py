@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from assay.backports import ast_parse
 from assay.errors import ProblemError
 from assay.formats import constants
 from assay.formats.gpumode.reader import EVALUATOR, REFERENCE, Task
@@ -74,7 +75,7 @@ class _ForwardAndBackward:
 
     def __init__(self, module: Any, evaluator: str) -> None:
         self._module = module
-        self._batch = ast.literal_eval(constants.assignments(ast.parse(evaluator))["B"])
+        self._batch = ast.literal_eval(constants.assignments(ast_parse(evaluator))["B"])
 
     def generate_input(self, **case: object) -> object:
         return self._module.generate_inputs(self._batch, **case)

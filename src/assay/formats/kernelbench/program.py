@@ -1,6 +1,5 @@
 """Runs KernelBench files as its evaluator does: one namespace, and weights that match through the seed."""
 
-import ast
 import dis
 import functools
 import inspect
@@ -12,6 +11,7 @@ from typing import Any
 
 import torch
 
+from assay.backports import ast_parse
 from assay.checks.randomness import seed_everything
 from assay.errors import ProblemError
 from assay.formats import constants, sealed
@@ -55,7 +55,7 @@ class KernelBenchProgram(Program):
 
     def _find_sizes(self, workload: Workload) -> dict[str, Size]:
         module = self._variant(workload.constants)
-        tree = ast.parse(self.problem.source.text)
+        tree = ast_parse(self.problem.source.text)
         in_model = _global_reads(module)
         values: dict[str, Any] = {name: getattr(module, name, None) for name in constants.assignments(tree)}
         return {
@@ -72,10 +72,10 @@ class KernelBenchProgram(Program):
             self._candidate = run_wrapper(source, vars(self._module)).ModelNew
             return
         module_dir = ModuleDir(Path.cwd(), source.companions, port_to_cpu=False)
-        tree = ast.parse(source.text, source.name)
+        tree = ast_parse(source.text, source.name)
         # A candidate's own copy of a constant follows the problem's; one with another value does not.
         theirs = constants.assignments(tree) if self.problem.constants else {}
-        ours = constants.assignments(ast.parse(self.problem.source.text))
+        ours = constants.assignments(ast_parse(self.problem.source.text))
         changed = self.problem.constants
         copies = {name: text for name, text in changed.items() if theirs.get(name) == ours[name]}
         # The problem's own namespace is kept apart, so that the candidate cannot change the arguments.

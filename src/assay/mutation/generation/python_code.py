@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from assay.backports import ignoring_warnings
+from assay.backports import ast_parse, ignoring_warnings
 
 _CALLED_METHODS = ("forward", "__call__", "backward", "__init__")
 
@@ -39,7 +39,7 @@ class Spans:
 def parse(text: str) -> ast.Module | None:
     try:
         with ignoring_warnings():
-            return ast.parse(text)
+            return ast_parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
