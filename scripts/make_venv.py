@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / "bin" / "python"
-LEAST_TORCH = (2, 11)
+LEAST_TORCH = (2, 9)
 DEFAULT_TORCH = "torch==2.13.0"
 # Sandboxes cannot write bytecode, so these would be compiled again for each candidate that uses them.
 IMPORTED_IN_SANDBOXES = (
@@ -42,7 +42,9 @@ def pip_install(*arguments: str) -> None:
 
 def install_all_but_torch() -> None:
     """uv is many times faster than pip, but ignores pip's settings, which choose the build of torch."""
-    import tomllib  # not in the old Pythons that `main` turns away
+    if sys.version_info < (3, 11):  # it has no tomllib, so pip does all
+        return
+    import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements = [*project["dependencies"], *project["optional-dependencies"]["dev"]]
@@ -60,8 +62,8 @@ def compile_bytecode() -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):
-        sys.exit("Assay needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.")
+    if sys.version_info < (3, 10):  # noqa: UP036 - this runs before the requirement is enforced
+        sys.exit("Assay needs Python 3.10 or later. Name one with `make PYTHON=python3.12`.")
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", symlinks=True, with_pip=False)
     site_packages = Path(ask("import sysconfig; print(sysconfig.get_path('purelib'))"))

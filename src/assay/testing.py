@@ -1,7 +1,6 @@
 """For pytest: a kernel's verdict as an assertion."""
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.formats.callables.files import Code, Inputs
 from assay.judging.api import job_for, judge_job
 from assay.judging.options import Choices, Options

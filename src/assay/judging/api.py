@@ -2,8 +2,7 @@
 
 from contextlib import closing
 
-from typing_extensions import Unpack
-
+from assay.backports import Unpack
 from assay.context import Progress, RunContext
 from assay.errors import UsageError
 from assay.formats.callables.files import CANDIDATE_FILE, PROBLEM_FILE, Code, Inputs, check_kinds, input_files

@@ -2,10 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+from assay.backports import ast_parse, ignoring_warnings
 
 _CALLED_METHODS = ("forward", "__call__", "backward", "__init__")
 
@@ -37,8 +38,8 @@ class Spans:
 
 def parse(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        with ignoring_warnings():
+            return ast_parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
