@@ -5,6 +5,7 @@ from assay.formats.callables.files import Code, Inputs
 from assay.judging.api import job_for, judge_job
 from assay.judging.options import Choices, Options
 from assay.text import printable, shortened
+from assay.timing.wording import shortfall
 from assay.verdict import Verdict
 
 __all__ = ["assert_kernel"]
@@ -29,9 +30,6 @@ def assert_kernel(
         again = f"seed={verdict.seed!r}" if callable(problem) or callable(candidate) else verdict.replay
         story = f"{verdict.status}: {verdict.reason}", verdict.detail, verdict.log, f"Replay with {again}"
         raise AssertionError(printable("\n".join(shortened(part, 4000) for part in story if part.strip())))
-    if min_speedup is not None and (speedup := verdict.speedup) is None:
-        raise AssertionError("It is right, but no workload was timed.")
-    if min_speedup is not None and speedup and speedup.low < min_speedup:
-        interval = f"{speedup.value:.3g}x (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
-        raise AssertionError(f"It is right, but runs at {interval}, and {min_speedup:g}x is required.")
+    if min_speedup is not None and (reason := shortfall(verdict, min_speedup)):
+        raise AssertionError(reason)
     return verdict

@@ -28,6 +28,7 @@ def plan(
     sweep: Mapping[str, Sequence[object]],
     options: Options,
     seed: str,
+    names: Sequence[str] = (),
 ) -> list[Entrant]:
     """Raises UsageError."""
     if options.rules != "strict":
@@ -36,12 +37,12 @@ def plan(
         raise UsageError("A comparison needs two candidates, or one and --sweep NAME=V1,V2.")
     settings = sweeps.settings(sweep, len(candidates))
     entrants, seen = [], Counter[str]()
-    for given in candidates:
+    for given, own_name in zip(candidates, names or [""] * len(candidates), strict=True):
         job = Job.from_inputs(problem, given, options, seed)
         sweeps.check_names(list(sweep), job.candidate, job.problem.source)
         pair = () if job.is_c_function else _pair(problem, given, candidates[0], options, seed)
         for setting in settings:
-            name = " ".join([job.paths[1], *(f"{key}={value}" for key, value in setting.items())])
+            name = " ".join([own_name or job.paths[1], *(f"{key}={value}" for key, value in setting.items())])
             seen[name] += 1
             orders = (setting, settings[0]), (settings[0], setting)
             entrants.append(

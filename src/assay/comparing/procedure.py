@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from assay.comparing import pace
 from assay.comparing.plan import Entrant
 from assay.comparing.record import ComparedCandidate, ComparedWorkload, Comparison
+from assay.judging.api import with_replay
 from assay.judging.scheduler import JobHandle, Scheduler
 from assay.verdict import Speedup, Status, Verdict, WorkloadResult
 
@@ -116,7 +117,9 @@ def _conclude(own: _Standing, first: _Standing, others: Sequence[_Standing]) -> 
         note=note,
         sweep=entrant.setting,
         workloads=tuple(workloads),
-        verdict=verdict.model_copy(update={"replay": entrant.replay or verdict.replay}),
+        verdict=with_replay(
+            entrant.job, verdict.model_copy(update={"replay": entrant.replay or verdict.replay})
+        ),
     )
 
 

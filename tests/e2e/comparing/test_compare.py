@@ -6,6 +6,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+import torch
 from support.cuda_kernels import RIGHT_KERNEL
 from support.judging import RELU, kernel, plain_problem, run_command
 
@@ -42,6 +43,20 @@ def test_a_swept_variant_that_is_wrong_can_be_replayed(cpu):
     (again,) = json.loads(run_command(*shlex.split(command)[1:], "--json").stdout)["candidates"]
     assert (again["sweep"], again["status"]) == ({"FACTOR": "3"}, "wrong_answer")
     assert again["verdict"]["reason"] in finished.stdout
+
+
+def test_callables_are_compared_under_their_names():
+    found = assay.compare(
+        torch.relu, [torch.tanh, torch.relu], inputs=[torch.randn(64)], target="cpu", time_budget=0
+    )
+    wrong, right = found.candidates
+    assert (wrong.candidate, wrong.status, right.candidate, right.status) == (
+        "tanh",
+        "wrong_answer",
+        "relu",
+        "accepted",
+    )
+    assert (right.against_first, "not timed beside the first" in right.note) == ("unclear", True)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from assay.backports import ast_parse
 from assay.cli.options import Json, Seed, VerdictOptions, Watch, argument, option, with_verdict_options
 from assay.cli.output import exit_status, print_json
 from assay.errors import UsageError
@@ -96,8 +97,8 @@ def _parse_sweep(assignment: str) -> tuple[str, list[_AsWritten]]:
     name, _, text = assignment.partition("=")
     values = text.split(",")
     with suppress(SyntaxError, ValueError, MemoryError, RecursionError):  # such as 1.5f
-        if isinstance(parsed := ast.parse(whole := f"[{text}]", mode="eval").body, ast.List):
-            values = [ast.get_source_segment(whole, each) or "" for each in parsed.elts]
+        if isinstance(parsed := ast_parse(whole := f"[{text}]").body[0], ast.Expr):
+            values = [ast.get_source_segment(whole, each) or "" for each in getattr(parsed.value, "elts", ())]
     if not (name.strip().isidentifier() and values and all(map(str.strip, values))):
         raise UsageError(f"--sweep takes NAME=V1,V2, such as BLOCK=128,256, not {assignment!r}.")
     return name.strip(), [_AsWritten(each.strip()) for each in values]

@@ -3,6 +3,7 @@
 from assay.cli.display.verdict import excerpt, facts_of, headlines_of, workload_table
 from assay.templates import template
 from assay.text import one_line, shortened
+from assay.timing.wording import is_too_noisy
 from assay.verdict import Status, Verdict
 
 # White text is legible on each, and the rest takes the page's own colours.
@@ -13,7 +14,8 @@ _REFUSED = "#cf222e"
 def as_line(verdict: Verdict) -> str:
     told = shortened(one_line(verdict.reason), 200)
     if speedup := verdict.speedup:
-        told = f"{speedup.value:.3g}x (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
+        value = "too noisy to tell" if is_too_noisy(speedup) else f"{speedup.value:.3g}x"
+        told = f"{value} (95% interval {speedup.low:.3g} to {speedup.high:.3g})"
     return f"<Verdict {verdict.status.value}{': ' * bool(told)}{told}>"
 
 

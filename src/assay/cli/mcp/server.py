@@ -215,7 +215,7 @@ async def _in_thread(work: Callable[[JobHandle], str], context: Context) -> str:
 
     handle, reporter = JobHandle(progress=note), asyncio.create_task(report())
     try:
-        return await anyio.to_thread.run_sync(run, abandon_on_cancel=True)
+        return await anyio.to_thread.run_sync(run, abandon_on_cancel=True)  # type: ignore[arg-type]
     finally:
         handle.cancelled.set()
         reporter.cancel()

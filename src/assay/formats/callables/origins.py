@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from assay.formats.sources import is_present, with_python_imports
 from assay.problem import Source
+from assay.sandbox import own_packages
 from assay.sandbox.mounts import toolchain_paths
 
 Namespace = Mapping[str, Any]
@@ -48,9 +49,22 @@ class Origins:
         """Adds the project's files that the source and these modules need."""
         folders = (*(each.folder for each in origins if each.folder), *map(Path, sys.path))
         own = [folder for folder in dict.fromkeys(folders) if not self.is_installed(folder)]
-        text = "".join(f"import {each.module}\n" for each in origins if _is_dotted_name(each.module))
-        found = with_python_imports(Source(name=source.name, text=text + source.text), *own)
-        return source.model_copy(update={"companions": found.companions | source.companions})
+        modules = [each.module for each in origins if _is_dotted_name(each.module)]
+        importing = Source(name=source.name, text=_imports(modules) + source.text)
+        found = with_python_imports(importing, *own, leaves_out=_is_shown_in_place)
+        # A sandbox is shown the packages that the text names, and a pickle's are not in it.
+        text = _imports([each for each in modules if own_packages.find(each)]) + source.text
+        return source.model_copy(update={"text": text, "companions": found.companions | source.companions})
+
+
+def _imports(modules: list[str]) -> str:
+    return "".join(f"import {each}\n" for each in modules)
+
+
+def _is_shown_in_place(name: Path, path: Path) -> bool:
+    """A copy of a package's Python files would hide its compiled parts."""
+    package = own_packages.find(".".join(name.with_suffix("").parts))
+    return bool(package and path.is_relative_to(package.paths[0].resolve()))
 
 
 def of_file(file: str) -> Origin | None:

@@ -14,6 +14,7 @@ from assay.judging.access import beside, packages
 from assay.judging.access.listing import MOST_FILES, is_hidden, stamp
 from assay.judging.options import Options
 from assay.problem import Problem, Source, View
+from assay.sandbox.own_packages import Package
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def for_solution(problem: Problem, given: InputFile, solution: Side, options: Op
 
 
 def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequence[Path]) -> View:
-    imported: dict[packages.Package, packages.Contents] = {}
+    imported: dict[Package, packages.Contents] = {}
     for side in filter(None, (problem, solution)):
         if side.given.origin != "client":
             imported |= packages.imported_by(side.texts(), from_python_path=side.given.origin == "user")
