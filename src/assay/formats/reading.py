@@ -1,7 +1,6 @@
 """What every format's reader is given, and what it may answer."""
 
 import importlib.util
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 from assay.errors import UnknownConstantError, UsageError
-from assay.formats.sources import is_present, with_native_files, with_python_imports
+from assay.formats.sources import may_import_from, with_native_files, with_python_imports
 from assay.problem import Precision, Source, Workload
 from assay.sandbox.mounts import import_folders
 from assay.text import shortened
-
-_IMPORT_LINE = re.compile(r"\b(?:from|import)[ \t]+([\w., \t]{1,200})")
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class InputFile:
                 name in taken or path.resolve() in taken or _is_in_sandbox(name.parts[0].removesuffix(".py"))
             )
 
-        if self.path is None or not _imports_sibling(self.source.text, self.path.parent):
+        if self.path is None or not may_import_from(self.source.text, self.path.parent):
             return self.with_native_files()
         return self._with_imports(leaves_out)
 
@@ -74,12 +71,6 @@ class InputFile:
             if self.tree is None:
                 raise
             return source  # too many to travel with it, and a folder's files are shown where they lie
-
-
-def _imports_sibling(text: str, folder: Path) -> bool:
-    """Much quicker than parsing, which a large batch would notice."""
-    names = {word for line in _IMPORT_LINE.findall(text) for word in re.findall(r"\w+", line)}
-    return any(is_present(folder / f"{name}.py") or is_present(folder / name, folder=True) for name in names)
 
 
 def _is_in_sandbox(package: str) -> bool:

@@ -2,11 +2,13 @@
 
 import ast
 import codecs
+import functools
 import io
 import json
 import os
 import re
 import sys
+import time
 import tokenize
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +23,8 @@ from assay.text import encodable
 
 MAX_SOURCE_BYTES = 4 << 20
 MAX_EXTRA_FILES = 64
+_LONGEST_IMPORT = 2000
+_TIME_STAMP_S = 0.05  # two changes so close together may leave a folder with the same time
 STDIN = Path("/dev/stdin")
 _NATIVE_FILE = re.compile(r"""["'<]([^"'<>\n]{1,200}\.(?:cuh?|cc|cpp|cxx|c|hpp|h|inl))["'>]""")
 
@@ -144,6 +148,26 @@ def with_python_imports(
     return source.model_copy(update={"companions": extra_files})
 
 
+def may_import_from(text: str, folder: Path) -> bool:
+    """Much quicker than parsing, which a large batch would notice."""
+    try:
+        status = folder.stat()
+        is_settled = time.time() - status.st_mtime > _TIME_STAMP_S
+        stems = _stems_in(os.fspath(folder), status.st_ino, status.st_mtime if is_settled else time.time())
+    except OSError:  # a folder that may be entered but not listed
+        return True
+    return not stems.isdisjoint(re.findall(r"\w+", " ".join(import_lines(text))))
+
+
+def import_lines(text: str) -> list[str]:
+    return [line[:_LONGEST_IMPORT] for line in text.split("\n") if "import" in line]
+
+
+@functools.lru_cache(64)
+def _stems_in(folder: str, inode: int, changed: float) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in os.listdir(folder))  # noqa: PTH208
+
+
 def imported_files(text: str, package: Path) -> list[Path]:
     """The relative paths that they would have."""
     nodes = list(ast.walk(tree)) if (tree := parse_python(text)) else []
@@ -159,8 +183,10 @@ def imported_files(text: str, package: Path) -> list[Path]:
 
 def named_files(text: str, beside: Path, root: Path, quoted_name: re.Pattern[str]) -> list[Path]:
     names = list(dict.fromkeys(quoted_name.findall(text)))[: 16 * MAX_EXTRA_FILES]
+    if not names:
+        return []
     # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
-    words = set(re.findall(r"""["']([\w-]{1,64})["']""", text)) if names else set()
+    words = set(re.findall(r"""["']([\w-]{1,64})["']""", text))
     folders = [beside, root, *(root / word for word in sorted(words) if is_present(root / word, folder=True))]
     places = (folder / name.rpartition("}")[2].lstrip("/") for name in names for folder in folders[:16])
     found = (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from assay.formats import sealed
 from assay.formats.reading import InputFile
-from assay.formats.sources import imported_files, is_present, named_files
+from assay.formats.sources import imported_files, is_present, may_import_from, named_files
 from assay.judging.access.listing import files_in, is_hidden
 from assay.problem import Source
 
@@ -15,6 +15,7 @@ MOST_FILES_IN_A_FOLDER = 10_000
 _SUFFIXES = (
     "json|jsonl|yaml|yml|toml|txt|csv|ptx|cubin|fatbin|bin|pt|pth|npy|npz|pkl|safetensors|so(?:[.]\\d+)*"
 )
+_DATA_SUFFIX = re.compile(rf"""\.(?:{_SUFFIXES})["']""")
 _DATA_FILE = re.compile(rf"""["']([^"'<>\n]{{1,200}}\.(?:{_SUFFIXES}))["']""")
 _ASSAYS_FILES = ("run.json", "assay.db", sealed.BINARY, sealed.WRAPPER)
 """Their folders hold seeds, other people's kernels, or a sealed solution."""
@@ -23,6 +24,8 @@ _ASSAYS_FILES = ("run.json", "assay.db", sealed.BINARY, sealed.WRAPPER)
 def needed_by(source: Source, given: InputFile) -> dict[str, Path]:
     """By their names in the source's own folder. Its companions travel with it, and are left out."""
     if given.path is None or source.language == sealed.LANGUAGE:
+        return {}
+    if not (given.tree or source.companions or _may_name_a_file(source.text, given.path.parent)):
         return {}
     root = given.path.parent.resolve()
     found = set(files_in(given.tree.resolve(), MOST_FILES_IN_A_FOLDER)) if given.tree else set()
@@ -34,9 +37,13 @@ def needed_by(source: Source, given: InputFile) -> dict[str, Path]:
     return {name: path for name, path in named.items() if name not in (source.name, *source.companions)}
 
 
+def _may_name_a_file(text: str, folder: Path) -> bool:
+    return bool(_DATA_SUFFIX.search(text)) or may_import_from(text, folder)
+
+
 def _extension_modules(text: str, package: Path, root: Path) -> Iterator[Path]:
-    if not any((root / package).glob("*.so")) and not any(root.glob("*/__init__.py")):
-        return  # parsing is slow, and batches are large
+    if not package.parts and not may_import_from(text, root):
+        return
     for module in (each for each in imported_files(text, package) if each.name != "__init__.py"):
         places = (root / module.with_name(module.stem + suffix) for suffix in EXTENSION_SUFFIXES)
         yield from filter(is_present, places)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from assay.formats.sources import import_lines
 from assay.judging.access.listing import files_in, stamp
 from assay.sandbox.own_packages import Package, find
 
@@ -42,6 +43,7 @@ def imported_by(texts: Iterable[str], *, from_python_path: bool) -> dict[Package
 
 def imported_names(text: str) -> set[str]:
     """It errs towards too many, and is quick enough for a package of thousands of files."""
+    text = "\n".join(import_lines(text))
     names = set(_BY_NAME.findall(text))
     for module, listed in _IMPORT.findall(text):
         members = [words[0] for words in map(str.split, listed.split(",")) if words]

@@ -1,5 +1,6 @@
 """Gives each side of a job its view of this machine, and keeps the answers out of the candidate's."""
 
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from assay.judging.access.listing import MOST_FILES, is_hidden, stamp
 from assay.judging.options import Options
 from assay.problem import Problem, Source, View
 from assay.sandbox.own_packages import Package
+
+_resolved = functools.cache(Path.resolve)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def withheld(problem: Problem, given: InputFile, options: Options) -> list[Path]
     paths += (
         [options.baseline_path] if options.baseline_path and sealed.is_folder(options.baseline_path) else []
     )
-    return [path.resolve() for path in (*paths, default_cache_dir())]
+    return [*(path.resolve() for path in paths), _resolved(default_cache_dir())]
 
 
 def for_reference(problem: Problem, given: InputFile, options: Options) -> View:
