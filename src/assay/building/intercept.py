@@ -39,6 +39,13 @@ def _import_cpp_extension() -> ModuleType:
 
 cpp_extension = _import_cpp_extension()
 
+# Beside a torch that lacks this interface, as 2.9 does, tvm-ffi would compile its own in every sandbox.
+if not (
+    any(hasattr(torch.Tensor, name) for name in ("__dlpack_c_exchange_api__", "__c_dlpack_exchange_api__"))
+    or importlib.util.find_spec("torch_c_dlpack_ext")
+):
+    os.environ["TVM_FFI_DISABLE_TORCH_C_DLPACK"] = "1"
+
 
 class ExtensionBuildError(RuntimeError):
     """The message is for the kernel's author, and the report holds the compiler's own words."""
