@@ -15,14 +15,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import tomli
 import torch
 from lib import clocks
 
 import assay
 from assay import Verdict
+from assay.backports import tomllib
 
-DATA = tomli.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
+DATA = tomllib.loads((Path(__file__).parent / "data" / "short_kernels.toml").read_text())
 LOOPS = 9
 
 Pair = list[float]

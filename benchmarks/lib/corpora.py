@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import tomli
-
 from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.reading import is_installed
 
@@ -19,6 +17,7 @@ from support.corpus import LANGUAGES, find_cases
 
 _LIBRARIES = Path(__file__).resolve().parent.parent / "data" / "libraries.toml"
 _HEAD = """import torch
+from assay.backports import tomllib
 import torch.nn.functional as F
 
 
@@ -93,7 +92,7 @@ def sol_references(folder: Path, target: str, scratch: Path) -> Iterator[Entry]:
 
 
 def libraries(folder: Path, target: str, scratch: Path) -> Iterator[Entry]:
-    for title, library in tomli.loads(_LIBRARIES.read_text()).items():
+    for title, library in tomllib.loads(_LIBRARIES.read_text()).items():
         if not is_installed(library["package"]):
             raise SystemExit(f"The package {library['package']} is not installed.")
         for name, each in library["kernels"].items():

@@ -15,10 +15,13 @@ if sys.version_info >= (3, 11):
 
     # On 3.11, typing_extensions has its own of these, which code that inspects a signature does not know.
     from typing import TypedDict, Unpack
+
+    import tomllib
 else:
     from enum import Enum
 
     import regex as possessive_re
+    import tomli as tomllib
     from typing_extensions import TypedDict, Unpack
 
     class StrEnum(str, Enum):  # the package backports.strenum does not install where mypy runs
@@ -33,6 +36,7 @@ __all__ = [
     "ignoring_warnings",
     "possessive_re",
     "stream_sha256",
+    "tomllib",
 ]
 
 _TOO_SHORT_TO_OVERFLOW = 10_000

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import nbclient
-import nbformat
+import pytest
 
 from assay import Status, Verdict
 from assay.verdict import Note, WorkloadResult
@@ -12,6 +11,7 @@ NOTEBOOK = Path(__file__).resolve().parents[2] / "examples" / "notebook.ipynb"
 
 
 def test_the_example_notebook_shows_a_refusal_and_then_a_speedup(tmp_path, no_gpu):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     nbclient.NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]

@@ -8,12 +8,13 @@ from pathlib import Path
 import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters, stdio_client
 from support.judging import ITSELF, RELU, candidate, command_line, descendants, run_command
 from support.servers import wait_until
 
 from assay.cli.mcp import answers
 from assay.profiling.record import Counters, Launch, Profile
+
+mcp = pytest.importorskip("mcp")
 
 ARGUMENTS = ["-m", "assay", "mcp", "--target", "cpu", "--time-budget", "0", "--set", "rows=5"]
 SPINS = candidate("open('/proc/self/comm', 'w').write('spinner')\nwhile True: pass")
@@ -63,9 +64,11 @@ def name_of(pid):
 def agent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("agent")
     (folder / "relu.py").write_text(RELU)
-    server = StdioServerParameters(command=sys.executable, args=ARGUMENTS, env=dict(os.environ), cwd=folder)
+    server = mcp.StdioServerParameters(
+        command=sys.executable, args=ARGUMENTS, env=dict(os.environ), cwd=folder
+    )
     with start_blocking_portal() as portal:
-        with portal.wrap_async_context_manager(Client(stdio_client(server))) as client:
+        with portal.wrap_async_context_manager(mcp.Client(mcp.stdio_client(server))) as client:
             yield (agent := Agent(portal, client, folder))
             agent.start_spinner()
             processes = [psutil.Process(pid) for pid in (agent.server, *descendants(agent.server))]

@@ -10,8 +10,7 @@ from fnmatch import fnmatchcase
 from importlib import resources
 from typing import Any
 
-import tomli
-
+from assay.backports import tomllib
 from assay.errors import UsageError
 from assay.problem import Source
 
@@ -60,7 +59,7 @@ def hint(name: str) -> str:
 
 @functools.cache
 def variants() -> dict[str, Variant]:
-    content = tomli.loads(resources.files(__package__).joinpath("library.toml").read_text("utf-8"))
+    content = tomllib.loads(resources.files(__package__).joinpath("library.toml").read_text("utf-8"))
     made = (each for name, kind in content["kinds"].items() for each in _variants(name, kind, content))
     return {variant.id: variant for variant in made}
 
