@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from assay.backports import tomllib
 from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.reading import is_installed
 
@@ -17,7 +18,6 @@ from support.corpus import LANGUAGES, find_cases
 
 _LIBRARIES = Path(__file__).resolve().parent.parent / "data" / "libraries.toml"
 _HEAD = """import torch
-from assay.backports import tomllib
 import torch.nn.functional as F
 
 

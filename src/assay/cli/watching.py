@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from assay.errors import UsageError
@@ -46,6 +47,11 @@ def watch(first: Work, read: Callable[[], Work], do: Callable[[Work, JobHandle],
                 time.sleep(max(_POLL_S, _IDLE_FACTOR * (time.thread_time() - start) * (seen == last)))
         finally:
             handle.cancelled.set()
+
+
+def redirected_output() -> list[Path]:
+    """If these lie in a candidate's folder, writing to them is no save."""
+    return [path for number in (1, 2) if (path := Path(f"/proc/self/fd/{number}").resolve()).is_file()]
 
 
 def _work_or_error(read: Callable[[], Work]) -> Work | str:

@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from assay.comparing import sweeps
 from assay.errors import UsageError
@@ -29,19 +30,34 @@ def plan(
     options: Options,
     seed: str,
     names: Sequence[str] = (),
+    outputs: Sequence[Path] = (),
 ) -> list[Entrant]:
-    """Raises UsageError."""
+    """`outputs` are the files that the command writes. Raises UsageError."""
     if options.rules != "strict":
         raise UsageError("A comparison needs the strict rules, whose clock times both sides in alternation.")
     if len(candidates) < (1 if sweep else 2):
         raise UsageError("A comparison needs two candidates, or one and --sweep NAME=V1,V2.")
     settings = sweeps.settings(sweep, len(candidates))
+    jobs = [Job.from_inputs(problem, given, options, seed) for given in candidates]
+    sweeps.check_names(list(sweep), [job.candidate for job in jobs], jobs[0].problem.source)
+    # Code that reads a swept file by its full path must fail, and not pass with the old value.
+    hide = [*outputs]
+    for given, job in zip(candidates, jobs, strict=True):
+        hide += (
+            [given.path.parent / name for name in sweeps.files_with(sweep, job.candidate)]
+            if given.path
+            else []
+        )
+
+    def read(candidate: InputFile, baseline: InputFile | None = None) -> Job:
+        job = Job.from_inputs(problem, candidate, options, seed, baseline=baseline, hide=hide)
+        return _for_timing(job) if baseline else job
+
     entrants, seen = [], Counter[str]()
     for given, own_name in zip(candidates, names or [""] * len(candidates), strict=True):
-        job = Job.from_inputs(problem, given, options, seed)
-        sweeps.check_names(list(sweep), job.candidate, job.problem.source)
-        pair = () if job.is_c_function else _pair(problem, given, candidates[0], options, seed)
-        for setting in settings:
+        job = read(given)
+        pair = () if job.is_c_function else (read(given, candidates[0]), read(candidates[0], given))
+        for setting in sweeps.known_to(job.candidate, settings):
             name = " ".join([own_name or job.paths[1], *(f"{key}={value}" for key, value in setting.items())])
             seen[name] += 1
             orders = (setting, settings[0]), (settings[0], setting)
@@ -57,10 +73,9 @@ def plan(
     return entrants
 
 
-def _pair(problem: InputFile, own: InputFile, first: InputFile, options: Options, seed: str) -> list[Job]:
-    timing = options.model_copy(update={"baseline": "rival", "sanitize": False, "suite": None})
-    jobs = (Job.from_inputs(problem, a, timing, seed, baseline=b) for a, b in ((own, first), (first, own)))
-    return [job.model_copy(update={"procedure": Procedure.TIMING}) for job in jobs]
+def _for_timing(job: Job) -> Job:
+    options = job.options.model_copy(update={"baseline": "rival", "sanitize": False})
+    return job.model_copy(update={"options": options, "procedure": Procedure.TIMING})
 
 
 def _swept(job: Job, own: Mapping[str, str], theirs: Mapping[str, str]) -> Job:

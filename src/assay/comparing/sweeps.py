@@ -4,7 +4,8 @@ import ast
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from assay.errors import UsageError
 from assay.formats.constants import assignments
@@ -23,6 +24,7 @@ _IN_C = (
 
 def settings(sweep: Mapping[str, Sequence[object]], candidates: int) -> list[dict[str, str]]:
     """Every combination, with the values as source text."""
+    sweep = {name: _plain(values) for name, values in sweep.items()}
     for name, values in sweep.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise UsageError(f"The sweep of {name} needs a list of values, not {values!r:.80}.")
@@ -33,10 +35,16 @@ def settings(sweep: Mapping[str, Sequence[object]], candidates: int) -> list[dic
     return [dict(zip(sweep, map(repr, values), strict=True)) for values in itertools.product(*sweep.values())]
 
 
-def check_names(names: Sequence[str], candidate: Source, problem: Source) -> None:
-    known = dict.fromkeys(
-        name for file, text in _files(candidate).items() for name, _, _ in _constants(file, text)
-    )
+def _plain(value: Any) -> Any:
+    """The `repr` of a NumPy number names a module that the candidate may not have imported."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def check_names(names: Sequence[str], candidates: Sequence[Source], problem: Source) -> None:
+    """One candidate with the constant is enough."""
+    known = dict.fromkeys(name for each in candidates for name in _names_in(each))
     for name in (name for name in names if name not in known):
         module = parse_python(problem.text)
         remedy = (
@@ -45,7 +53,25 @@ def check_names(names: Sequence[str], candidate: Source, problem: Source) -> Non
             else f"Define it at the top level, as `{name} = 64`, or as `#define {name} 64` in C++ or CUDA."
         )
         listed = shortened(", ".join(known), 400) or "none"
-        raise UsageError(f"{candidate.name} has no constant named {name}. Its constants: {listed}. {remedy}")
+        raise UsageError(
+            f"{candidates[-1].name} has no constant named {name}. Its constants: {listed}. {remedy}"
+        )
+
+
+def known_to(source: Source, settings: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:
+    """Without the constants that it lacks, and the repeats which that leaves."""
+    names = set(_names_in(source))
+    kept = ({name: value for name, value in each.items() if name in names} for each in settings)
+    return list({tuple(each.items()): each for each in kept}.values())
+
+
+def files_with(names: Collection[str], source: Source) -> list[str]:
+    files = _files(source).items() if names else ()
+    return [file for file, text in files if any(name in names for name, _, _ in _constants(file, text))]
+
+
+def _names_in(source: Source) -> list[str]:
+    return [name for file, text in _files(source).items() for name, _, _ in _constants(file, text)]
 
 
 def applied(source: Source, setting: Mapping[str, str]) -> Source:

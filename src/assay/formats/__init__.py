@@ -1,5 +1,6 @@
 """Other tools' files. A format is a reader, which imports no torch, and a program, which runs in workers."""
 
+import ast
 import os
 import pkgutil
 import re
@@ -19,7 +20,7 @@ from assay.formats.kernelbench import reader as kernelbench
 from assay.formats.kernelbench_com import reader as kernelbench_com
 from assay.formats.plain import reader as plain
 from assay.formats.reading import InputFile, ProblemOptions, Unjudgeable
-from assay.formats.sources import STDIN, is_present, read_source, read_stdin
+from assay.formats.sources import STDIN, is_present, parse_python, read_source, read_stdin
 from assay.formats.tensara import reader as tensara
 from assay.problem import Problem, Source
 from assay.text import listed
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _BENCHMARKS_FILES = (sealed.MANIFEST, "solution.json", "submission.py", "solution.py")
 _CANDIDATE_FILES = (*_BENCHMARKS_FILES, "kernel.py")
+_BY_NAME = "import importlib\nglobals().update(vars(importlib.import_module({!r})))\n"
 _ENTRY_NAMES = "ModelNew|kernel|custom_kernel|run|solution"
 _ENTRY_POINT = re.compile(
     rf"(?m)^(?:(?:def|class) +)?(?:{_ENTRY_NAMES})\b *[(:=]|\bvoid\s+(?:solution|run)\s*\("
@@ -55,8 +57,8 @@ class Format:
     )
     for_candidate: Callable[[Problem], Problem] = lambda problem: problem
     """As much of the problem as the candidate's process may have."""
-    withheld: Callable[[Problem, Path], list[Path]] = lambda problem, folder: []
-    """The files of the problem in this folder that no candidate may read."""
+    withheld: Callable[[Problem, Path], list[Path]] = lambda problem, path: []
+    """The files of the problem at this path that no candidate may read."""
     loads_weights: bool = False
     """Its benchmark always gives the candidate the reference's `state_dict`."""
 
@@ -79,7 +81,7 @@ FORMATS = {
         flashinfer_trace.entry_names,
         main_file="definition.json",
         why_unjudgeable=flashinfer_trace.why_unjudgeable,
-        withheld=lambda problem, _: flashinfer_trace.stored_files(problem),
+        withheld=flashinfer_trace.withheld,
     ),
     tensara.NAME: Format(
         "Tensara",
@@ -157,15 +159,23 @@ def open_candidate(path: Path, role: str = "candidate") -> InputFile:
     if not is_present(path, folder=True):
         return InputFile(read_source(path, role), path)
     package, init = path.resolve(), path / "__init__.py"
-    has_main_file = any(is_present(path / name) for name in _BENCHMARKS_FILES)
-    if has_main_file or not (is_present(init) and package.name.isidentifier()):
-        entry_file = _entry_file(path, role)
-        return InputFile(read_source(entry_file, role), entry_file, tree=path)
-    # Its files import each other through its name, so it must be imported as a package.
-    exports = re.search(rf"\b(?:{_ENTRY_NAMES})\b|import \*", read_source(init, role).text)
-    module = package.name if exports else f"{package.name}.{_entry_file(path, role).stem}"
-    entry = Source(name="assay_entry.py", text=f"from {module} import *\n")
-    return InputFile(entry, package.with_name(entry.name), tree=package)
+    if is_present(init) and _exports_entry_point(read_source(init, role).text) and not _benchmarks_file(path):
+        module = package.name
+    else:
+        source = read_source(file := _entry_file(path, role), role)
+        imports_itself = rf"(?m)^\s*(?:from\s+\.|(?:from|import)\s+{re.escape(package.name)}\b)"
+        if (
+            file.suffix != ".py"
+            or not re.search(imports_itself, source.text)
+            or is_present(path / f"{package.name}.py")
+        ):
+            return InputFile(source, file, tree=path)
+        module = f"{package.name}.{file.stem}"
+    is_plain = all(part.isidentifier() for part in module.split("."))
+    text = f"from {module} import *\n" if is_plain else _BY_NAME.format(module)
+    return InputFile(
+        Source(name="assay_entry.py", text=text), package.with_name("assay_entry.py"), tree=package
+    )
 
 
 def read_problem(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> tuple[Problem, Source]:
@@ -185,13 +195,28 @@ def load_program(problem: Problem, load_context: "LoadContext") -> "Program":
     return program
 
 
+def _exports_entry_point(text: str) -> bool:
+    body = tree.body if (tree := parse_python(text)) else []
+    names = {
+        each.asname or each.name for node in body if isinstance(node, ast.ImportFrom) for each in node.names
+    }
+    return bool(names & {"*", *_ENTRY_NAMES.split("|")} or _ENTRY_POINT.search(text))
+
+
+def _benchmarks_file(folder: Path) -> Path | None:
+    names = _BENCHMARKS_FILES if sealed.is_folder(folder) else _BENCHMARKS_FILES[1:]
+    return next(filter(is_present, (folder / name for name in names)), None)
+
+
 def _entry_file(folder: Path, role: str) -> Path:
-    if named := next((folder / name for name in _CANDIDATE_FILES if is_present(folder / name)), None):
+    if named := _benchmarks_file(folder) or next(filter(is_present, [folder / "kernel.py"]), None):
         return named
     files = sorted(path for suffix in (".py", ".cu", ".cpp") for path in folder.glob(f"[!.]*{suffix}"))
     found = [path for path in files if is_present(path) and _ENTRY_POINT.search(read_source(path, role).text)]
     if len(found) == 1:
         return found[0]
+    if not found and is_present(folder / sealed.MANIFEST):  # its reader says what the folder lacks
+        return folder / sealed.MANIFEST
     if found:
         names = listed([path.name for path in found])
         raise UsageError(f"The {role} {folder} holds several kernels: {names}. Name one of these files.")

@@ -3,6 +3,8 @@
 import ast
 import importlib
 import linecache
+import os
+import shutil
 import sys
 import tempfile
 import types
@@ -19,6 +21,9 @@ from assay.problem import Source
 
 CANDIDATE_MODULE, PROBLEM_MODULE = "assay_candidate", "assay_problem"
 
+_MOST_COPIED_BYTES = 128 << 20
+
+_users_files: dict[Path, Mapping[str, str]] = {}
 _module_dirs: set[str] = set()
 _injected_modules: set[str] = set()
 
@@ -39,7 +44,8 @@ class ModuleDir:
             sys.path_importer_cache[str(parent)] = FileFinder(
                 str(parent), (ExtensionFileLoader, EXTENSION_SUFFIXES), (loader, [".py"])
             )
-        if (modules or any(each.is_symlink() for each in folder.rglob("*"))) and str(folder) not in sys.path:
+        _place(folder, others := _users_files.get(folder, {}))
+        if (modules or any(name.endswith((".py", ".so")) for name in others)) and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
         _module_dirs.add(str(folder))
 
@@ -55,8 +61,8 @@ class ModuleDir:
         _unload_problem_modules()
         sys.modules.update(modules or {})
         _injected_modules.update(modules or {})
-        _remove_all_but_links(problem_folder())
-        return cls(problem_folder(), files, port_to_cpu=port_to_cpu)
+        shutil.rmtree(_problem_folder(), ignore_errors=True)
+        return cls(_problem_folder(), files, port_to_cpu=port_to_cpu)
 
     def run(
         self,
@@ -92,16 +98,29 @@ class ModuleDir:
         return path
 
 
-def problem_folder() -> Path:
+def add_users_files(of_problem: Mapping[str, str], of_candidate: Mapping[str, str]) -> None:
+    """From a relative name to a path. They lie beside the sources from now on, and in the working folder."""
+    _users_files[_problem_folder()] = of_problem
+    _users_files[Path.cwd()] = of_candidate
+    _place(Path.cwd(), {name: path for name, path in of_problem.items() if name not in of_candidate})
+
+
+def _problem_folder() -> Path:
     return Path(tempfile.gettempdir(), "problem")
 
 
-def _remove_all_but_links(folder: Path) -> None:
-    """The links lead to the user's own files, and last as long as the process."""
-    for path in sorted(folder.rglob("*"), reverse=True):
-        with suppress(OSError):
-            if not path.is_symlink():
-                (path.rmdir if path.is_dir() else path.unlink)()
+def _place(folder: Path, paths: Mapping[str, str]) -> None:
+    """Small files are copied, since code may write to a file that it names, such as a log or a cache."""
+    room = _MOST_COPIED_BYTES
+    for name, path in ((name, Path(path)) for name, path in paths.items()):
+        with suppress(OSError):  # the code then finds no such file, and says so
+            if not os.path.lexists(place := folder / name):
+                place.parent.mkdir(parents=True, exist_ok=True)
+                if path.is_file() and (size := path.stat().st_size) <= room // 4:
+                    room -= size
+                    shutil.copy(path, place)
+                else:
+                    place.symlink_to(path)
 
 
 def run_candidate(source: Source, *, port_to_cpu: bool) -> Any:

@@ -44,7 +44,7 @@ class InputFile:
 
     def with_all_files(self) -> Source:
         """With the Python files that it imports, too."""
-        return self._with_imports(lambda name, path: False)
+        return self._with_imports(lambda name, path: False, must_travel=self.tree is None)
 
     def with_helpers(self, *taken: Path) -> Source:
         """As `with_all_files`, for a benchmark's folder, where an installed package keeps its name.
@@ -59,18 +59,18 @@ class InputFile:
 
         if self.path is None or not may_import_from(self.source.text, self.path.parent):
             return self.with_native_files()
-        return self._with_imports(leaves_out)
+        return self._with_imports(leaves_out, must_travel=False)
 
-    def _with_imports(self, leaves_out: Callable[[Path, Path], bool]) -> Source:
+    def _with_imports(self, leaves_out: Callable[[Path, Path], bool], *, must_travel: bool) -> Source:
         source = self.with_native_files()
         try:
             return (
                 with_python_imports(source, self.path.parent, leaves_out=leaves_out) if self.path else source
             )
         except UsageError:
-            if self.tree is None:
+            if must_travel:
                 raise
-            return source  # too many to travel with it, and a folder's files are shown where they lie
+            return source  # it may not need them, or find them in its folder or among the installed packages
 
 
 def _is_in_sandbox(package: str) -> bool:

@@ -98,7 +98,7 @@ def is_manifest(given: InputFile) -> bool:
 
 
 def is_folder(path: Path) -> bool:
-    return is_present(path / MANIFEST)
+    return is_present(path / MANIFEST) and any(is_present(path / name) for name in (BINARY, WRAPPER))
 
 
 def read_manifest(given: InputFile) -> Manifest:

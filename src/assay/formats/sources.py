@@ -116,7 +116,7 @@ def with_native_files(source: Source, folder: Path) -> Source:
     unread = [(source.text, root)]
     while unread:
         text, beside = unread.pop()
-        for path in named_files(text, beside, root, _NATIVE_FILE):
+        for path in _named_files(text, beside, root):
             if (name := str(path.relative_to(root))) not in extra_files:
                 extra_files[name] = read_source(path, "source file").text
                 unread.append((extra_files[name], path.parent))
@@ -181,8 +181,8 @@ def imported_files(text: str, package: Path) -> list[Path]:
     return [place for each in packages for place in (Path(f"{each}.py"), each / "__init__.py")]
 
 
-def named_files(text: str, beside: Path, root: Path, quoted_name: re.Pattern[str]) -> list[Path]:
-    names = list(dict.fromkeys(quoted_name.findall(text)))[: 16 * MAX_EXTRA_FILES]
+def _named_files(text: str, beside: Path, root: Path) -> list[Path]:
+    names = list(dict.fromkeys(_NATIVE_FILE.findall(text)))[: 16 * MAX_EXTRA_FILES]
     if not names:
         return []
     # In os.path.join(here, "csrc", "kernel.cu") the folder is a string of its own.
@@ -192,7 +192,7 @@ def named_files(text: str, beside: Path, root: Path, quoted_name: re.Pattern[str
     found = (
         place.resolve() for place in [*places, *map(Path, names)] if place.is_absolute() and is_present(place)
     )
-    return [path for path in found if path.is_relative_to(root) and quoted_name.match(f'"{path.name}"')]
+    return [path for path in found if path.is_relative_to(root) and _NATIVE_FILE.match(f'"{path.name}"')]
 
 
 def is_present(path: Path, *, folder: bool = False) -> bool:

@@ -32,6 +32,8 @@ def check(
     precision: Precision | None = None,
     constants: Mapping[str, object] | None = None,
     workloads: Sequence[str] = (),
+    include: Sequence[FilePath] = (),
+    env: Sequence[str] | Mapping[str, str] = (),
     workers: int | None = None,
     seed: str = "check",
     progress: Callable[[CheckReport], None] | None = None,
@@ -42,7 +44,9 @@ def check(
     and another AssayError if the machine lacks the target. A problem's own faults are in the report.
     """
     start, seed = time.monotonic(), encodable(str(seed))
-    options = Options.of(target=target, precision=precision, constants=constants, workloads=workloads)
+    options = Options.of(
+        target=target, precision=precision, constants=constants, workloads=workloads, include=include, env=env
+    )
     check_machines(workers, None)
     found = find_problems(_paths(paths))
     jobs, done = _read(found, JobReader(options, seed))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,14 @@ class Surroundings(Record):
     withheld: tuple[str, ...]
 
     @classmethod
-    def of(cls, stated: Problem, problem: InputFile, candidate: InputFile, options: Options) -> Self | None:
+    def of(cls, problem: InputFile, candidate: InputFile, withheld: Sequence[Path]) -> Self | None:
         if candidate.origin != "user":
             return None
-        folders = [each.path.parent for each in (candidate, problem) if each.path]
+        paths = (each.path for each in (candidate, problem) if each.path)
+        folders = [whole.parent for path in paths for whole in (path.absolute(), path.resolve())]
         return cls(
-            folders=tuple(encodable(str(each.absolute())) for each in (*folders, Path())),
-            withheld=tuple(encodable(str(each)) for each in views.withheld(stated, problem, options)),
+            folders=tuple(encodable(str(each)) for each in dict.fromkeys([*folders, Path().absolute()])),
+            withheld=tuple(encodable(str(each)) for each in withheld),
         )
 
 
@@ -67,10 +69,18 @@ class Job(Record):
 
     @classmethod
     def from_files(
-        cls, problem: FilePath, candidate: FilePath, options: Options, seed: str | None = None
+        cls,
+        problem: FilePath,
+        candidate: FilePath,
+        options: Options,
+        seed: str | None = None,
+        *,
+        hide: Sequence[Path] = (),
     ) -> Self:
         """Raises UsageError for a file that cannot be read or is not what it should be."""
-        job = cls.from_inputs(open_problem(Path(problem)), open_candidate(Path(candidate)), options, seed)
+        job = cls.from_inputs(
+            open_problem(Path(problem)), open_candidate(Path(candidate)), options, seed, hide=hide
+        )
         paths = encodable(os.fspath(problem)), encodable(os.fspath(candidate))
         return job.model_copy(update={"paths": paths})
 
@@ -93,15 +103,17 @@ class Job(Record):
         seed: str | None = None,
         *,
         baseline: InputFile | None = None,
+        hide: Sequence[Path] = (),
     ) -> Self:
-        """`baseline` takes the place of the one that the options name."""
+        """`baseline` takes the place of the one that the options name. Neither may read what is to `hide`."""
         other = _read_baseline(problem, baseline, options)
         stated, code = read_problem(problem, candidate, _problem_options(options, other))
         options.check_fit(stated.source.name, is_c_function=stated.format == cfunction.NAME)
+        hidden = [*views.withheld(stated, problem, options), *(path.resolve() for path in hide)]
         found: dict[Role, View] = {
             "reference": views.for_reference(stated, problem, options),
-            "candidate": views.for_solution(stated, problem, views.Side(code, candidate), options),
-            "baseline": views.for_solution(stated, problem, other, options) if other else View(),
+            "candidate": views.for_solution(stated, problem, views.Side(code, candidate), options, hidden),
+            "baseline": views.for_solution(stated, problem, other, options, hidden) if other else View(),
         }
         return cls(
             problem=stated,
@@ -114,7 +126,7 @@ class Job(Record):
             seed=encodable(new_seed_text() if seed is None else str(seed)),
             paths=(_shown_path(problem), _shown_path(candidate)),
             views={role: view for role, view in found.items() if view != View()},
-            surroundings=Surroundings.of(stated, problem, candidate, options),
+            surroundings=Surroundings.of(problem, candidate, hidden),
         )
 
     @property

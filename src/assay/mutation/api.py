@@ -51,6 +51,8 @@ def audit(
     constants: Mapping[str, object] | None = None,
     workloads: Sequence[str] = (),
     allow: Sequence[Allowed] = (),
+    include: Sequence[FilePath] = (),
+    env: Sequence[str] | Mapping[str, str] = (),
     workers: int | None = None,
     seed: str = "audit",
     progress: AuditProgress | None = None,
@@ -62,7 +64,13 @@ def audit(
     """
     start = time.monotonic()
     options = Options.of(
-        target=target, precision=precision, constants=constants, workloads=workloads, allow=allow
+        target=target,
+        precision=precision,
+        constants=constants,
+        workloads=workloads,
+        allow=allow,
+        include=include,
+        env=env,
     )
     _check_count("limit", limit, 0, MAX_LIMIT)
     _check_count("workers", 1 if workers is None else workers, 1, SLOTS)

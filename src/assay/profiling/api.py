@@ -1,6 +1,6 @@
 """`assay.profile`: one checked call, and then the candidate by itself under the profilers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Literal
@@ -43,6 +43,8 @@ def profile(
     ptx: bool = False,
     sass: bool = False,
     timeout: float | None = None,
+    include: Sequence[FilePath] = (),
+    env: Sequence[str] | Mapping[str, str] = (),
     seed: str | None = None,
     progress: Progress | None = None,
 ) -> Profile:
@@ -52,7 +54,13 @@ def profile(
     """
     chosen = [workload] if workload else []
     options = Options.of(
-        target=target, precision=precision, constants=constants, workloads=chosen, timeout=timeout
+        target=target,
+        precision=precision,
+        constants=constants,
+        workloads=chosen,
+        timeout=timeout,
+        include=include,
+        env=env,
     )
     job = Job.from_files(problem, candidate, options, seed)
     return profile_job(job, RunContext.reporting_to(progress), counters=counters, ptx=ptx, sass=sass)

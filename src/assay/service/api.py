@@ -3,6 +3,7 @@
 import fcntl
 import importlib.util
 import ipaddress
+import itertools
 import logging
 import math
 import os
@@ -61,6 +62,7 @@ def serve(
     from assay.service.http.state import AppState
 
     options, folder = Options.of(**choices), data_folder(data)
+    _check_included(options, [folder, *map(Path, problems)])
     limits = _limits(max_queue, max_queue_per_client, max_rate)
     check_machines(workers, ray)
     with ExitStack() as stack:
@@ -97,6 +99,14 @@ def serve(
 
 def _listed(given: FilePath | Sequence[FilePath]) -> Sequence[FilePath]:
     return [given] if isinstance(given, str | os.PathLike) else given
+
+
+def _check_included(options: Options, private: Sequence[Path]) -> None:
+    for included, folder in itertools.product(options.include, private):
+        if folder.resolve().is_relative_to(Path(included).resolve()):
+            raise UsageError(
+                f"--include {included} would show {folder} to every submission. Move one of them."
+            )
 
 
 def _limits(queue: int, per_client: int, rate: float) -> Limits:

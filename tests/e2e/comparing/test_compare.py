@@ -5,12 +5,16 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy
 import pytest
 import torch
 from support.cuda_kernels import RIGHT_KERNEL
 from support.judging import RELU, kernel, plain_problem, run_command
 
 import assay
+from assay.comparing.plan import plan
+from assay.formats import open_candidate, open_problem
+from assay.judging.options import Options
 
 PROBLEM = plain_problem("torch.randn(8, 64)", "x * 2")
 SLEEPY = kernel("time.sleep(SECONDS)\nreturn x * FACTOR", top="import time\nSECONDS, FACTOR = 0.02, 2")
@@ -45,6 +49,31 @@ def test_a_swept_variant_that_is_wrong_can_be_replayed(cpu):
     assert again["verdict"]["reason"] in finished.stdout
 
 
+def test_a_swept_file_cannot_be_read_with_its_old_value(cpu):
+    (cpu.folder / "tuned.py").write_text("FACTOR = 2")
+    top = f"import sys; sys.path.insert(0, '{cpu.folder}')\nfrom tuned import FACTOR"
+    stated, code = cpu.write(PROBLEM, kernel("x * FACTOR", top=top))
+    found = assay.compare(
+        stated, code, sweep={"FACTOR": numpy.arange(3, 4)}, include=[cpu.folder], target="cpu"
+    )
+    assert [(each.sweep, each.status) for each in found.candidates] == [({"FACTOR": "3"}, "wrong_answer")]
+
+
+def test_a_candidate_without_the_constant_is_not_swept_and_the_plot_is_no_save(cpu):
+    stated, old = cpu.write(PROBLEM, kernel("x + x"))
+    (new := cpu.folder / "new").mkdir()
+    (new / "kernel.py").write_text(SLEEPY)
+
+    def read():
+        given = [open_candidate(old), open_candidate(new)]
+        return plan(open_problem(stated), given, {"SECONDS": [0, 1]}, Options(), "", outputs=[new / "a.svg"])
+
+    before = read()
+    assert [each.setting for each in before] == [{}, {"SECONDS": "0"}, {"SECONDS": "1"}]
+    (new / "a.svg").write_text("plot")
+    assert read() == before
+
+
 def test_callables_are_compared_under_their_names():
     found = assay.compare(
         torch.relu, [torch.tanh, torch.relu], inputs=[torch.randn(64)], target="cpu", time_budget=0
@@ -65,6 +94,7 @@ def test_callables_are_compared_under_their_names():
         ([], "two candidates, or one and --sweep"),
         (["--sweep", "BLOCK=1,2"], "Its constants: SECONDS, FACTOR. Define it"),
         (["--sweep", "rows=1,2"], "whose constants --set changes"),
+        (["--sweep", "FACTOR=1", "--sweep", "FACTOR=2"], "swept twice"),
         (["--sweep", "FACTOR"], "NAME=V1,V2"),
         (["--sweep", "FACTOR=" + "1," * 64 + "1"], "64 at most"),
         (["--sweep", "FACTOR=1,2", "--rules", "source"], "strict rules"),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import gpumode_files
+from support import gpumode_files, trace_files
 from support.cuda_kernels import TRITON_RELU
 from support.judging import (
     RELU,
@@ -26,14 +26,16 @@ from support.judging import (
 )
 
 import assay
+from assay.comparing.plan import plan
+from assay.formats import open_candidate, open_problem, sealed
 from assay.formats.reading import InputFile
-from assay.judging.access import views
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.problem import Source
 from assay.remote.protocol import PackedJob, RequestOptions
 
 DOUBLE = plain_problem("torch.randn(8, 64)", "x * 2")
+SUITE = '{"schema": 1, "cases": [{"probe": "signed"}]}'
 EXTENSION = """
 #include <Python.h>
 static PyObject* twice(PyObject* self, PyObject* args) {
@@ -69,7 +71,8 @@ def test_an_editable_package_with_an_extension_is_judged_from_pytest(tmp_path):
         "project/setup.py": "from setuptools import *\n"
         f"setup(name='twice-kernels', packages=['twice'], ext_modules=[{setup}])",
         "project/native.c": EXTENSION,
-        "project/twice/__init__.py": kernel(CALL, top="from . import _native"),
+        "project/twice/__init__.py": kernel(CALL, top="from . import _native, where"),
+        "project/twice/where.py": "assert __file__.endswith('project/twice/where.py'), __file__",
         "project/secret.txt": "no part of the package",
         "elsewhere/test_it.py": f"""
 import os, torch, twice
@@ -136,17 +139,46 @@ def test_a_kernelbench_candidate_has_its_helper_its_binaries_and_its_data(cpu):
     helper = """import ctypes, json, pathlib, _native
 here = pathlib.Path(__file__).parent
 library = ctypes.CDLL(str(here / "_native.so"))
-LEAST = json.loads((here / "tuned" / "settings.json").read_text())["least"]
+LEAST = json.loads((here / "tuned" / "for" / "this" / "gpu.json").read_text())["least"]
+open("log.txt", "a").write("loaded")
 assert not (here / ".hidden.json").exists() and not (here / "runs/run.json").exists()
 """
-    files = {"helper.py": helper, "tuned/settings.json": '{"least": 0}', "numpy.py": "1 / 0"}
-    write(cpu.folder, files | {".hidden.json": "", "runs/run.json": "the seed"})
+    files = {
+        "helper.py": helper,
+        "tuned/settings.json": '{"least": 0}',
+        "numpy.py": "1 / 0",
+        "log.txt": "old",
+    }
+    write(cpu.folder, files | {".hidden.json": "", "runs/run.json": "the seed", "runs/results.jsonl": ""})
+    (cpu.folder / "tuned/for/this").mkdir(parents=True)
+    (cpu.folder / "tuned/for/this/gpu.json").symlink_to("../../settings.json")
     expect(cpu.judge(RELU, candidate("x.clamp_min(helper.LEAST)", top="import helper, numpy")), "accepted")
+    assert (cpu.folder / "log.txt").read_text() == "old"
+
+
+def test_a_package_that_is_too_large_to_travel_is_left_out(cpu):
+    parts = {f"large/part{number}.py": "" for number in range(70)}
+    write(
+        cpu.folder,
+        parts | {"large/__init__.py": "".join(f"from . import part{each}\n" for each in range(70))},
+    )
+    code = candidate("x.relu()", top="if __name__ == '__main__': import large")
+    assert Job.from_files(*cpu.write(RELU, code), Options()).candidate.companions == {}
+
+
+def test_a_package_beside_the_kernel_has_all_its_files(on_python_path):
+    files = {"outer/tuned.dat": "", "a.py": "import outer", "p.py": DOUBLE}
+    job = Job.from_files(write(on_python_path, files) / "p.py", on_python_path / "a.py", Options())
+    assert ("outer/__init__.py" in job.candidate.companions, *job.views["candidate"].files) == (
+        True,
+        "outer/tuned.dat",
+    )
 
 
 def test_a_problem_has_its_data_in_verdict_after_verdict(cpu):
     (cpu.folder / "factor.txt").write_text("2")
     top = "import pathlib\nFACTOR = int(pathlib.Path(__file__).with_name('factor.txt').read_text())"
+    top += "\nassert open('factor.txt').read() == '2'"
     for _ in range(2):
         expect(cpu.judge(plain_problem("torch.randn(9)", "x * FACTOR", top=top), kernel("x + x")), "accepted")
 
@@ -155,8 +187,16 @@ def test_a_problem_has_its_data_in_verdict_after_verdict(cpu):
 def test_a_candidate_may_be_a_folder(cpu, is_package):
     top = "import pathlib\nhere = pathlib.Path(__file__).parent\nassert not (here / '.env').exists()\n"
     top += f"{'from . ' * is_package}import _native\nassert len(list(here.glob('tables/*'))) == 2"
-    files = {"fast.py": kernel(CALL, top=top), "tables/a": "", "tables/b": "", ".env": "KEY=1"}
-    folder = write(cpu.folder / "mine", files | ({"__init__.py": ""} if is_package else {}))
+    files = {
+        "fast.py": kernel(CALL, top=top),
+        "tables/a": "",
+        "tables/b": "",
+        ".env": "KEY=1",
+        "manifest.json": "{}",
+    }
+    folder = write(
+        cpu.folder / "my-kernel", files | ({"__init__.py": "'A fast kernel.'"} if is_package else {})
+    )
     compile_extension(folder / "_native.so")
     verdict = expect(cpu.judge_files(cpu.write(DOUBLE, "")[0], folder), "accepted")
     assert verdict.own_kernels.needed
@@ -186,13 +226,15 @@ def test_a_folder_with_two_kernels_is_refused_with_their_names(cpu):
 @pytest.mark.parametrize(
     "top",
     [
-        "import os\nFACTOR = int(os.environ['MY_FACTOR'])",
+        "import os\nFACTOR = int(os.getenv('MY_FACTOR'))",
         "FACTOR = int(open('{outside}/factor.txt').read())",
+        "FACTOR = int(open('tables/' + 'two').read())",
         "from my_project import FACTOR",
     ],
 )
 def test_a_failure_names_the_flag_that_mends_it(cpu, tmp_path_factory, monkeypatch, top):
     outside = write(tmp_path_factory.mktemp("outside"), {"factor.txt": "2", "my_project.py": "FACTOR = 2"})
+    write(cpu.folder, {"tables/two": "2"})
     monkeypatch.setenv("MY_FACTOR", "2")
     monkeypatch.syspath_prepend(outside)
     code = kernel("x * FACTOR", top=top.format(outside=outside))
@@ -217,7 +259,7 @@ def test_a_variable_reaches_both_sides_and_no_later_verdict(cpu):
 
 def test_an_included_folder_is_read_only_and_shows_no_answers(cpu):
     task = gpumode_files.write_task(cpu.folder)
-    suite = write(cpu.folder, {"suite.json": '{"schema": 1, "cases": [{"probe": "signed"}]}'}) / "suite.json"
+    suite = write(cpu.folder, {"suite.json": SUITE}) / "suite.json"
     (cpu.folder / "shortcut.txt").symlink_to(task / "reference.py")
     top = f"""import os
 assert os.path.exists('{task}/task.py') and not os.access('{task}/task.py', os.W_OK)
@@ -229,12 +271,57 @@ assert 'ref_kernel' not in vars(reference)"""
         expect(cpu.judge_files(task, given, include=[cpu.folder], suite=suite), "accepted")
 
 
-def test_an_included_folder_shows_no_sealed_baseline(tmp_path):
-    write(tmp_path, {"sealed/manifest.json": "", "notes/a.txt": ""})
-    job = Job.from_text(DOUBLE, "", Options())
-    options = Options.of(baseline=tmp_path / "sealed", include=[tmp_path])
-    side = views.Side(job.candidate, InputFile(job.candidate))
-    assert views.for_solution(job.problem, side.given, side, options).readable == (str(tmp_path / "notes"),)
+def test_no_job_of_a_comparison_shows_the_sealed_baseline_or_the_suite(cpu, monkeypatch):
+    monkeypatch.setattr(sealed, "read_baseline", lambda _: Source(name="b.py", text=""))
+    files = {
+        "sealed/manifest.json": "",
+        f"sealed/{sealed.BINARY}": "",
+        "notes/a.txt": "",
+        "suite.json": SUITE,
+    }
+    write(cpu.folder, files)
+    options = Options.of(
+        baseline=cpu.folder / "sealed", suite=cpu.folder / "suite.json", include=[cpu.folder]
+    )
+    stated, code = cpu.write(DOUBLE, kernel("open('suite.json')"))
+    entrant = plan(open_problem(stated), [open_candidate(code)] * 2, {}, options, "")[1]
+    for job in (entrant.job, *entrant.against_first):
+        names = {Path(path).name for path in job.views["candidate"].readable}
+        assert names == {"notes", "problem.py", "candidate.py"}
+
+
+def test_the_stored_inputs_of_other_workloads_are_hidden_too(tmp_path):
+    stored = [
+        {"x": {"type": "safetensors", "path": f"{rows}.safetensors", "tensor_key": "x"}} for rows in (1, 2)
+    ]
+    scale = {"type": "scalar", "value": 1.5}
+    lines = [
+        trace_files.workload(rows, inputs=inputs | {"scale": scale}) for rows, inputs in enumerate(stored, 1)
+    ]
+    folder = write(
+        trace_files.write_problem(tmp_path, workloads=lines), {"1.safetensors": "", "2.safetensors": ""}
+    )
+    code = write(folder, {"a.py": "def run(x, scale): open('2.safetensors')"}) / "a.py"
+    first = Job.from_files(folder, code, Options()).problem.workloads[0].id
+    assert Job.from_files(folder, code, Options(workloads=[first])).views == {}
+
+
+def test_a_server_does_not_show_its_own_folder(tmp_path):
+    with pytest.raises(assay.UsageError, match="to every submission"):
+        assay.serve(data=tmp_path / "data", include=[tmp_path], port=0)
+
+
+@pytest.mark.parametrize("command", ["profile", "check", "audit"])
+def test_the_other_commands_take_both_flags(cpu, tmp_path_factory, command):
+    outside = write(tmp_path_factory.mktemp("outside"), {"shown.py": "import os; F = int(os.environ['F'])"})
+    texts = (
+        plain_problem("torch.randn(9)", "x * F", top="from shown import F"),
+        kernel("x * F", top="from shown import F"),
+    )
+    words = {"profile": [], "check": [], "audit": ["--out", cpu.folder / "out", "--limit", 1]}[command]
+    paths = cpu.write(*texts)[: 1 if command == "check" else 2]
+    finished = run_command(command, *paths, *words, "--target", "cpu", "--include", outside, "--env", "F=2")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
 @pytest.mark.parametrize(

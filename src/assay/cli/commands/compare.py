@@ -59,11 +59,21 @@ def compare(
     if plot and (plot.suffix != ".svg" or not plot.parent.is_dir()):
         raise UsageError(f"--plot takes the name of an .svg file in a folder that exists, not {plot}.")
     values, options = dict(map(_parse_sweep, sweep or ())), Options.of(**choices)
+    if len(values) < len(sweep or ()):
+        raise UsageError("A name is swept twice. Give all its values at once, as in --sweep BLOCK=128,256.")
+    if Path("-") in candidates:
+        raise UsageError("A comparison reads no candidate from stdin. Save it in a file.")
+    outputs = [*watching.redirected_output(), *filter(None, [plot])]
     chosen_seed = new_seed_text() if seed is None else seed
 
     def read() -> "list[Entrant]":
         return plan(
-            open_problem(problem), list(map(open_candidate, candidates)), values, options, chosen_seed
+            open_problem(problem),
+            list(map(open_candidate, candidates)),
+            values,
+            options,
+            chosen_seed,
+            outputs=outputs,
         )
 
     def run(entrants: "list[Entrant]", handle: JobHandle) -> int:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -118,6 +119,9 @@ def _watch(
             verdict = scheduler.submit(job, handle=replace(handle, progress=progress)).result()
         show(verdict)
 
-    first = Job.from_files(problem, candidate, Options.of(**choices), seed)
+    read = partial(
+        Job.from_files, problem, candidate, Options.of(**choices), hide=watching.redirected_output()
+    )
+    first = read(seed)
     with closing(LocalScheduler(first.target, workers=1)) as scheduler:
-        watching.watch(first, lambda: Job.from_files(problem, candidate, first.options, first.seed), run)
+        watching.watch(first, partial(read, first.seed), run)

@@ -35,7 +35,7 @@ def workload_lines(definition: Path, name: str) -> list[tuple[str, Any]]:
     return list(_lines(beside[:1], name))
 
 
-def stored_file(named: str, definition: Path) -> StoredFile:
+def stored_path(named: str, definition: Path) -> Path:
     """Raises ValueError, with the cause."""
     roots = [definition.parent, trace_set_of(definition), os.environ.get("FLASHINFER_TRACE_DIR")]
     parts = () if Path(named).is_absolute() else Path(named).parts
@@ -45,6 +45,12 @@ def stored_file(named: str, definition: Path) -> StoredFile:
         raise ValueError(
             f"{named} is not beside the definition, in its trace set or under FLASHINFER_TRACE_DIR"
         )
+    return path
+
+
+def stored_file(named: str, definition: Path) -> StoredFile:
+    """Raises ValueError, with the cause."""
+    path = stored_path(named, definition)
     try:
         status = path.stat()
         return StoredFile(path=str(path), sha256=_sha256(path, status.st_size, status.st_mtime_ns))

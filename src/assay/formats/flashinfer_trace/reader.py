@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -130,10 +131,22 @@ def lacks(candidate: Source) -> str:
     return ""
 
 
-def stored_files(problem: Problem, workload_id: str | None = None) -> list[Path]:
-    chosen = [each for each in problem.workloads if workload_id in (None, each.id) and each.stored]
+def stored_files(problem: Problem, workload_id: str) -> list[Path]:
+    chosen = [each for each in problem.workloads if each.id == workload_id and each.stored]
     details = (WorkloadDetails.model_validate_json(each.details) for each in chosen)
     return [Path(file.path) for each in details for file in each.files.values()]
+
+
+def withheld(problem: Problem, path: Path) -> list[Path]:
+    """The stored inputs of all workloads, also of those that are not judged."""
+    found = []
+    for where, line in locating.workload_lines(
+        path, ProblemDetails.model_validate_json(problem.details).definition.name
+    ):
+        for given in validate(WorkloadSpec, line.get("workload", line), where).inputs.values():
+            with suppress(ValueError):
+                found += [locating.stored_path(given.path or "", path)] if given.type == "safetensors" else []
+    return found
 
 
 def _read_config(path: Path) -> Config:

@@ -74,12 +74,12 @@ def read(problem: InputFile, candidate: InputFile, options: ProblemOptions) -> t
         workloads=tuple(select(workloads, options.selection)),
         details=task.model_dump_json(include={"files", "lang", "ranking_by", "multi_gpu"}),
     )
-    return stated, candidate.with_helpers(*map(Path, files), *withheld(stated, folder))
+    return stated, candidate.with_helpers(*map(Path, files), *withheld(stated, folder / problem.source.name))
 
 
-def withheld(problem: Problem, folder: Path) -> list[Path]:
+def withheld(problem: Problem, path: Path) -> list[Path]:
     files = Task.model_validate_json(problem.details).files
-    return [(folder / file.source).resolve() for file in files if file.name in (REFERENCE, EVALUATOR)]
+    return [(path.parent / file.source).resolve() for file in files if file.name in (REFERENCE, EVALUATOR)]
 
 
 def why_unjudgeable(problem: Problem, candidate: Source, target: str) -> Unjudgeable | None:

@@ -1,44 +1,78 @@
-"""Finds the data files and binaries beside a source file that it names or imports."""
+"""Finds the files beside a source that do not travel with it: data, binaries, and the rest of its folder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from assay.formats import sealed
 from assay.formats.reading import InputFile
-from assay.formats.sources import imported_files, is_present, may_import_from, named_files
+from assay.formats.sources import imported_files, is_present, may_import_from
 from assay.judging.access.listing import files_in, is_hidden
 from assay.problem import Source
 
 MOST_FILES_IN_A_FOLDER = 10_000
-_SUFFIXES = (
-    "json|jsonl|yaml|yml|toml|txt|csv|ptx|cubin|fatbin|bin|pt|pth|npy|npz|pkl|safetensors|so(?:[.]\\d+)*"
+_MOST_NAMES, _MOST_FOLDERS = 256, 64
+_SUFFIX = (
+    r"\.(?:json|jsonl|yaml|yml|toml|txt|csv|ptx|cubin|fatbin|bin|pt|pth|npy|npz|pkl|safetensors|so[.\d]*)"
 )
-_DATA_SUFFIX = re.compile(rf"""\.(?:{_SUFFIXES})["']""")
-_DATA_FILE = re.compile(rf"""["']([^"'<>\n]{{1,200}}\.(?:{_SUFFIXES}))["']""")
-_ASSAYS_FILES = ("run.json", "assay.db", sealed.BINARY, sealed.WRAPPER)
-"""Their folders hold seeds, other people's kernels, or a sealed solution."""
+_DATA_SUFFIX = re.compile(rf"""{_SUFFIX}["']""")
+_DATA_FILE = re.compile(rf"""["'/]([^"'/\n\0]{{1,200}}{_SUFFIX})(?=["'])""")
+_FOLDER = re.compile(r"""["'/]([^"'/\n\0]{1,64})(?=["'/])""")
+_RUNS_FILES = ("run.json", "results.jsonl")
+_NOT_FOR_CANDIDATES = ("assay.db", sealed.BINARY, sealed.WRAPPER)
+"""Their folders hold other people's kernels, or a sealed solution."""
 
 
-def needed_by(source: Source, given: InputFile) -> dict[str, Path]:
-    """By their names in the source's own folder. Its companions travel with it, and are left out."""
+def needed_by(source: Source, given: InputFile, packages: Collection[Path]) -> dict[str, Path]:
+    """By their names in the source's own folder. `packages` are the user's own that it imports."""
     if given.path is None or source.language == sealed.LANGUAGE:
         return {}
     if not (given.tree or source.companions or _may_name_a_file(source.text, given.path.parent)):
         return {}
     root = given.path.parent.resolve()
-    found = set(files_in(given.tree.resolve(), MOST_FILES_IN_A_FOLDER)) if given.tree else set()
+    # The Python files that travel hide their package, so its other files must lie beside them.
+    copied = {root / Path(name).parts[0] for name in source.companions} & set(map(Path.resolve, packages))
+    trees = [*copied, *([given.tree.resolve()] if given.tree else [])]
+    found = {file for tree in trees for file in files_in(tree, MOST_FILES_IN_A_FOLDER)}
     for name, text in {source.name: source.text, **source.companions}.items():
         if name.endswith(".py"):
-            found.update(named_files(text, root / Path(name).parent, root, _DATA_FILE))
+            found.update(_named_files(text, [root / Path(name).parent, root]))
             found.update(_extension_modules(text, Path(name).parent, root))
     named = {str(path.relative_to(root)): path for path in sorted(found) if _may_be_shown(path, root)}
     return {name: path for name, path in named.items() if name not in (source.name, *source.companions)}
 
 
+def included_below(root: Path, included: Path, taken: Collection[str]) -> Iterator[Path]:
+    """So that a relative name finds them too. A folder that holds copies is given by its entries."""
+    path = root if root.is_relative_to(included) else included
+    if not path.is_relative_to(root) or (name := str(path.relative_to(root))) in taken:
+        return
+    if path == root or any(each.startswith(f"{name}/") for each in taken):
+        entries = [each for each in sorted(path.iterdir()) if not is_hidden(each.name)]
+        for entry in entries[:MOST_FILES_IN_A_FOLDER]:
+            yield from included_below(root, entry, taken)
+    else:
+        yield path
+
+
 def _may_name_a_file(text: str, folder: Path) -> bool:
     return bool(_DATA_SUFFIX.search(text)) or may_import_from(text, folder)
+
+
+def _named_files(text: str, starts: Sequence[Path]) -> list[Path]:
+    """A path may be put together from several strings, so any folder that the text names may hold them."""
+    if not _DATA_SUFFIX.search(text):
+        return []
+    names = list(dict.fromkeys(_DATA_FILE.findall(text)))[:_MOST_NAMES]
+    words = [word for word in dict.fromkeys(_FOLDER.findall(text)) if not is_hidden(word)][: 4 * _MOST_NAMES]
+    folders = list(dict.fromkeys(starts))
+    for folder in folders:
+        if len(folders) < _MOST_FOLDERS:
+            folders += [folder / word for word in words if is_present(folder / word, folder=True)]
+    return [
+        folder / name for folder in folders[:_MOST_FOLDERS] for name in names if is_present(folder / name)
+    ]
 
 
 def _extension_modules(text: str, package: Path, root: Path) -> Iterator[Path]:
@@ -50,8 +84,15 @@ def _extension_modules(text: str, package: Path, root: Path) -> Iterator[Path]:
 
 
 def _may_be_shown(path: Path, root: Path) -> bool:
-    if not (path.is_relative_to(root) and path.resolve().is_relative_to(root)):
+    """Neither by its own name nor by that of a link's target."""
+    if not is_present(path):
         return False
-    relative = path.relative_to(root)
-    is_assays = any(is_present(root / folder / name) for folder in relative.parents for name in _ASSAYS_FILES)
-    return not is_assays and not any(map(is_hidden, relative.parts))
+    for each in {path, path.resolve()}:
+        if not each.is_relative_to(root) or any(map(is_hidden, each.relative_to(root).parts)):
+            return False
+        folders = (root / folder for folder in each.relative_to(root).parents)
+        if any(is_present(folder / name) for folder in folders for name in _NOT_FOR_CANDIDATES):
+            return False
+        if each.name in _RUNS_FILES and all(is_present(each.with_name(name)) for name in _RUNS_FILES):
+            return False  # they hold a run's seeds
+    return True

@@ -4,15 +4,18 @@ import importlib.util
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from assay.sandbox.mounts import toolchain_paths
+from assay.sandbox.mounts import clean_environment, toolchain_paths
 from assay.sandbox.namespaces import SCRATCH
 
 _MODULE = re.compile(r"No module named '(\w+)")
-_VARIABLE = re.compile(r"""KeyError: '(\w+)'""")
+_VARIABLE = re.compile(
+    r"""(?:environ(?:\.get)?[\[(]|getenv\()\s*["'](\w+)|environ[\s\S]{0,500}?KeyError: '(\w+)'"""
+)
+_IN_SCRATCH = re.compile(rf"^(?:{SCRATCH}|/tmp/assay-\w+)/(?:problem/)?")
 _FILE = re.compile(
     r"""(?:No such file or directory|Permission denied)[^'"\n]{0,20}['"]([^'"\n]{1,500})['"]"""
     r"|([^\s'\"]{1,500}): cannot open shared object"
@@ -21,23 +24,23 @@ _FILE = re.compile(
 )
 
 
-def flag_for(failure: str, folders: Sequence[Path], hidden: Sequence[Path]) -> str:
+def flag_for(failure: str, folders: Sequence[Path], hidden: Sequence[Path], passed: Collection[str]) -> str:
     """`folders` hold the job's files. Empty unless the thing exists here, and may be shown."""
-    for name in _VARIABLE.findall(failure):
-        if name in os.environ and "environ" in failure:
+    if "attempted relative import" in failure:
+        return "Give the candidate as its folder, which is then imported as a package."
+    for name in ("".join(groups) for groups in _VARIABLE.findall(failure)):
+        if name in os.environ and name not in (*passed, *clean_environment(), "HOME", "TMPDIR"):
             return f"The variable {name} is set outside the sandbox. Pass it on with `--env {name}`."
     for name in _MODULE.findall(failure):
         if (path := _module(name, folders)) and _is_showable(path, hidden):
-            return f"{name} exists outside the sandbox. Show it with {_include(path.parent)}."
+            return f"{name} exists outside the sandbox. Show it with {_include(path.resolve().parent)}."
     for name in ("".join(groups) for groups in _FILE.findall(failure)):
-        path = Path(name).relative_to(SCRATCH) if Path(name).is_relative_to(SCRATCH) else Path(name)
-        if path.is_absolute() and _is_showable(path, hidden):
-            return f"{path} exists outside the sandbox. Show it with {_include(path)}."
-        for place in (folder / path for folder in folders if _is_showable(folder / path, hidden)):
-            return (
-                f"{place} exists outside the sandbox. Give the candidate as its folder, "
-                f"or open the file by its full path and add {_include(place)}."
-            )
+        path = Path(_IN_SCRATCH.sub("", name))
+        for place in (Path(os.path.normpath(folder / path)) for folder in folders):
+            if _is_showable(place, hidden):
+                # Only what lies in or below the code's folder can be found by a relative name.
+                advice = ", and open it by that path" * (not path.is_absolute() and ".." in path.parts)
+                return f"{place} exists outside the sandbox. Show it with {_include(place)}{advice}."
     return ""
 
 

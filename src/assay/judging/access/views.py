@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,16 +26,21 @@ class Side:
     given: InputFile
 
     def texts(self) -> list[str]:
-        return (
-            []
-            if self.source.language == sealed.LANGUAGE
-            else [self.source.text, *self.source.companions.values()]
-        )
+        is_sealed = self.source.language == sealed.LANGUAGE
+        return [] if is_sealed else [self.source.text, *self.source.companions.values()]
+
+    def included(self, paths: Sequence[Path], files: Collection[str]) -> dict[str, Path]:
+        """What `paths` hold in or below its folder, by their names there."""
+        if not (paths and self.given.path) or self.source.language == sealed.LANGUAGE:
+            return {}
+        root, taken = self.given.path.parent.resolve(), {self.source.name, *self.source.companions, *files}
+        found = (each for path in paths for each in beside.included_below(root, path.resolve(), taken))
+        return {str(path.relative_to(root)): path for path in found if path.suffix != ".py"}
 
 
 def withheld(problem: Problem, given: InputFile, options: Options) -> list[Path]:
     """What no candidate may read, whatever else is shown to it."""
-    paths = FORMATS[problem.format].withheld(problem, given.path.parent) if given.path else []
+    paths = FORMATS[problem.format].withheld(problem, given.path) if given.path else []
     paths += [path.parent / "__pycache__" for path in paths if path.suffix == ".py"]
     paths += [Path(options.suite)] if options.suite else []
     paths += (
@@ -48,37 +53,39 @@ def for_reference(problem: Problem, given: InputFile, options: Options) -> View:
     return _view(Side(problem.source, given), None, options, [])
 
 
-def for_solution(problem: Problem, given: InputFile, solution: Side, options: Options) -> View:
+def for_solution(
+    problem: Problem, given: InputFile, solution: Side, options: Options, hidden: Sequence[Path]
+) -> View:
     """Its process runs as much of the problem's code as the format leaves to a candidate."""
     public = FORMATS[problem.format].for_candidate(problem).source
-    return _view(Side(public, given), solution, options, withheld(problem, given, options))
+    return _view(Side(public, given), solution, options, hidden)
 
 
 def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequence[Path]) -> View:
     imported: dict[Package, packages.Contents] = {}
-    for side in filter(None, (problem, solution)):
-        if side.given.origin != "client":
-            imported |= packages.imported_by(side.texts(), from_python_path=side.given.origin == "user")
+    for side in (side for side in (problem, solution) if side and side.given.origin != "client"):
+        imported |= packages.imported_by(side.texts(), from_python_path=side.given.origin == "user")
+    in_packages = [path for package in sorted(imported, key=repr) for path in package.paths]
+    included = [Path(path) for path in options.include]
     problem_files, files = (
-        _outside(beside.needed_by(side.source, side.given), hidden) if side else {}
+        _outside(beside.needed_by(side.source, side.given, in_packages), hidden) if side else {}
         for side in (problem, solution)
     )
-    linked = [*problem_files.values(), *files.values()]
-    included = [Path(path) for path in options.include]
-    shown = [*included, *(path for package in sorted(imported, key=repr) for path in package.paths)]
+    linked, shown = [*problem_files.values(), *files.values()], [*included, *in_packages]
     readable = {part for path in shown for part in _without(path, hidden)}
     if solution and solution.given.tree and solution.given.path:
         travelling = (solution.given.path.parent.resolve() / name for name in solution.source.companions)
-        readable.update(_whole_folders(solution.given.tree.resolve(), {*linked, *travelling}))
+        whole = {path for path in (*linked, *travelling) if not any(map(path.is_relative_to, hidden))}
+        readable.update(_whole_folders(solution.given.tree.resolve(), whole))
     readable.update(path for path in linked if readable.isdisjoint(path.parents))
+    problem_files |= _outside(problem.included(included, problem_files), hidden)
+    files |= _outside(solution.included(included, files), hidden) if solution else {}
     environment = options.environment()
     searched = [Path(each) for each in environment.get("PYTHONPATH", "").split(os.pathsep) if each]
     stamps = sorted(each.stamp for each in imported.values()) + [stamp(linked)] * bool(linked)
     return View(
         readable=tuple(sorted(map(str, readable))),
-        own=tuple(map(str, (*shown, *files.values())))
-        if solution and solution.given.origin == "user"
-        else (),
+        own=tuple(map(str, (*shown, *linked))) if solution and solution.given.origin == "user" else (),
         import_path=tuple(
             str(path.absolute()) for path in (*searched, *included) if is_present(path, folder=True)
         ),
@@ -116,5 +123,6 @@ def _without(path: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     if len(entries) > MOST_FILES // 10:
         raise UsageError(f"{path} is too large to show without its answers. Include a folder inside it.")
     # A link would bring its target along, wherever that lies.
-    for entry in (each for each in entries if each.resolve().is_relative_to(real) and each.resolve() != real):
-        yield from () if entry.is_symlink() and entry.is_dir() else _without(entry, hidden)
+    for entry in (each for each in entries if each.resolve().is_relative_to(real)):
+        if not (entry.is_symlink() and any(each.is_relative_to(entry.resolve()) for each in hidden)):
+            yield from _without(entry, hidden)

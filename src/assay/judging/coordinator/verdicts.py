@@ -68,7 +68,12 @@ def _with_flag(job: Job, outcome: Finished) -> str:
     folders, hidden = (
         list(map(Path, each)) for each in (job.surroundings.folders, job.surroundings.withheld)
     )
-    flag = hints.flag_for(f"{outcome.reason}\n{outcome.detail}", folders, hidden)
+    flag = hints.flag_for(
+        f"{outcome.reason}\n{outcome.detail}",
+        folders,
+        hidden,
+        [each.partition("=")[0] for each in job.options.env],
+    )
     return f"{outcome.reason.rstrip('.')}. {flag}" if flag else outcome.reason
 
 

@@ -3,26 +3,28 @@
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from assay.formats.module_dir import problem_folder
+from assay.formats import module_dir
 from assay.problem import View
 
 
 def enter(view: View) -> None:
     """Once in a process, before any of the user's code. Its sandbox already shows `view.readable`."""
     os.environ.update(view.environment)
-    packages = Path(tempfile.gettempdir(), ".packages")
-    _link(packages, view.packages)
-    _link(problem_folder(), view.problem_files)
-    _link(Path.cwd(), view.files)
-    sys.path[:] = [*[str(packages)] * bool(view.packages), *sys.path, *view.import_path]
-
-
-def _link(folder: Path, paths: Mapping[str, str]) -> None:
-    for name, path in paths.items():
-        with suppress(FileExistsError):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(path)
+    scratch = Path(tempfile.gettempdir())
+    if view.problem_files:
+        os.chdir(scratch)  # a referee outside a sandbox starts elsewhere
+    module_dir.add_users_files(view.problem_files, view.files)
+    sys.path += view.import_path
+    if not view.packages:
+        return
+    # A package is imported from its own place, since it may look for files from there. The links serve
+    # where that has another name, or cannot be listed.
+    links = scratch / ".packages"
+    for place, path in view.packages.items():
+        (links / place).parent.mkdir(parents=True, exist_ok=True)
+        if not (links / place).exists():
+            (links / place).symlink_to(path)
+    homes = (str(Path(path).parent) for place, path in view.packages.items() if Path(path).name == place)
+    sys.path[:0] = [*dict.fromkeys(homes), str(links)]
