@@ -19,7 +19,7 @@ import pytest
 from assay.cli import main
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "tutorial.md"
-GPU_HEADING = "## 6. On a GPU"
+GPU_HEADING = "## 7. On a GPU"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SEED = re.compile(r"(?<=--seed )[0-9a-f]{32}")
 
@@ -35,6 +35,7 @@ VARYING = [
     r"[\d,]+(?= calls)",
     r"(?<=output)\[\d+, \d+\] is \S+ expected \S+ ± \S+\s+[\d,]+",
     r"(?<=rows=)\d+|(?<=width=)\d+",
+    r"█+|\b(faster|slower|same|unclear)\b",
     SEED.pattern,
 ]
 
@@ -103,10 +104,11 @@ def run_assay(tmp_path, monkeypatch, capsys):
 def test_the_cpu_steps_print_what_the_page_shows(tmp_path, run_assay):
     cpu_part, _ = PAGE.read_text().split(GPU_HEADING)
 
-    steps = wrong, replay, _edit, right, profile, fast = list(follow(blocks(cpu_part), tmp_path, run_assay))
+    steps = list(follow(blocks(cpu_part), tmp_path, run_assay))
+    wrong, replay, _edit, right, profile, _folder, _copy, fast, compared = steps
 
-    assert [step.exit_status for step in steps] == [1, 1, 0, 0, 0, 0], [step.printed for step in steps]
-    for step in (wrong, right, profile, fast):
+    assert [step.exit_status for step in steps] == [1, 1, *[0] * 7], [step.printed for step in steps]
+    for step in (wrong, right, profile, fast, compared):
         assert step.shown
         # Joined, since the width of a number can move a line break.
         printed = " ".join(stable_lines(step.printed))
