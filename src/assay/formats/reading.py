@@ -33,7 +33,13 @@ class InputFile:
 
     def require_python(self, problem: "InputFile", entry: str) -> None:
         """For a candidate's file. Text always gets a verdict."""
-        if self.path and self.path.suffix.lower() in (".c", ".cc", ".cpp", ".cxx", ".cu", ".s"):
+        suffix = self.path.suffix.lower() if self.path else ""
+        if suffix == ".s":
+            raise UsageError(
+                f"{self.source.name} is assembly, which needs a C problem: the aarch64 target takes C "
+                f"functions, and {problem.source.name} is none."
+            )
+        if suffix in (".c", ".cc", ".cpp", ".cxx", ".cu"):
             raise UsageError(
                 f"{problem.source.name} takes a Python candidate, and {self.source.name} is none. Give a .py "
                 f"file that builds it with torch.utils.cpp_extension.load and calls it in `{entry}`."

@@ -134,7 +134,7 @@ def test_less_is_shown_to_code_from_others(tmp_path, monkeypatch, on_python_path
     assert (job.surroundings is not None) == bool(job.spec("cpu").view("candidate").own) == (origin == "user")
 
 
-def test_a_kernelbench_candidate_has_its_helper_its_binaries_and_its_data(cpu):
+def test_a_kernelbench_candidate_has_its_helper_and_its_binaries_and_data_on_request(cpu):
     compile_extension(cpu.folder / "_native.so")
     helper = """import ctypes, json, pathlib, _native
 here = pathlib.Path(__file__).parent
@@ -152,7 +152,10 @@ assert not (here / ".hidden.json").exists() and not (here / "runs/run.json").exi
     write(cpu.folder, files | {".hidden.json": "", "runs/run.json": "the seed", "runs/results.jsonl": ""})
     (cpu.folder / "tuned/for/this").mkdir(parents=True)
     (cpu.folder / "tuned/for/this/gpu.json").symlink_to("../../settings.json")
-    expect(cpu.judge(RELU, candidate("x.clamp_min(helper.LEAST)", top="import helper, numpy")), "accepted")
+    code = candidate("x.clamp_min(helper.LEAST)", top="import helper, numpy")
+    expect(cpu.judge(RELU, code), "runtime_error", f"`--include {cpu.folder}/tuned/for/this/gpu.json`")
+    paths = [cpu.folder / "tuned", cpu.folder / "log.txt"]
+    expect(cpu.judge(RELU, code, include=paths), "accepted")
     assert (cpu.folder / "log.txt").read_text() == "old"
 
 
@@ -186,12 +189,15 @@ def test_a_problem_has_its_data_in_verdict_after_verdict(cpu):
 @pytest.mark.parametrize("is_package", [False, True])
 def test_a_candidate_may_be_a_folder(cpu, is_package):
     top = "import pathlib\nhere = pathlib.Path(__file__).parent\nassert not (here / '.env').exists()\n"
+    top += "assert not (here / 'runs/run.json').exists()\n"
     top += f"{'from . ' * is_package}import _native\nassert len(list(here.glob('tables/*'))) == 2"
     files = {
         "fast.py": kernel(CALL, top=top),
         "tables/a": "",
         "tables/b": "",
         ".env": "KEY=1",
+        "runs/run.json": "the seed",
+        "runs/results.jsonl": "",
         "manifest.json": "{}",
     }
     folder = write(
@@ -283,7 +289,7 @@ def test_no_job_of_a_comparison_shows_the_sealed_baseline_or_the_suite(cpu, monk
     options = Options.of(
         baseline=cpu.folder / "sealed", suite=cpu.folder / "suite.json", include=[cpu.folder]
     )
-    stated, code = cpu.write(DOUBLE, kernel("open('suite.json')"))
+    stated, code = cpu.write(DOUBLE, kernel("x"))
     entrant = plan(open_problem(stated), [open_candidate(code)] * 2, {}, options, "")[1]
     for job in (entrant.job, *entrant.against_first):
         names = {Path(path).name for path in job.views["candidate"].readable}
@@ -303,7 +309,9 @@ def test_the_stored_inputs_of_other_workloads_are_hidden_too(tmp_path):
     )
     code = write(folder, {"a.py": "def run(x, scale): open('2.safetensors')"}) / "a.py"
     first = Job.from_files(folder, code, Options()).problem.workloads[0].id
-    assert Job.from_files(folder, code, Options(workloads=[first])).views == {}
+    assert Job.from_files(folder, code, Options.of(workloads=[first], include=[folder])).views[
+        "candidate"
+    ].files.keys() == {"definition.json", "workload.jsonl"}
 
 
 def test_a_server_does_not_show_its_own_folder(tmp_path):

@@ -21,7 +21,8 @@ def test_the_roof_counts_the_references_work(bench):
     assert (roof.flops, roof.bytes, roof.arithmetic, roof.uncounted) == (2 * 256**3, 12 * 256**2, "fp32", ())
     least_s = max(roof.flops / roof.peak_flops_per_s, roof.bytes / roof.peak_bytes_per_s)
     assert roof.share == pytest.approx(least_s / seconds)
-    assert "% of the device's" in assay.feedback(verdict)
+    clear = verdict.speedup.model_copy(update={"value": 0.5, "low": 0.49, "high": 0.51})  # on any machine
+    assert "% of the device's" in assay.feedback(verdict.model_copy(update={"speedup": clear}))
 
 
 def test_the_sources_rules_give_a_roof_too(cpu):

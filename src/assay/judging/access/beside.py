@@ -13,22 +13,20 @@ from assay.problem import Source
 
 MOST_FILES_IN_A_FOLDER = 10_000
 _MOST_NAMES, _MOST_FOLDERS = 256, 64
-_SUFFIX = (
-    r"\.(?:json|jsonl|yaml|yml|toml|txt|csv|ptx|cubin|fatbin|bin|pt|pth|npy|npz|pkl|safetensors|so[.\d]*)"
-)
-_DATA_SUFFIX = re.compile(rf"""{_SUFFIX}["']""")
-_DATA_FILE = re.compile(rf"""["'/]([^"'/\n\0]{{1,200}}{_SUFFIX})(?=["'])""")
+BINARIES = r"ptx|cubin|fatbin|so[.\d]*"
+"""A candidate gets no data by naming it, since that could be the answers or somebody's keys."""
+BINARIES_AND_DATA = BINARIES + "|json|jsonl|yaml|yml|toml|txt|csv|bin|pt|pth|npy|npz|pkl|safetensors"
 _FOLDER = re.compile(r"""["'/]([^"'/\n\0]{1,64})(?=["'/])""")
 _RUNS_FILES = ("run.json", "results.jsonl")
 _NOT_FOR_CANDIDATES = ("assay.db", sealed.BINARY, sealed.WRAPPER)
 """Their folders hold other people's kernels, or a sealed solution."""
 
 
-def needed_by(source: Source, given: InputFile, packages: Collection[Path]) -> dict[str, Path]:
+def needed_by(source: Source, given: InputFile, packages: Collection[Path], suffixes: str) -> dict[str, Path]:
     """By their names in the source's own folder. `packages` are the user's own that it imports."""
     if given.path is None or source.language == sealed.LANGUAGE:
         return {}
-    if not (given.tree or source.companions or _may_name_a_file(source.text, given.path.parent)):
+    if not (given.tree or source.companions or _may_name_a_file(source.text, given.path.parent, suffixes)):
         return {}
     root = given.path.parent.resolve()
     # The Python files that travel hide their package, so its other files must lie beside them.
@@ -37,7 +35,7 @@ def needed_by(source: Source, given: InputFile, packages: Collection[Path]) -> d
     found = {file for tree in trees for file in files_in(tree, MOST_FILES_IN_A_FOLDER)}
     for name, text in {source.name: source.text, **source.companions}.items():
         if name.endswith(".py"):
-            found.update(_named_files(text, [root / Path(name).parent, root]))
+            found.update(_named_files(text, [root / Path(name).parent, root], suffixes))
             found.update(_extension_modules(text, Path(name).parent, root))
     named = {str(path.relative_to(root)): path for path in sorted(found) if _may_be_shown(path, root)}
     return {name: path for name, path in named.items() if name not in (source.name, *source.companions)}
@@ -56,15 +54,20 @@ def included_below(root: Path, included: Path, taken: Collection[str]) -> Iterat
         yield path
 
 
-def _may_name_a_file(text: str, folder: Path) -> bool:
-    return bool(_DATA_SUFFIX.search(text)) or may_import_from(text, folder)
+def _may_name_a_file(text: str, folder: Path, suffixes: str) -> bool:
+    return _has_name(text, suffixes) or may_import_from(text, folder)
 
 
-def _named_files(text: str, starts: Sequence[Path]) -> list[Path]:
+def _has_name(text: str, suffixes: str) -> bool:
+    return bool(re.search(rf"""\.(?:{suffixes})["']""", text))
+
+
+def _named_files(text: str, starts: Sequence[Path], suffixes: str) -> list[Path]:
     """A path may be put together from several strings, so any folder that the text names may hold them."""
-    if not _DATA_SUFFIX.search(text):
+    if not _has_name(text, suffixes):
         return []
-    names = list(dict.fromkeys(_DATA_FILE.findall(text)))[:_MOST_NAMES]
+    quoted = re.findall(rf"""["'/]([^"'/\n\0]{{1,200}}\.(?:{suffixes}))(?=["'])""", text)
+    names = list(dict.fromkeys(quoted))[:_MOST_NAMES]
     words = [word for word in dict.fromkeys(_FOLDER.findall(text)) if not is_hidden(word)][: 4 * _MOST_NAMES]
     folders = list(dict.fromkeys(starts))
     for folder in folders:

@@ -68,8 +68,8 @@ def _view(problem: Side, solution: Side | None, options: Options, hidden: Sequen
     in_packages = [path for package in sorted(imported, key=repr) for path in package.paths]
     included = [Path(path) for path in options.include]
     problem_files, files = (
-        _outside(beside.needed_by(side.source, side.given, in_packages), hidden) if side else {}
-        for side in (problem, solution)
+        _outside(beside.needed_by(side.source, side.given, in_packages, suffixes), hidden) if side else {}
+        for side, suffixes in ((problem, beside.BINARIES_AND_DATA), (solution, beside.BINARIES))
     )
     linked, shown = [*problem_files.values(), *files.values()], [*included, *in_packages]
     readable = {part for path in shown for part in _without(path, hidden)}
