@@ -1,7 +1,9 @@
 """A slow candidate gets fewer calls, which must find the same faults."""
 
 import pytest
-from support.judging import candidate, expect, kernel, plain_problem, problem
+from support.judging import ITSELF, RELU, candidate, expect, kernel, plain_problem, problem
+
+import assay
 
 INPUT = "torch.rand(16, 32768)"
 SOFTMAX = problem("torch.softmax(x, 1)", INPUT)
@@ -23,6 +25,12 @@ def test_probes_share_calls(bench):
     assert 10 <= verdict.workloads[0].calls_checked < 20
     assert verdict.speedup.clock == "call"
     assert 0.06e9 < verdict.workloads[0].timing.candidate.scored_ns < 0.2e9
+
+
+def test_a_slow_candidate_is_noticed_though_other_verdicts_pause_it():
+    pairs = [(SOFTMAX, slow("torch.softmax(x, 1)")), *[(RELU, ITSELF)] * 3] * 3
+    with assay.Judge(target="cpu", time_budget=0, workers=4) as judge:
+        assert [len(shared_probes(each)) for each in judge.batch(pairs)[::4]] == [11] * 3
 
 
 def test_a_small_batch_takes_the_probes_in_more_calls(cpu):

@@ -221,7 +221,10 @@ class CallRunner:
         write_inputs()
         self._target.synchronize()
         frame, wall_ns = worker.exchange(request)
-        self.least_wall_ns[worker.role] = min(self.least_wall_ns[worker.role], wall_ns)
+        # Its kernels run on during a pause, so without that a slow call could pass for a quick one.
+        # The other sides may have had only one turn, which a pause would make look far too long.
+        longest_ns = wall_ns + 1e9 * worker.paused_s * (worker.role == "candidate")
+        self.least_wall_ns[worker.role] = min(self.least_wall_ns[worker.role], longest_ns)
         return worker.interpret(frame, Returned), wall_ns
 
     def _attach(self, worker: WorkerHandle, arena: Arena) -> None:

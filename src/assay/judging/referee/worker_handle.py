@@ -57,6 +57,8 @@ class WorkerHandle:
         self.arena: Arena | None = None
         self.on_long_turn: Action | None = None
         """Called in a turn that is long and not spent on building, each time that its age has doubled."""
+        self.paused_s = 0.0
+        """For how long its last turn stood still for other verdicts."""
         self._channel = channel
         self._importer: Importer | None = None
         self._gate: Gate | None = None
@@ -238,7 +240,7 @@ class WorkerHandle:
         if self.role != "candidate":
             self.time.used_s = 0.0
         self._turn_credit_s = 0.0
-        since = self._sharing.clock()
+        since, waited_s = self._sharing.clock(), self._sharing.waited_s
         start_ns = time.perf_counter_ns()
         self._resume()
         try:
@@ -250,6 +252,7 @@ class WorkerHandle:
                 self.stop()  # before the clock is read, or it could work on untimed
             elapsed_ns = time.perf_counter_ns() - start_ns
             turn_s = self._sharing.clock() - since
+            self.paused_s = self._sharing.waited_s - waited_s
             may_have_built = turn_s > _SHORTEST_BUILD_S or self._model is None
             if may_have_built and self.role == "candidate" and not self._sharing.is_exclusive:
                 self._credit_builds(since)
