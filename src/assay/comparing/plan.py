@@ -38,16 +38,14 @@ def plan(
     if len(candidates) < (1 if sweep else 2):
         raise UsageError("A comparison needs two candidates, or one and --sweep NAME=V1,V2.")
     settings = sweeps.settings(sweep, len(candidates))
-    jobs = [Job.from_inputs(problem, given, options, seed) for given in candidates]
-    sweeps.check_names(list(sweep), [job.candidate for job in jobs], jobs[0].problem.source)
-    # Code that reads a swept file by its full path must fail, and not pass with the old value.
     hide = [*outputs]
-    for given, job in zip(candidates, jobs, strict=True):
-        hide += (
-            [given.path.parent / name for name in sweeps.files_with(sweep, job.candidate)]
-            if given.path
-            else []
-        )
+    if sweep:
+        jobs = [Job.from_inputs(problem, given, options, seed) for given in candidates]
+        sweeps.check_names(list(sweep), [job.candidate for job in jobs], jobs[0].problem.source)
+        # Code that reads a swept file by its full path must fail, and not pass with the old value.
+        for given, job in zip(candidates, jobs, strict=True):
+            if given.path:
+                hide += (given.path.parent / name for name in sweeps.files_with(sweep, job.candidate))
 
     def read(candidate: InputFile, baseline: InputFile | None = None) -> Job:
         job = Job.from_inputs(problem, candidate, options, seed, baseline=baseline, hide=hide)

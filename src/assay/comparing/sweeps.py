@@ -66,7 +66,7 @@ def known_to(source: Source, settings: Sequence[Mapping[str, str]]) -> list[dict
 
 
 def files_with(names: Collection[str], source: Source) -> list[str]:
-    files = _files(source).items() if names else ()
+    files = _files(source).items()
     return [file for file, text in files if any(name in names for name, _, _ in _constants(file, text))]
 
 

@@ -53,7 +53,7 @@ def job_for(problem: Code, candidate: Code, inputs: Inputs, options: Options, se
 def judge_job(job: Job, progress: Progress | None = None) -> Verdict:
     context = RunContext.reporting_to(progress)
     start_servers(context)
-    devices = Devices.choose(EMULATED if job.is_c_function else job.options.target)
+    devices = Devices.choose(job.target)
     with closing(Executor(devices.first_gpu)) as executor, dry_run_alongside(job, devices, context) as link:
         return with_replay(job, reach_verdict(job, executor, devices, context, link=link))
 

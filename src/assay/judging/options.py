@@ -146,6 +146,10 @@ class Options(Record):
         """For any one step of the problem's own code."""
         return 300.0 if self.timeout is None else max(20.0, 3 * self.timeout)
 
+    @property
+    def variable_names(self) -> list[str]:
+        return [each.partition("=")[0] for each in self.env]
+
     def environment(self) -> dict[str, str]:
         """Raises UsageError for a variable that has no value, or that a sandbox must set itself."""
         found = {}

@@ -61,10 +61,7 @@ def problem_version(job: Job) -> str:
 
 def without_paths(options: Options) -> Options:
     baseline = "sealed" if options.baseline_path else options.baseline
-    shown = {
-        "include": ["hidden"] * len(options.include),
-        "env": [each.partition("=")[0] for each in options.env],
-    }
+    shown = {"include": ["hidden"] * len(options.include), "env": options.variable_names}
     return options.model_copy(update={"baseline": baseline, "suite": options.suite and "hidden", **shown})
 
 

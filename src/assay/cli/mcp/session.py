@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from assay.batch.job_options import merged
 from assay.batch.machines import check_machines, open_scheduler
 from assay.comparing.plan import Entrant, plan
 from assay.errors import UsageError
@@ -12,7 +13,7 @@ from assay.formats import open_candidate, open_problem
 from assay.formats.reading import InputFile
 from assay.formats.sources import STDIN, source_from_text
 from assay.judging.job import Job
-from assay.judging.options import Options
+from assay.judging.options import Choices, Options
 from assay.judging.protocol.seeds import new_seed_text
 from assay.judging.scheduler import Scheduler
 
@@ -25,7 +26,7 @@ class Session:
     def __init__(self, workers: int | None, defaults: Mapping[str, Any]) -> None:
         """`defaults` are the options of whoever started the server. Raises UsageError for a wrong one."""
         check_machines(workers, None)
-        self._workers, self._defaults = workers, dict(defaults)
+        self._workers, self._defaults = workers, cast(Choices, dict(defaults))
         self._target = Options.of(**defaults).target
         self._lock = threading.Lock()
         self._scheduler: Scheduler | None = None
@@ -43,8 +44,7 @@ class Session:
     def options(self, **choices: Any) -> Options:
         """The defaults, with the choices that are not None in their place. Constants are merged."""
         given = {name: value for name, value in choices.items() if value is not None}
-        given["constants"] = {**self._defaults.get("constants", {}), **given.get("constants", {})}
-        return Options.of(**self._defaults | given)
+        return merged(self._defaults, given)
 
     def close(self) -> None:
         """Cancels what is unfinished, and ends the processes."""

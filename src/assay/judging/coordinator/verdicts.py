@@ -68,12 +68,7 @@ def _with_flag(job: Job, outcome: Finished) -> str:
     folders, hidden = (
         list(map(Path, each)) for each in (job.surroundings.folders, job.surroundings.withheld)
     )
-    flag = hints.flag_for(
-        f"{outcome.reason}\n{outcome.detail}",
-        folders,
-        hidden,
-        [each.partition("=")[0] for each in job.options.env],
-    )
+    flag = hints.flag_for(f"{outcome.reason}\n{outcome.detail}", folders, hidden, job.options.variable_names)
     return f"{outcome.reason.rstrip('.')}. {flag}" if flag else outcome.reason
 
 

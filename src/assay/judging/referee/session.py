@@ -43,10 +43,8 @@ class RefereeSession:
     def begin(self, request: RefereeRequest, descriptors: Sequence[int]) -> None:
         torch.set_grad_enabled(False)
         self._keeps_baseline = request.spec.keeps_baseline
-        solutions: dict[str, object] = {
-            "candidate": None,
-            "views": {},
-        }  # another view of the reference's gets a new session
+        # The views need not be in the key: another view of the reference's gets a new session.
+        solutions: dict[str, object] = {"candidate": None, "views": {}}
         key = request.spec.model_copy(update=solutions), request.retry.fatal_probes
         if key != self._cache_key:
             self._cache_key = key
