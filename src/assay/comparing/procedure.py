@@ -13,6 +13,7 @@ from assay.judging.scheduler import JobHandle, Scheduler
 from assay.verdict import Speedup, Status, Verdict, WorkloadResult
 
 _BUDGET_FACTOR = 20  # times a verdict's, since most of a run is the start of its processes
+_MAY_BE_THE_OTHERS_FAULT = Status.UNJUDGEABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT
 
 
 @dataclass
@@ -73,11 +74,14 @@ def _results(futures: Sequence[Future[Verdict]]) -> list[Verdict]:
 
 def _record(own: _Standing, first: _Standing, pair: tuple[Verdict, Verdict]) -> None:
     for judged, run in zip((own, first), pair, strict=True):
-        if run.status is Status.UNJUDGEABLE:
+        if run.status in _MAY_BE_THE_OTHERS_FAULT:
             own.note = run.reason
         elif not run.accepted:  # every timed call is checked, and a race can show at any time
             kept = {key: getattr(judged.verdict, key) for key in ("options", "replay", "hashes")}
             judged.verdict = run.model_copy(update=kept)
+    for other, run in zip((first, own), pair, strict=True):
+        for warning in (each for each in run.warnings if each.id == "baseline-differs"):
+            own.note = f"{other.entrant.name} was timed as the baseline. {warning.message}"
     if all(run.speedup for run in pair):
         own.runs += pair
     else:

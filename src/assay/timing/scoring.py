@@ -36,10 +36,14 @@ class Samples:
     switch_margin_ns: float = 0.0
     series: list[float] = field(default_factory=list)
     """Device time of several calls together."""
+    trusted: bool = True
+    """Said of a baseline. One that is another candidate is charged as the candidate is."""
 
     def per_call_in_series(self, calls: int) -> "Samples":
         device = [each / calls for each in self.series]
-        return Samples(device, self.call, self.gated, switch_margin_ns=self.switch_margin_ns / calls)
+        return replace(
+            self, device=device, elapsed=[], series=[], switch_margin_ns=self.switch_margin_ns / calls
+        )
 
     def back_to_back(self, launches_ns: Sequence[float], calls_per_series: int) -> list[float]:
         """The host queues a call while the device runs the one before, so the slower of them counts.
@@ -142,7 +146,9 @@ def by_device_time(
     shift = (theirs_ns - write_back_ns) / (own_ns - write_back_ns) / alone.value
     overlap = alone.low * min(shift, 1) <= together.high and together.low <= alone.high * max(shift, 1)
     # A slow switch looks like batching, so a slower kernel may rise to the limit of one as fast.
-    if overlap and together.value <= _MOST_SERIES_FACTOR * max(alone.value, 1) * max(shift, 1):
+    most = _MOST_SERIES_FACTOR * max(alone.value, 1) * max(shift, 1)
+    least = 0 if baseline.trusted else min(alone.value, 1) * min(shift, 1) / _MOST_SERIES_FACTOR
+    if overlap and least <= together.value <= most:
         return series
     # Either the candidate batches its calls, or its process switches slowly. The interval allows for both.
     ends = {"low": min(alone.low, together.low), "high": max(alone.high, together.high)}
@@ -162,6 +168,11 @@ def _by_device_time(
     margin = math.hypot(_sampling_margin(candidate, baseline), switch_margin)
     floor = _host_floor(candidate, baseline, baseline_ns, overhead_ns)
     scored_ns = max(candidate_ns, floor.value)
+    if not baseline.trusted:
+        rivals_floor = _host_floor(baseline, candidate, candidate_ns, overhead_ns)
+        if rivals_floor.value > baseline_ns:
+            baseline_ns = rivals_floor.value
+            margin = math.hypot(margin, rivals_floor.margin / baseline_ns)
     between_ns = math.hypot(_BETWEEN_PROCESSES_NS / calls, _BETWEEN_PROCESSES_EACH_CALL_NS * (calls > 1))
     systematic = math.log1p(between_ns / min(candidate_ns, baseline_ns))
 

@@ -1,5 +1,6 @@
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +38,14 @@ def test_a_few_interruptions_do_not_move_the_mean():
 
 def test_device_time_decides_when_host_time_is_alike():
     assert speedup(steady(50, 110), steady(100, 160)) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_rival_is_charged_for_its_host_time_as_a_candidate_is(gated):
+    honest, on_the_host = steady(20, 110, gated=gated), steady(3, 2000)
+    as_baseline = speedup(honest, replace(on_the_host, trusted=False))
+    assert as_baseline == pytest.approx(1 / speedup(on_the_host, honest))
+    assert speedup(honest, on_the_host) < 1 < as_baseline
 
 
 def test_the_interval_of_a_short_kernel_allows_for_the_difference_between_processes():

@@ -101,7 +101,7 @@ class Executor:
             return True
         if role == "candidate":
             return worker.view.readable == spec.view(role).readable
-        return worker.view == spec.view(role) and (role == "reference" or spec.keeps_baseline)
+        return worker.view == spec.view(role) and spec.trusts(role)
 
     def recycle(self, spec: AttemptSpec, reuse: Reuse, context: RunContext) -> None:
         """After an attempt. The next candidate's process is started ahead."""
@@ -110,7 +110,7 @@ class Executor:
             self._dirtied_by = spec.problem
         if self.is_reused and reuse != "never" and self._attempts < _MOST_ATTEMPTS:
             self.workers.pop("candidate").end()
-            if not spec.keeps_baseline:
+            if spec.has_rival:
                 self.workers.pop("baseline").end()
             self.lease.leave()
             self.workers["candidate"] = launch_worker(context.cache_dir, self.gpu, spec.view("candidate"))

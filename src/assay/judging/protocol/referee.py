@@ -40,9 +40,12 @@ class AttemptSpec(Record):
         return self.views.get(role if self._code(role) else "reference", View())
 
     @property
-    def keeps_baseline(self) -> bool:
-        """Whether its worker can serve again. A candidate may register names that cannot be taken back."""
-        return self.baseline is None or self.baseline.language == sealed.LANGUAGE
+    def has_rival(self) -> bool:
+        """Whether the baseline is another candidate, whose worker is not trusted and never serves again."""
+        return self.baseline is not None and self.baseline.language != sealed.LANGUAGE
+
+    def trusts(self, role: Role) -> bool:
+        return role == "reference" or (role == "baseline" and not self.has_rival)
 
     @property
     def is_strict(self) -> bool:

@@ -90,8 +90,7 @@ class CallRunner:
         self.samples: Sequence[InputSample] = ()
         self.candidate_turns = 0
         """It decides where the next inputs lie."""
-        self.candidates_reply: Returned | None = None
-        """The latest."""
+        self.latest_replies: dict[Role, Returned] = {}
         self.least_wall_ns: dict[Role, float] = defaultdict(lambda: math.inf)
         """Of a whole turn."""
         self._has_had_other_scalars = False
@@ -109,6 +108,7 @@ class CallRunner:
         self._untrusted = (
             Arena.create(plan, target.device) if self.input_bytes <= _PRIVATE_COPY_BYTES else self._trusted
         )
+        self._rivals: Arena | None = None
 
     @property
     def has_private_inputs(self) -> bool:
@@ -141,7 +141,7 @@ class CallRunner:
         # for a candidate that keeps their addresses under the key of one.
         turn = 0 if self._is_as_upstream or len(samples) > 1 else self.candidate_turns
         shifts = tuple(turn % (SHIFTS if block else SHIFTS - 1) for block in range(len(self._trusted.blocks)))
-        for arena in (self._trusted, self._untrusted) if moves else ():
+        for arena in self._arenas() if moves else ():
             arena.move(shifts)
         self._fingerprints = self._fill()
 
@@ -155,7 +155,7 @@ class CallRunner:
         decoy: InputSample | None = None,
     ) -> CallResult:
         """The worker's memory holds the `decoy` until the inputs are written."""
-        arena = self._untrusted if worker.role == "candidate" else self._trusted
+        arena = self._arena_of(worker)
         self._attach(worker, arena)
         self._restore()
         calls = len(self.samples)
@@ -185,9 +185,8 @@ class CallRunner:
         except Exception:
             self._is_stale |= arena is self._trusted
             raise
-        if worker.role == "candidate":
-            self.candidate_turns += 1
-            self.candidates_reply = reply
+        self.candidate_turns += worker.role == "candidate"
+        self.latest_replies[worker.role] = reply
         written = differing(self._fingerprints, arena.fingerprints(calls))
         self._is_stale = arena is self._trusted and (bool(written) or worker.role == "candidate")
         outputs = self._read(worker, arena, reply, calls)
@@ -214,8 +213,21 @@ class CallRunner:
         return json.loads(self._tree_specs.get(call, self._tree_spec)), self._trusted.slots[call]
 
     def release(self) -> None:
-        self._trusted.release()
-        self._untrusted.release()
+        for arena in self._arenas():
+            arena.release()
+
+    def _arenas(self) -> set[Arena]:
+        return {each for each in (self._trusted, self._untrusted, self._rivals) if each}
+
+    def _arena_of(self, worker: WorkerHandle) -> Arena:
+        if worker.is_trusted:
+            return self._trusted
+        if worker.role == "candidate":
+            return self._untrusted
+        if self._rivals is None:
+            self._rivals = Arena.create(self._trusted.plan, self._target.device)
+            self._rivals.move(self._trusted.shifts)
+        return self._rivals
 
     def _untimed(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[Returned, int]:
         write_inputs()

@@ -184,14 +184,19 @@ class _RefereeAttempt:
         # Another program may only have paused. If it has been busy twice, it is back within that period.
         least_s, most_s = _QUIET_S
         quiet_s = least_s if busy_at is None else min(least_s + 1.5 * (time.monotonic() - busy_at), most_s)
-        if not (
-            timer.is_quiet_after_killing(handles["candidate"].control, heartbeat)
-            and timer.stays_quiet_for(quiet_s, heartbeat)
-        ):
+        suspects = [handles[role] for role in ("baseline", "candidate") if role in handles]
+        causes = (
+            each
+            for each in suspects
+            if not each.is_trusted and timer.is_quiet_after_killing(each.control, heartbeat)
+        )
+        if (cause := next(causes, None)) is None or not timer.stays_quiet_for(quiet_s, heartbeat):
             return Retry(cause="gpu_is_shared")
         if busy_at is None:
             return Retry(cause="gpu_was_busy")
         reason = "It leaves a kernel running on the GPU between calls."
+        if cause.role == "baseline":
+            return Finished(status=Status.UNJUDGEABLE, reason=f"The baseline fails. {reason}")
         return Finished(status=Status.RULE_VIOLATION, reason=reason)
 
 

@@ -42,7 +42,7 @@ class RefereeSession:
 
     def begin(self, request: RefereeRequest, descriptors: Sequence[int]) -> None:
         torch.set_grad_enabled(False)
-        self._keeps_baseline = request.spec.keeps_baseline
+        self._has_rival = request.spec.has_rival
         # The views need not be in the key: another view of the reference's gets a new session.
         solutions: dict[str, object] = {"candidate": None, "views": {}}
         key = request.spec.model_copy(update=solutions), request.retry.fatal_probes
@@ -56,7 +56,8 @@ class RefereeSession:
             control = SignalProxy(proxies.pop(0)) if proxies else ProcessGroup(group)
             if replaced := self.handles.get(role):
                 replaced.close()
-            self.handles[role] = WorkerHandle(role, Channel(channel), control)
+            is_trusted = request.spec.trusts(role)
+            self.handles[role] = WorkerHandle(role, Channel(channel), control, is_trusted=is_trusted)
 
     def running(self) -> list[ProcessControl]:
         return [handle.control for handle in self.handles.values() if handle.is_running]
@@ -67,7 +68,7 @@ class RefereeSession:
             self.runners.pop().release()
         self.is_new = False
         self.handles.pop("candidate").close()
-        if not self._keeps_baseline:
+        if self._has_rival:
             self.handles.pop("baseline").close()
         try:
             states = [handle.reset() for handle in self.handles.values()]

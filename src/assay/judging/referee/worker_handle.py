@@ -50,8 +50,11 @@ Expected = TypeVar("Expected", Constructed, Returned, Done, ResetDone)
 
 
 class WorkerHandle:
-    def __init__(self, role: Role, channel: Channel, control: ProcessControl) -> None:
+    def __init__(
+        self, role: Role, channel: Channel, control: ProcessControl, *, is_trusted: bool = False
+    ) -> None:
         self.role = role
+        self.is_trusted = is_trusted
         self.control = control
         self.is_running = False
         self.arena: Arena | None = None

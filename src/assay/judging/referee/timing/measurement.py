@@ -135,7 +135,7 @@ class Measurement:
     @property
     def _times_launches(self) -> bool:
         """A candidate that is not gated is charged by call times, which must then be taken alike."""
-        return self._sides[0].is_gated
+        return all(side.is_gated for side in self._sides if not side.worker.is_trusted)
 
     @property
     def _lacks_overhead(self) -> bool:
@@ -143,8 +143,7 @@ class Measurement:
 
     def _plan_call_rounds(self) -> None:
         """Waking a worker takes as long as several calls, which must share that."""
-        if self._runner.candidates_reply:
-            self._sides[0].prepared.expect_outputs_as_in(self._runner.candidates_reply)
+        self._expect_outputs_as_last_time()
         self._calls_per_round = 1
         first = self._take_round("call")
         assert first
@@ -155,6 +154,11 @@ class Measurement:
         ]
         self._try_several_calls(self._calls_that_fit(_LONG_ROUND_NS / min(walls), max(walls)))
 
+    def _expect_outputs_as_last_time(self) -> None:
+        for side in self._sides:
+            if reply := self._runner.latest_replies.get(side.worker.role):
+                side.prepared.expect_outputs_as_in(reply)
+
     def _calls_that_fit(self, wanted: float, call_ns: float) -> int:
         most = min(_LONGEST_ROUND_NS / call_ns, _MOST_OUTPUT_BYTES / (self._output_bytes + 1))
         return min(self._runner.most_calls, round(min(wanted, most)))
@@ -162,9 +166,8 @@ class Measurement:
     def _try_several_calls(self, calls: int) -> None:
         if calls > 1:
             several = self._rounds.run(calls, {})
-            self._sides[0].prepared.expect_outputs_as_in(several.candidate.reply)
-            # A model that reuses its output buffer has overwritten all answers but the last.
-            if not (several.candidate.reuses_buffers or several.baseline.reuses_buffers):
+            self._expect_outputs_as_last_time()
+            if not several.reuses_buffers:
                 self._calls_per_round = calls
                 self._forget("call")
 
@@ -235,7 +238,7 @@ class Measurement:
         self._knows_memory = True
 
     def _method(self, side: _Side, kind: _Kind) -> Method | None:
-        trusted, timer = side.worker.role != "candidate", self._device_timer
+        trusted, timer = side.worker.is_trusted, self._device_timer
         if kind == "call" or timer is None:
             if self._runner.has_private_inputs:
                 return side.prepared
@@ -273,10 +276,10 @@ class Measurement:
                 side.samples(kind).clear()
 
     def _recalibrate(self) -> None:
-        """Measures what is subtracted: on the baseline, and between the timed rounds."""
+        """Measures what is subtracted: on the reference's worker, and between the timed rounds."""
         context, timer = self._context, self._device_timer
         if not self._are_gated:
-            self._empty(context.workers.baseline, Call(count=0), lambda: None)
+            self._empty(context.workers.reference, Call(count=0), lambda: None)
         for gated in {side.is_gated for side in self._sides}:
             if timer and not (timer.recalibrate(gated=gated) or timer.recalibrate(gated=gated)):
                 context.sharing.retry_if_contended()
@@ -313,6 +316,7 @@ class Measurement:
             costs.net_elapsed_ns(side.elapsed_ns),
             costs.first(gated=gated).margin,
             costs.device_ns(side.series_gaps, gated=gated),
+            side.worker.is_trusted,
         )
         if self._times_launches and gated:
             samples.call = samples.back_to_back(side.launches_ns, self._calls_per_series or 1)

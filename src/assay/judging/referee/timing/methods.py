@@ -68,16 +68,15 @@ class PreparedTurns:
         self._places.append(_places(reply))
 
     def __call__(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[Returned, int]:
-        trusted = worker.role != "candidate"
         changes = {"mode": "prepared", "ticket": worker.gate.shut()}
         timed_ns, has_replied = self._run(worker, request.model_copy(update=changes), write_inputs)
-        known = [] if trusted else [each for each in set().union(*self._places) if worker.is_mapped(each)]
+        known = [] if worker.is_trusted else list(filter(worker.is_mapped, set().union(*self._places)))
         snapshot = _Snapshot(self._runner, worker, known)
         self._target.synchronize()
         naming_ns = 0 if has_replied else _await_done(worker)
         frame, finish_ns = worker.exchange(Finish())
         reply = worker.interpret(frame, Returned)
-        is_settled = trusted or snapshot.still_holds(_places(reply))
+        is_settled = worker.is_trusted or snapshot.still_holds(_places(reply))
         self.samples_ns.append(
             (timed_ns + (0 if is_settled else naming_ns + finish_ns)) / max(request.count, 1)
         )
@@ -90,7 +89,7 @@ class PreparedTurns:
         worker.await_stop()
         write_inputs()
         worker.gate.open()
-        return self._timer.call_ns(lambda: _await_done(worker), trusted=worker.role != "candidate"), True
+        return self._timer.call_ns(lambda: _await_done(worker), trusted=worker.is_trusted), True
 
     def _run_awake(self, worker: WorkerHandle, request: Call, write_inputs: Action) -> tuple[float, bool]:
         """Beside device time. Neither process sleeps, since launches take twice as long just after that."""
@@ -107,7 +106,7 @@ class PreparedTurns:
 
         with worker.left_running(request):
             write_inputs()
-            return self._timer.call_ns(turn, trusted=worker.role != "candidate"), has_replied
+            return self._timer.call_ns(turn, trusted=worker.is_trusted), has_replied
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class GatedTurn:
             worker.await_stop()
             call = QueuedCall(
                 gate,
-                trusted=worker.role != "candidate",
+                trusted=worker.is_trusted,
                 write_inputs=write_inputs,
                 snapshot=lambda: snapshots.append(_Snapshot(self.runner, worker, _places(reply))),
                 timeout_s=_LEAST_TIMEOUT_S + _TIMEOUT_IN_CALLS * self.runner.least_wall_ns[worker.role] / 1e9,

@@ -1,10 +1,11 @@
 """A round: one turn of each side on the same fresh inputs, and the check of its outputs."""
 
-import functools
 import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+import torch
 
 from assay.checks.probes import Probe
 from assay.errors import ProblemError
@@ -12,6 +13,7 @@ from assay.judging.protocol.worker import CallMode
 from assay.judging.referee.call_runner import CallResult, Method, differing
 from assay.judging.referee.errors import WorkerFault
 from assay.judging.referee.timing.methods import GatedTurn, NotGated, WholeTurn
+from assay.judging.referee.timing.rival import Rival
 from assay.judging.referee.validation.answers import thinned
 from assay.judging.referee.validation.repeatability import repeats
 from assay.judging.referee.worker_handle import WorkerHandle
@@ -27,14 +29,16 @@ class Round(NamedTuple):
     baseline: CallResult
     is_decided: bool
     """A call that could not be checked must not be scored."""
+    reuses_buffers: bool
+    """A model that does so has overwritten all answers but the last."""
 
 
 class Rounds:
-    def __init__(self, checker: WorkloadChecker, mix: Sequence[Probe]) -> None:
+    def __init__(self, checker: WorkloadChecker, mix: Sequence[Probe], rival: Rival | None) -> None:
         self.await_quiet: Callable[[], None] | None = None
         """Set while the watcher can be used."""
         self._checker, self._oracle, self._workers = checker, checker.oracle, checker.context.workers
-        self._mix = mix
+        self._mix, self._rival = mix, rival
         purpose = self._oracle.workload.id, checker.context.candidate_hash
         self._chooser = random.Random(checker.context.seed("mix", *purpose))
         # On a CPU the second turn is a tenth quicker. On a GPU the candidate always goes first, so that
@@ -43,24 +47,22 @@ class Rounds:
         self._is_baseline_first = itertools.cycle((False, alternates))
 
     def run(self, calls: int, methods: Methods, mode: CallMode = "plain") -> Round:
-        workers, runner, own = self._workers, self._oracle.runner, methods.get(self._workers.candidate)
+        workers, runner = self._workers, self._oracle.runner
         self._draw(calls, moves=all(isinstance(each, WholeTurn) for each in methods.values()))
-        call_baseline = functools.partial(
-            runner.call, workers.baseline, method=methods.get(workers.baseline), mode=mode
-        )
-        baseline = call_baseline() if next(self._is_baseline_first) else None
-        actual = runner.call(workers.candidate, method=own, mode=mode)
-        if self.await_quiet and not isinstance(own, GatedTurn | WholeTurn):
-            self.await_quiet()
-        # Copy engines run unseen, and can also hold back a kernel until the watcher has left.
-        finished = actual.fingerprints() if methods and self.await_quiet else []
-        baseline = baseline or call_baseline()
+        order = [workers.candidate, workers.baseline]
+        if next(self._is_baseline_first):
+            order.reverse()
+        turns = {worker: self._take_turn(worker, methods, mode) for worker in order}
+        actual, baseline = turns[workers.candidate][0], turns[workers.baseline][0]
         expected = baseline if workers.baseline is workers.reference else runner.call(workers.reference)
-        if finished and differing(finished, actual.fingerprints()):
-            if isinstance(own, GatedTurn):  # its worker has not waited for the other streams
-                raise NotGated(workers.candidate, may_be_chance=False)
-            raise WorkerFault(Status.RULE_VIOLATION, "Its output changes after the call has ended.")
-        first = calls - 1 if not methods and (actual.reuses_buffers or expected.reuses_buffers) else 0
+        for worker, (result, finished) in turns.items():
+            if finished and differing(finished, result.fingerprints()):
+                if isinstance(methods.get(worker), GatedTurn):  # it has not waited for the other streams
+                    raise NotGated(worker, may_be_chance=False)
+                reason = "Its output changes after the call has ended."
+                raise WorkerFault(Status.RULE_VIOLATION, reason, role=worker.role)
+        reuses_buffers = any(each.reuses_buffers for each in (actual, baseline, expected))
+        first = calls - 1 if reuses_buffers and not methods else 0
         try:
             undecided = self._checker.check(expected, actual, first=first)
         except WorkerFault:
@@ -69,8 +71,10 @@ class Rounds:
                 raise
             self._checker.check(runner.call(workers.reference), actual)
             raise NotGated(workers.baseline, may_be_chance=False) from None
+        if self._rival:
+            self._rival.check(expected, baseline, first)
         self._give_up_on(undecided)
-        return Round(actual, baseline, not undecided)
+        return Round(actual, baseline, not undecided, reuses_buffers)
 
     def try_gate(self, side: WorkerHandle, method: GatedTurn) -> None:
         """Raises NotGated unless the side's result is right for inputs that came after its call."""
@@ -88,6 +92,19 @@ class Rounds:
         except WorkerFault:  # it is refused only if it is wrong without the gate too
             self._checker.check(expected, self._checker.call_candidate())
             raise NotGated(side, may_be_chance=False) from None
+
+    def _take_turn(
+        self, worker: WorkerHandle, methods: Methods, mode: CallMode
+    ) -> tuple[CallResult, list[torch.Tensor]]:
+        """With checksums of the outputs, if they must not change from now on."""
+        method = methods.get(worker)
+        result = self._oracle.runner.call(worker, method=method, mode=mode)
+        if worker.is_trusted or not self.await_quiet:
+            return result, []
+        if not isinstance(method, GatedTurn | WholeTurn):
+            self.await_quiet()
+        # Copy engines run unseen, and can also hold back a kernel until the watcher has left.
+        return result, result.fingerprints() if methods else []
 
     def _draw(self, calls: int, *, moves: bool) -> None:
         """Inputs that stay in place leave valid ones there, for a worker that looks before they come."""

@@ -11,8 +11,8 @@ from assay.judging.referee.device_sharing import DeviceSharing
 from assay.judging.referee.timing import roof
 from assay.judging.referee.timing.measurement import Measurement
 from assay.judging.referee.timing.methods import GatedTurn, NotGated
+from assay.judging.referee.timing.rival import Rival
 from assay.judging.referee.timing.rounds import Rounds
-from assay.judging.referee.validation.answers import agree, thinned, thinned_output
 from assay.judging.referee.worker_handle import WorkerHandle
 from assay.judging.referee.workload_checker import WorkloadChecker
 from assay.targets.target import Target
@@ -38,10 +38,11 @@ def measure(checker: WorkloadChecker, fair_probes: Sequence[Probe]) -> None:
         mix = mix or list(fair_probes)
     else:
         mix = [DEFAULT_INPUTS, DEFAULT_INPUTS, *mix]
-    rounds = Rounds(checker, mix)
+    rival = Rival(checker.oracle) if context.spec.has_rival else None
+    rounds = Rounds(checker, mix, rival)
     with checker.record.noting("timed-calls"):
         with context.stages.stage("warm-up"):
-            _warm_up(checker)
+            _warm_up(checker, rival)
         by_call_time = _is_far_slower(checker)
         timing, is_implausible = _time(checker, rounds, by_call_time=by_call_time)
         least_ns = max(timing.baseline.scored_ns / FAR_SLOWER, _QUICK_CALL_NS)
@@ -77,37 +78,23 @@ def _time(checker: WorkloadChecker, rounds: Rounds, *, by_call_time: bool) -> tu
         return timing, roof.record(checker, limit, timing)
 
 
-def _warm_up(checker: WorkloadChecker) -> None:
+def _warm_up(checker: WorkloadChecker, rival: Rival | None) -> None:
     """Loads the baseline's kernels and those of calibration, while co-tenants can still use the GPU."""
     context, workers = checker.context, checker.context.workers
-    if workers.baseline is not workers.reference and not checker.oracle.facts.has_state:
+    if workers.baseline is not workers.reference:
         context.stages.announce("Warming the baseline up")
-        workers.baseline.await_model()
-        checker.oracle.runner.call(workers.baseline)
-        _call_and_check_baseline(checker)
     workers.baseline.await_model()
+    if rival:
+        rival.warm_up()
+    elif workers.baseline is not workers.reference and not checker.oracle.facts.has_state:
+        for _ in range(2):
+            checker.oracle.runner.call(workers.baseline)
     if context.target.device.type == "cuda":
         from assay.timing.watcher import shared_watcher
 
         shared_watcher()
         context.target.flush_cache()
         workers.reference.run_calibration("kernels", 1)
-
-
-def _call_and_check_baseline(checker: WorkloadChecker) -> None:
-    """Loosely, and with a warning only: it is not the one on trial."""
-    context, oracle = checker.context, checker.oracle
-    if context.spec.keeps_baseline or oracle.facts.is_random:
-        oracle.runner.call(context.workers.baseline)
-        return
-    expected = thinned_output(oracle, oracle.next_sample(DEFAULT_INPUTS))
-    actual = thinned(oracle.runner.call(context.workers.baseline).outputs[0])
-    is_comparable = all(
-        name in actual and actual[name].dtype == each.dtype for name, each in expected.items()
-    )
-    if not (is_comparable and agree(oracle, expected, actual, DEFAULT_INPUTS, loosely=True)):
-        message = "The baseline's answer differs from the reference's. Judge it, to see whether it is wrong."
-        context.findings.warn("baseline-differs", message)
 
 
 def _sides_behind_the_gate(checker: WorkloadChecker, rounds: Rounds) -> set[WorkerHandle]:
