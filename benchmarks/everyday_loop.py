@@ -17,6 +17,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -113,8 +114,9 @@ def comparisons(step: str, options: argparse.Namespace, paths: list[str]) -> dic
         found = {"pace": second.against_first, "ratio": second.over_first.value, "runs": second.runs}
         return found | {"seconds": time.monotonic() - start}
 
-    with closing(LocalScheduler("cuda")) as scheduler:
-        found = [kept(options.folder, f"{step} {number}", once) for number in range(options.count)]
+    with closing(LocalScheduler("cuda")) as scheduler, ThreadPoolExecutor(options.at_once) as pool:
+        names = (f"{step} {number}" for number in range(options.count))
+        found = list(pool.map(lambda name: kept(options.folder, name, once), names))
     return {
         "answers": Counter(each["pace"] for each in found),
         **{
@@ -180,6 +182,7 @@ def main() -> None:
     )
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--count", type=int, default=20, help="of comparisons in each step")
+    parser.add_argument("--at-once", type=int, default=1, help="so many comparisons share the GPU")
     parser.add_argument("--saves", type=int, default=9)
     take_steps(STEPS, parser.parse_args())
 

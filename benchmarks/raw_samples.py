@@ -89,12 +89,13 @@ def main() -> None:
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="for the runs and the figures")
     for name in ("cuda", "triton", "sol", "tuned"):
         parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve(), metavar="CHECKOUT")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
     parser.add_argument("--baseline-verdicts", type=int, default=5, help="0 leaves the baseline out")
     parser.add_argument("--seed", type=int, default=0, help="of the random samples")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     wanted = vars(options) | {"baseline": options.cuda and options.baseline_verdicts}
-    options.steps = [name for name in STEPS if wanted[name]]
+    options.steps = [name for name in options.steps if wanted[name]]
     figures = take_steps(STEPS, options)
     if {"cuda", "baseline"} <= figures.keys():
         print(f"{figures['cuda']['a minute'] / figures['baseline']['a minute']:.1f}x the baseline")
