@@ -11,7 +11,7 @@ OLDEST_TESTS ?= tests/e2e/compat/test_kernelbench.py tests/unit/checks/test_inpu
 	tests/e2e/cli/test_installation.py::test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs \
 	'tests/e2e/building/test_cuda.py::test_kernels_build_with_the_shim_headers[half_on_the_current_stream]'
 
-.PHONY: demo test test-oldest test-gpu lint
+.PHONY: demo test test-oldest test-gpu lint vendor
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,9 @@ lint: .venv/installed
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+
+vendor:
+	cd scripts/vendor && npm ci && npm run build
 
 .venv/installed: pyproject.toml
 	$(PYTHON) scripts/make_venv.py
