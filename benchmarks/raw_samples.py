@@ -52,7 +52,9 @@ def tuned(options: argparse.Namespace) -> dict:
         cache = fresh_cache(options.folder / "tuned", options.folder / "prepared")
         command = [sys.executable, "-m", "assay", "judge", *pair, "--target", "cuda", "--json"]
         seconds, judged = timed(command, ASSAY_CACHE_DIR=str(cache))
-        return {"assay": round(seconds, 1), "status": json.loads(judged.stdout)["status"]}
+        verdict = json.loads(judged.stdout)
+        stages = {name: round(each, 1) for name, each in verdict["seconds"].items()}
+        return {"assay": round(seconds, 1), "status": verdict["status"], "stages": stages}
 
     def stock(name: str) -> float:
         with TemporaryDirectory() as cache:
