@@ -1,13 +1,11 @@
-"""Puts the routes together, with those about the server itself and its pages."""
+"""Puts the routes together, with those about the server itself."""
 
 from collections.abc import Collection
 from importlib.metadata import PackageNotFoundError, version
-from typing import Literal
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -16,15 +14,14 @@ from assay.errors import AssayError
 from assay.remote.protocol import HealthStatus, ServerInfo
 from assay.service.http import problem_routes, submission_routes, tensara_routes
 from assay.service.http.middleware import AccessMiddleware, error_response, response_to
+from assay.service.http.pages import add_pages
 from assay.service.http.state import ERRORS, AppState, CallerDep, StateDep
 from assay.service.keys import Keys
-from assay.templates import asset
 from assay.text import shortened
 
 _SPARE_IN_FLIGHT = 8  # for the time that a client takes to send the next job
 
 _router = APIRouter(tags=["Server"], responses=ERRORS)
-_pages = APIRouter(include_in_schema=False)
 
 
 def make_app(state: AppState, keys: Keys, hosts: Collection[str] | None) -> ASGIApp:
@@ -46,9 +43,9 @@ def make_app(state: AppState, keys: Keys, hosts: Collection[str] | None) -> ASGI
     )
     app.state.service = state
     tensara = tensara_routes.make_router()
-    for router in (submission_routes.router, problem_routes.router, _router, tensara, _pages):
+    for router in (submission_routes.router, problem_routes.router, _router, tensara):
         app.include_router(router)
-    app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+    add_pages(app)
     return AccessMiddleware(app, keys, state.limits, state.dispatcher.metrics, hosts)
 
 
@@ -76,22 +73,6 @@ def describe_server(state: StateDep, caller: CallerDep) -> ServerInfo:
         client=caller.name,
         role=caller.role,
     )
-
-
-@_pages.get("/")
-def _index() -> HTMLResponse:
-    return HTMLResponse(asset("assay.service", "web/index.html"))
-
-
-@_pages.get("/docs")
-def _docs() -> HTMLResponse:
-    return HTMLResponse(asset("assay.service", "web/docs.html"))
-
-
-@_pages.get("/static/{name}")
-def _static(name: Literal["page.css", "page.js", "api.js", "docs.js", "dom.js", "verdict.js"]) -> Response:
-    kind = "text/css" if name.endswith(".css") else "text/javascript"
-    return Response(asset("assay.service", f"web/{name}"), media_type=kind)
 
 
 async def _on_assay_error(_: Request, error: AssayError) -> Response:

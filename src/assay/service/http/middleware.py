@@ -14,17 +14,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from assay.errors import AssayError, UsageError
 from assay.remote.protocol import Limits
 from assay.service.errors import ContentTooLarge, Forbidden, HttpError, RequestTimeout, TooManyRequests
+from assay.service.http.pages import content_security_policy, is_part_of_site
 from assay.service.keys import Keys
 from assay.service.metrics import Metrics
 from assay.text import encodable
 
-_NEEDS_NO_KEY = re.compile(r"/|/health|/docs|/openapi\.json|/(?:static|swagger)/[\w.-]+")
+_NEEDS_NO_KEY = ("/health", "/openapi.json")
 _KEY_IN_PATH = re.compile(r"/with-key/([^/]*)(/(?:checker|benchmark|benchmark_cli|sample)-[^/]+)")
 _BURST_S = 10.0
 _UPLOAD_S = 120.0
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+_DEFAULT_HEADERS = {
+    "Content-Security-Policy": content_security_policy(),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -54,7 +54,9 @@ class AccessMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                for name, value in _DEFAULT_HEADERS.items():
+                    headers.setdefault(name, value)
                 self._metrics.responses.labels(message["status"]).inc()
             await send(message)
 
@@ -76,7 +78,7 @@ class AccessMiddleware:
     async def _check_and_read(self, scope: Scope, receive: Receive) -> bytes:
         headers = Headers(scope=scope)
         self._check_host_and_origin(headers)
-        if _NEEDS_NO_KEY.fullmatch(scope["path"]):
+        if scope["path"] in _NEEDS_NO_KEY or is_part_of_site(scope["path"]):
             return b""
         scheme, _, key = headers.get("authorization", "").partition(" ")
         key = key.strip() if scheme.lower() == "bearer" else ""
