@@ -39,3 +39,14 @@ def test_a_candidates_text_stays_text_in_the_html():
     html = verdict._repr_html_()
     assert html.count(r"&lt;script&gt;alert(1)&lt;/script&gt;\x1b") == 7
     assert "<script" not in html
+
+
+def test_the_html_drops_the_judges_own_frames_from_a_log():
+    log = (
+        "Stack (most recent call first):\n"
+        '  File "candidate.py", line 3 in kernel\n'
+        '  File "/opt/assay/judging/worker/main.py", line 9 in call\n'
+    )
+    verdict = Verdict(status=Status.TIMEOUT, log=log, target="cpu", rules="strict", seed=None, hashes={})
+    html = verdict._repr_html_()
+    assert ("line 3 in kernel" in html, "main.py" in html) == (True, False)

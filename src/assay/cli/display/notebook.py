@@ -1,6 +1,6 @@
 """A verdict in Jupyter, in the terminal's words."""
 
-from assay.cli.display.verdict import excerpt, facts_of, headlines_of, workload_table
+from assay.cli.display.verdict import facts_of, headlines_of, sections_of, workload_table
 from assay.templates import template
 from assay.text import one_line, shortened
 from assay.timing.wording import is_too_noisy
@@ -21,9 +21,6 @@ def as_line(verdict: Verdict) -> str:
 
 def as_html(verdict: Verdict) -> str:
     columns = workload_table(verdict.workloads).columns if verdict.workloads[1:] else []
-    sections = {"Details": verdict.detail}
-    if not verdict.accepted:
-        sections |= {"Its output": verdict.log, "Replay": verdict.replay}
     return template(__package__, "notebook.html", {}).render(
         status=verdict.status.replace("_", " ").upper(),
         colour=_COLOURS.get(verdict.status, _REFUSED),
@@ -31,5 +28,5 @@ def as_html(verdict: Verdict) -> str:
         columns=[(str(column.header), column.justify) for column in columns],
         rows=[[str(cell) for cell in row] for row in zip(*(column.cells for column in columns), strict=True)],
         facts=list(facts_of(verdict)),
-        sections={heading: excerpt(text) for heading, text in sections.items() if text.strip()},
+        sections=sections_of(verdict),
     )

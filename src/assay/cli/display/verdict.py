@@ -37,6 +37,13 @@ def show_verdict(verdict: Verdict, name: str) -> None:
     for label, text in facts_of(verdict):
         facts.add_row(label, Text(printable(text), style="yellow" if label == "warning" else ""))
     console.print(Padding(facts, (1, 0, 0, 2), expand=False))
+    for heading, text in sections_of(verdict).items():
+        console.print(Text(f"\n{heading}", style="dim"))
+        console.print(Text(text), soft_wrap=True)
+
+
+def sections_of(verdict: Verdict) -> dict[str, str]:
+    """Its longer texts, by their headings."""
     sections = {"Details": verdict.detail}
     if not verdict.accepted:
         sections |= {
@@ -44,10 +51,7 @@ def show_verdict(verdict: Verdict, name: str) -> None:
             "Replay": verdict.replay,
             "To find the definition at fault": verdict.bisect,
         }
-    for heading, text in sections.items():
-        if text.strip():
-            console.print(Text(f"\n{heading}", style="dim"))
-            console.print(Text(excerpt(printable(text))), soft_wrap=True)
+    return {heading: _excerpt(printable(text)) for heading, text in sections.items() if text.strip()}
 
 
 def headlines_of(verdict: Verdict) -> Iterator[Text]:
@@ -165,7 +169,7 @@ def _times(times: Times) -> str:
     return f"{duration(times.device_ns)} on the device {method}, {duration(times.call_ns)} a call"
 
 
-def excerpt(text: str) -> str:
+def _excerpt(text: str) -> str:
     lines = [line[:4000] for line in text.strip("\n").splitlines()]
     if len(lines) <= _MOST_LINES:
         return "\n".join(lines)
