@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -46,21 +46,22 @@ class BaselineSummary(Versioned):
 def baseline(
     *,
     out: str | os.PathLike[str],
-    only: str = "*",
+    only: str | Sequence[str] = "*",
     cpu: str | None = None,
     other_bounds: int = 0,
     workers: int | None = None,
     progress: Callable[[BaselineSummary], None] | None = None,
 ) -> BaselineSummary:
-    """Write `{id}.json` into `out` for each variant that matches `only`. docs/aarch64.md has the options.
+    """Write `{id}.json` into `out` for each variant that matches `only`, or one of several patterns.
 
-    Raises UsageError for a wrong option, and another AssayError if a tool is missing.
+    docs/aarch64.md has the options. Raises UsageError for a wrong option, and another AssayError if a tool is
+    missing.
     """
     start, folder, core = time.monotonic(), Path(out), core_named(cpu).name
     if type(other_bounds) is not int or other_bounds < 0:
         raise UsageError(f"other_bounds must be a whole number from 0 up, not {other_bounds!r}.")
     check_machines(workers, None)
-    groups = [[each, *_siblings(each)[:other_bounds]] for each in library.matching(only)]
+    groups = [[each, *_siblings(each)[:other_bounds]] for each in _matching(only)]
     tools, cancelled = Tools.find(), threading.Event()
     identity, context = tools.identity, RunContext().until(cancelled)
     with claimed(folder):
@@ -90,6 +91,13 @@ def baseline(
             finally:
                 cancelled.set()
     return summary
+
+
+def _matching(only: str | Sequence[str]) -> list[Variant]:
+    patterns = [only] if isinstance(only, str) else only
+    if not (isinstance(patterns, Sequence) and patterns):
+        raise UsageError(f"only must be a pattern, or a list of them, not {only!r:.80}.")
+    return list(dict.fromkeys(variant for pattern in patterns for variant in library.matching(pattern)))
 
 
 def _siblings(variant: Variant) -> list[Variant]:

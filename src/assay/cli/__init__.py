@@ -1,109 +1,20 @@
 """The `assay` command: a thin layer over the typed functions."""
 
 import sys
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand, TyperGroup, TyperOption
-
-from assay.cli.commands import (
-    audit,
-    baseline,
-    bisect,
-    check,
-    compare,
-    doctor,
-    init,
-    judge,
-    keys,
-    library,
-    profile,
-    report,
-    run,
-    seal,
-    serve,
-)
-from assay.cli.mcp import command as mcp_command
-from assay.cli.options import Command, with_optional_values
-from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_USAGE
-from assay.errors import AssayError, UsageError
-from assay.text import printable
-
-
-class _PlainFlags:
-    """Typer's help would show `<bool>` after each flag, as if that took a value."""
-
-    def get_params(self, ctx: Any) -> list[Any]:
-        parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
-        for each in parameters:
-            if isinstance(each, TyperOption) and each.is_flag:
-                each.metavar = ""
-        return parameters
-
-
-class _Subcommand(_PlainFlags, TyperCommand):
-    pass
-
-
-class _CommandGroup(_PlainFlags, TyperGroup):
-    pass
-
-
-def _group(help_text: str, *commands: Command) -> typer.Typer:
-    group = typer.Typer(
-        cls=_CommandGroup,
-        help=help_text,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for command in commands:
-        group.command(command.__name__.removesuffix("_"), cls=_Subcommand)(command)
-    return group
-
-
-app = _group(
-    "The judge for compute kernels: is it right, and how much faster is it?",
-    judge.judge,
-    compare.compare,
-    run.run,
-    report.report,
-    check.check,
-    audit.audit,
-    profile.profile,
-    library.library,
-    baseline.baseline,
-    bisect.bisect,
-    serve.serve,
-    mcp_command.mcp,
-    init.init,
-    doctor.doctor,
-)
-app.add_typer(_group(seal.HELP, seal.build, seal.check, seal.crosscheck, seal.bench, seal.ncu), name="seal")
-app.add_typer(_group(keys.HELP, keys.add, keys.list_, keys.revoke), name="keys")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"assay {version('kernel-assay')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Holds the options that come before a subcommand."""
+_EXIT_INTERRUPTED = 130
 
 
 def main() -> None:
+    """All imports are inside, so that Ctrl-C is handled from the first of them on."""
     try:
-        app(with_optional_values(sys.argv[1:]), prog_name="assay")
-    except AssayError as error:
-        print(f"assay: {printable(str(error))}", file=sys.stderr)
-        sys.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_NOT_THE_CANDIDATE)
+        from assay.cli import interrupts, streams
+
+        if sys.stdout is sys.__stdout__:  # otherwise the process belongs to a program that calls this
+            interrupts.guard()
+            streams.guard()
+        from assay.cli.app import run_command
+
+        run_command()
+    except KeyboardInterrupt:
+        sys.exit(_EXIT_INTERRUPTED)

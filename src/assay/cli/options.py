@@ -3,12 +3,14 @@
 import ast
 import functools
 import inspect
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from assay.cli.output import tell
 from assay.errors import UsageError
 
 Command = Callable[..., None]
@@ -126,6 +128,8 @@ def with_verdict_options(*only: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
             choices = {name: value for name in flags if (value := arguments.pop(name)) is not None}
+            for flag, name in (("--set", "constants"), ("--env", "env")):
+                warn_of_repeats(f"{flag} {each.partition('=')[0].strip()}" for each in choices.get(name, ()))
             if "constants" in choices:
                 choices["constants"] = dict(map(_parse_constant, choices["constants"]))
             if "require_own_kernels" in choices:
@@ -142,6 +146,13 @@ def with_verdict_options(*only: str) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+def warn_of_repeats(names: Iterable[str]) -> None:
+    """It is no error, since scripts override an option by appending it."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            tell(f"{name} is given {count} times, and only the last one counts.")
 
 
 def with_optional_values(words: list[str]) -> list[str]:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from assay.cli.output import tell
 from assay.errors import UsageError
 from assay.judging.scheduler import JobHandle
-from assay.text import printable
 
 _POLL_S = 0.05
 _IDLE_FACTOR = 20  # it must not take a core from the kernel that is being timed
@@ -39,7 +39,7 @@ def watch(first: Work, read: Callable[[], Work], do: Callable[[Work, JobHandle],
                     handle.cancelled.set()
                     begun, handle = seen, JobHandle()
                     if isinstance(seen, str):
-                        print(f"assay: {printable(seen)}", file=sys.stderr, flush=True)
+                        tell(seen)
                     else:
                         running = thread.submit(perform, seen, handle)
                 if running.done():

@@ -1,10 +1,12 @@
+import functools
 import re
+from unittest import mock
 
 import pytest
 import typer
 from support.judging import RELU, candidate, run_command
 
-from assay.cli import app
+from assay.cli.app import app
 from assay.cli.options import with_verdict_options
 from assay.judging.options import Options
 
@@ -61,3 +63,27 @@ def test_wrong_usage_is_one_line_and_exits_with_2(cpu, monkeypatch, arguments, m
     finished = run_command("judge", *arguments, "--target", "cpu")
     assert (finished.returncode, finished.stdout, finished.stderr.count("\n")) == (2, "", 1)
     assert message in finished.stderr
+
+
+def single_valued_options():
+    root = typer.main.get_command(app)
+    for path in command_paths(root):
+        command = functools.reduce(lambda group, name: group.commands[name], path, root)
+        for each in command.params:
+            if each.param_type_name == "option" and not (each.is_flag or each.multiple):
+                yield path, each.opts[0]
+
+
+def test_no_option_of_any_command_silently_replaces_its_first_value(capsys):
+    root = typer.main.get_command(app)
+    for path, name in single_valued_options():
+        with mock.patch.object(typer.core.TyperCommand, "format_help"):
+            root.main([*path, name, "1", f"{name}=2", "--help"], standalone_mode=False)
+        assert capsys.readouterr().err == f"assay: {name} is given 2 times, and only the last one counts.\n"
+
+
+@pytest.mark.parametrize("flag", ["--set", "--env"])
+def test_no_assignment_silently_replaces_an_earlier_one(flag):
+    finished = run_command("check", "absent.py", flag, "a=1", flag, "b=1", flag, "a=2")
+    assert finished.stderr.startswith(f"assay: {flag} a is given 2 times, and only the last one counts.\n")
+    assert f"{flag} b" not in finished.stderr

@@ -14,10 +14,22 @@ if TYPE_CHECKING:
     from assay.baselines.api import BaselineSummary
 
 
+class _Patterns(list[str]):
+    """As a default, it reads as it would be typed."""
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+
+_ALL = _Patterns(["*"])
+
+
 def baseline(
     *,
     out: Annotated[Path, folder("The folder for the results, a file for each variant.")],
-    only: Annotated[str, option(None, "Only the variants whose id matches.", metavar="GLOB")] = "*",
+    only: Annotated[
+        list[str], option(None, "Only the variants whose id matches. Repeatable.", metavar="GLOB")
+    ] = _ALL,
     cpu: Cpu = None,
     other_bounds: Annotated[
         int, option(None, "Add the samples of this many other loop bounds.", metavar="N")

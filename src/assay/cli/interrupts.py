@@ -1,0 +1,36 @@
+"""Delivers Ctrl-C only where Python can raise it without printing a traceback."""
+
+import atexit
+import signal
+import sys
+import traceback
+from types import FrameType
+
+_RETRY_S = 0.02
+
+
+def guard() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        signal.signal(signal.SIGINT, _on_interrupt)
+        sys.unraisablehook = _on_unraisable
+        atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)
+
+
+def _on_interrupt(_number: int, frame: FrameType | None) -> None:
+    """An import is left to finish: extension modules print an interruption, or turn it into another error."""
+    if not any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+        raise KeyboardInterrupt
+    _interrupt_soon()
+
+
+def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python cannot raise out of a finalizer or an exit handler."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        _interrupt_soon()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _interrupt_soon() -> None:
+    signal.signal(signal.SIGALRM, _on_interrupt)
+    signal.setitimer(signal.ITIMER_REAL, _RETRY_S)
