@@ -17,7 +17,8 @@ ROOT = Path(assay.__file__).parent
 LAYERS = [
     {"__main__"},
     {"cli", "compat", "testing"},
-    {"reporting", "training", "service"},
+    {"reporting", "training"},
+    {"service"},
     {"mutation", "baselines", "bisection", "health", "comparing"},
     {"batch", "doctor", "sealing", "profiling"},
     {"remote"},
