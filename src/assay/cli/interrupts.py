@@ -32,5 +32,6 @@ def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 def _interrupt_soon() -> None:
-    signal.signal(signal.SIGALRM, _on_interrupt)
+    """As a new signal, since a server may have set a handler of its own by then."""
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.setitimer(signal.ITIMER_REAL, _RETRY_S)
