@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import socket
 import subprocess
 import sys
@@ -16,13 +17,12 @@ from httpx_sse import EventSource
 
 from assay.errors import MachineError
 from assay.judging.job import Job
-from assay.judging.options import Options
+from assay.judging.options import Options, Procedure
 from assay.judging.scheduler import JobHandle
 from assay.remote.protocol import Limits
-from assay.service.catalogue import Catalogue
 from assay.service.database import Database
 from assay.service.keys import Keys
-from assay.service.submissions import SubmissionStore
+from assay.service.problems.catalogue import Catalogue
 from assay.verdict import Verdict
 from support.judging import RELU, candidate
 from support.trace_files import write_problem
@@ -89,7 +89,7 @@ class Server(_Reachable):
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.environment)
         wait_until(lambda: "Serving on" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
-        self.url = self.log.read_text().split()[-1]
+        self.url = re.search(r"Serving on (\S+)", self.log.read_text())[1]
         self.port = httpx.URL(self.url).port
 
     def kill(self):
@@ -113,7 +113,7 @@ class ScheduledJob(NamedTuple):
 
 
 class ManualScheduler:
-    """The test takes each job with `next`, and gives its verdict."""
+    """The test takes each job with `next`, and gives its verdict. Every problem is found sound."""
 
     target, device_names, max_in_flight = "cpu", [], 4
 
@@ -122,8 +122,14 @@ class ManualScheduler:
 
     def submit(self, job, *, handle):
         scheduled = ScheduledJob(job, handle, Future())
-        self.jobs.put(scheduled)
+        if job.procedure is Procedure.VALIDATION:
+            self.validate(scheduled)
+        else:
+            self.jobs.put(scheduled)
         return scheduled.future
+
+    def validate(self, scheduled):
+        scheduled.finish()
 
     def next(self):
         return self.jobs.get(timeout=60)
@@ -136,7 +142,6 @@ class ThreadServer(_Reachable):
     """The service without a process of its own. Unless it is given a scheduler, it judges nothing."""
 
     def __init__(self, folder, problems=None, *, keys=ROLES, scheduler=None, options=None, port=0, **limits):
-        from assay.service.dispatcher import Dispatcher
         from assay.service.http.app import make_app
         from assay.service.http.server import run_server
         from assay.service.http.state import AppState
@@ -144,18 +149,17 @@ class ThreadServer(_Reachable):
         self.data, self.scheduler = folder / "data", scheduler or ManualScheduler()
         self._database, limits = Database(self.data), Limits(**{"requests_per_second": 1e6, **limits})
         self.keys = {name: Keys(self._database).add(name, role) for name, role in keys.items()}
-        store = SubmissionStore(self._database, limits)
         catalogue = Catalogue(self._database, [problems] if problems else [], options or Options())
-        self._dispatcher = Dispatcher(store, self.scheduler, limits)
-        state = AppState(self._database, store, catalogue, self.scheduler, self._dispatcher, limits)
-        app = make_app(state, Keys(self._database), {"localhost", "127.0.0.1"})
+        self.state = AppState(self._database, catalogue, self.scheduler, limits)
+        self._dispatcher = self.state.dispatcher
+        app = make_app(self.state, {"localhost", "127.0.0.1"})
         bound = socket.create_server(("127.0.0.1", port))
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = bound.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         ready = threading.Event()
         self._thread = threading.Thread(
-            target=run_server, args=(app, self._dispatcher, bound, ready.set), daemon=True
+            target=run_server, args=(app, self.state, bound, ready.set), daemon=True
         )
         self._thread.start()
         assert ready.wait(60)
@@ -164,7 +168,6 @@ class ThreadServer(_Reachable):
         if self._thread.is_alive():
             self._dispatcher.failure = MachineError("The test has ended.")  # a thread gets no signals
             self._thread.join(60)
-            self._database.close()
         assert str(self._dispatcher.failure) == "The test has ended."
 
 

@@ -15,14 +15,13 @@ from assay.cli.commands import (
     doctor,
     init,
     judge,
-    keys,
     library,
     profile,
     report,
     run,
     seal,
-    serve,
 )
+from assay.cli.commands.server import data, keys, serve
 from assay.cli.mcp import command as mcp_command
 from assay.cli.options import Command, warn_of_repeats, with_optional_values
 from assay.cli.output import EXIT_NOT_THE_CANDIDATE, EXIT_READER_GONE, EXIT_USAGE, tell
@@ -86,6 +85,7 @@ app = _group(
 )
 app.add_typer(_group(seal.HELP, seal.build, seal.check, seal.crosscheck, seal.bench, seal.ncu), name="seal")
 app.add_typer(_group(keys.HELP, keys.add, keys.list_, keys.revoke), name="keys")
+app.add_typer(_group(data.HELP, data.backup, data.prune, data.export), name="data")
 
 
 def _show_version(wanted: bool) -> None:

@@ -114,26 +114,28 @@ def _validate(jobs: Mapping[Path, Job], scheduler: Scheduler) -> Iterator[dict[P
 def _result(path: Path, job: Job, finished: Future[Verdict]) -> CheckedProblem:
     error = finished.exception()  # one problem must not cost the results of the others
     verdict = machine_failure_verdict(job, f"Assay failed: {error!r}") if error else finished.result()
-    warnings = tuple(each for each in verdict.warnings if each.id not in _NOT_OF_THE_PROBLEM)
-    fixed = " ".join(each.message for each in warnings if each.id in _FIXED_ANSWER)
-    status: Health
-    if verdict.accepted:
-        status, reason = "fixed_answer" if fixed else "sound", fixed
-    elif verdict.reason.endswith(CONSTANT_OUTPUT):
-        status, reason = "constant", CONSTANT_OUTPUT
-    else:
-        status, reason = "not_checked" if is_machine_failure(verdict) else "broken", verdict.reason
+    status, reason = health_of(verdict)
     return CheckedProblem(
         name=name_of(path, job.problem),
         problem=encodable(str(path)),
         status=status,
         reason=reason,
         detail=verdict.detail,
-        warnings=warnings,
+        warnings=tuple(each for each in verdict.warnings if each.id not in _NOT_OF_THE_PROBLEM),
         format=job.problem.format,
         constants=job.options.constants,
         workload_count=verdict.workload_count,
     )
+
+
+def health_of(verdict: Verdict) -> tuple[Health, str]:
+    """What the verdict of a validation says about the problem, with the reason."""
+    if verdict.accepted:
+        fixed = " ".join(each.message for each in verdict.warnings if each.id in _FIXED_ANSWER)
+        return "fixed_answer" if fixed else "sound", fixed
+    if verdict.reason.endswith(CONSTANT_OUTPUT):
+        return "constant", CONSTANT_OUTPUT
+    return "not_checked" if is_machine_failure(verdict) else "broken", verdict.reason
 
 
 def _unreadable(path: Path, reason: str) -> CheckedProblem:

@@ -3,6 +3,7 @@
 import bisect
 import ipaddress
 import json
+import logging
 import os
 import threading
 import time
@@ -27,6 +28,7 @@ from assay.text import one_line, shortened
 from assay.verdict import Status, Verdict
 
 KEY_VARIABLE = "ASSAY_API_KEY"
+_LOG = logging.getLogger("assay")
 _OUTAGE_S = 120.0
 _TIMEOUT = httpx.Timeout(60.0, connect=10.0)  # a stream sends a heartbeat every 15 s
 _CANCEL_S = 3.0
@@ -76,6 +78,8 @@ class Connection:
         except BaseException:
             self._http.close()
             raise
+        if key and not self.server.has_keys:
+            _LOG.warning("%s has no keys, so it ignores yours, and lets everyone do everything.", self._url)
         self.target, self.device_names = self.server.target, self.server.devices
         self.max_in_flight = min(_MOST_IN_FLIGHT, self.server.max_in_flight)
         self._lock = threading.Lock()

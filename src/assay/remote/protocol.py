@@ -27,12 +27,17 @@ Role = Literal["contestant", "client", "admin"]
 State = Literal["queued", "running", "done", "cancelled"]
 
 
-class _RequestBody(Record):
+class RequestBody(Record):
     model_config = ConfigDict(use_attribute_docstrings=True, validate_by_name=True, serialize_by_alias=True)
 
 
-class _ResponseBody(Part):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+def _all_required(schema: dict[str, Any]) -> None:
+    """A server always sends every key. The defaults are for reading an older server's answers."""
+    schema["required"] = list(schema["properties"])
+
+
+class ResponseBody(Part):
+    model_config = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_all_required)
 
 
 # Only the types and defaults: a wrong type is answered with 422, and a value out of range with 400.
@@ -41,7 +46,7 @@ _OPTION_FIELDS: dict[str, Any] = {
     for name, field in Options.model_fields.items()
     if name not in ("target", "suite", "include", "env")
 }
-_OptionFields = create_model("_OptionFields", __base__=_RequestBody, **_OPTION_FIELDS)
+_OptionFields = create_model("_OptionFields", __base__=RequestBody, **_OPTION_FIELDS)
 
 
 class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
@@ -65,7 +70,7 @@ class RequestOptions(_OptionFields):  # type: ignore[valid-type, misc]
         return Options.of(**self.model_dump()).model_copy(update={"constants": literals})
 
 
-class Candidate(_RequestBody):
+class Candidate(RequestBody):
     name: Label = "candidate"
     """For people. A suffix such as .cu, .cpp or .json also tells what the text is."""
     text: str
@@ -73,8 +78,13 @@ class Candidate(_RequestBody):
     """Others that it includes or imports, by relative path."""
 
 
-class SubmitRequest(_RequestBody):
-    """Candidates for one problem."""
+class SubmittedSource(Candidate):
+    file: str
+    """What compilers and tracebacks call it."""
+
+
+class SubmitRequest(RequestBody):
+    """Candidates for one problem. Required are `candidates`, and either `problem` or `problem_text`."""
 
     problem: Name | None = None
     """The name of a listed problem."""
@@ -93,7 +103,7 @@ class SubmitRequest(_RequestBody):
         return self
 
 
-class PackedJob(_RequestBody):
+class PackedJob(RequestBody):
     """A problem and a candidate in any format, as Assay's own clients have read them from files."""
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
@@ -114,34 +124,11 @@ class PackedJob(_RequestBody):
         return cls.model_construct(**shared | {"options": RequestOptions.of(job.options)})
 
 
-class NewProblem(_RequestBody):
-    name: Name
-    text: str
-    """A problem of one file."""
-    starter: str = ""
-    """A candidate to start from."""
-    options: RequestOptions = RequestOptions()
-
-
-class ListedProblem(_ResponseBody):
-    name: str
-    format: str
-
-
-class ListedProblemDetails(ListedProblem):
-    text: str
-    """Its main file."""
-    starter: str
-    options: RequestOptions
-
-
-class ProblemList(_ResponseBody):
-    problems: list[ListedProblem]
-
-
-class Submission(_ResponseBody):
+class Submission(ResponseBody):
     id: str
     client: str
+    entrant: str = ""
+    """The key's name or, without a key, the candidate's."""
     problem: str | None
     """Null if the client sent its own."""
     name: str
@@ -149,34 +136,35 @@ class Submission(_ResponseBody):
     created: str
     status: Status | None = None
     """The verdict's status."""
+    speedup: Speedup | None = None
+    """If it was accepted under the strict rules."""
+    device: str | None = None
+    outdated: bool = False
+    """The problem, its options or the checks have changed since it was entered."""
+    original: str | None = None
+    """The submission that this one judges again."""
+    final: bool = False
+    """It is part of a final judging."""
+    hidden: bool = False
+    """It is judged on hidden workloads, so only administrators see more than its status and speed-up."""
     verdict: Verdict | None = None
     """Once it is done. Lists leave it out."""
+    error_line: int | None = None
+    """Where the candidate failed to compile, raised, crashed or ran out of time. Lists leave it out."""
+    rejudged: list[str] = []
+    """The submissions that judge this one again, the oldest first. Lists leave them out."""
 
 
-class SubmissionList(_ResponseBody):
+class SubmissionList(ResponseBody):
     submissions: list[Submission]
 
 
-class Standing(_ResponseBody):
-    rank: int
-    """One more than the number of entrants whose interval lies wholly above this one."""
-    entrant: str
-    speedup: Speedup
-    created: str
-    needs_own_kernels: bool | None = None
-    """False for an entry whose answer comes from library calls alone."""
+class SubmissionPage(SubmissionList):
+    next: str | None
+    """Give it as `before` to get the next page. Null on the last one."""
 
 
-class Board(_ResponseBody):
-    device: str
-    standings: list[Standing]
-
-
-class Leaderboard(_ResponseBody):
-    boards: list[Board]
-
-
-class Limits(_ResponseBody):
+class Limits(ResponseBody):
     body_bytes: int = 32 << 20
     source_bytes: int = MOST_SOURCE_BYTES
     """Of a problem or a candidate with its files, unless the job is packed."""
@@ -190,7 +178,7 @@ class Limits(_ResponseBody):
     verdict_bytes: int = 16 << 20
 
 
-class ServerInfo(_ResponseBody):
+class ServerInfo(ResponseBody):
     version: str
     target: str
     devices: list[str]
@@ -198,12 +186,19 @@ class ServerInfo(_ResponseBody):
     """With this many submissions unfinished, no device waits for work."""
     limits: Limits
     client: str
+    """The name of your key."""
     role: Role
+    has_keys: bool = True
+    """If not, every caller is an administrator."""
+    checks_version: int | None = None
+    now: str | None = None
+    """By the clock that decides deadlines."""
 
 
-class HealthStatus(_ResponseBody):
+class HealthStatus(ResponseBody):
     status: Literal["ok"] = "ok"
 
 
-class Error(_ResponseBody):
+class Error(ResponseBody):
     error: str
+    """The cause, for people."""

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import resource
+import shlex
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -21,10 +22,9 @@ from assay.judging.options import Choices, Options
 from assay.remote.protocol import Limits
 from assay.sandbox.commands import layers_in_force
 from assay.sandbox.policy import lacking_for_untrusted_problems
-from assay.service.catalogue import Catalogue
 from assay.service.database import Database, data_folder
 from assay.service.keys import Keys
-from assay.service.submissions import SubmissionStore
+from assay.service.problems.catalogue import Catalogue
 from assay.storage.locks import locked
 
 _LOG = logging.getLogger("assay")
@@ -56,7 +56,6 @@ def serve(
         raise UsageError(
             f"{missing[0]} is not installed. Install it with `pip install 'kernel-assay[serve]'`."
         )
-    from assay.service.dispatcher import Dispatcher
     from assay.service.http.app import make_app
     from assay.service.http.server import run_server
     from assay.service.http.state import AppState
@@ -66,16 +65,15 @@ def serve(
     limits = _limits(max_queue, max_queue_per_client, max_rate)
     check_machines(workers, ray)
     with ExitStack() as stack:
-        database = stack.enter_context(closing(Database(folder)))
+        database = stack.enter_context(closing(Database(folder, verify=True)))
         if not stack.enter_context(locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)):
             raise UsageError(f"Another server is using {folder}. Give this one its own with --data.")
-        keys = Keys(stack.enter_context(closing(Database(folder))))  # the event loop must not wait for others
         bound = stack.enter_context(_bind(host, port))
         address, port = bound.getsockname()[:2]
         name = f"[{address}]" if ":" in address else address
         is_local = ipaddress.ip_address(address).is_loopback
         untrusted_problems = not is_local or bool(allow_hosts)
-        _check_safety(keys, untrusted_problems=untrusted_problems)
+        _check_safety(Keys(database), folder, untrusted_problems=untrusted_problems)
         catalogue = Catalogue(database, list(map(Path, _listed(problems))), options)
         _raise_file_limit()
         scheduler = open_scheduler(
@@ -86,15 +84,13 @@ def serve(
             untrusted_problems=untrusted_problems,
         )
         stack.callback(scheduler.close)
-        submissions = SubmissionStore(database, limits)
-        dispatcher = Dispatcher(submissions, scheduler, limits)
-        state = AppState(database, submissions, catalogue, scheduler, dispatcher, limits)
+        state = AppState(database, catalogue, scheduler, limits)
         hosts = {*_LOOPBACK_NAMES, name, *(str(each).lower() for each in _listed(allow_hosts))}
         announce = ready or (lambda _: None)
-        app = make_app(state, keys, hosts if is_local else None)
-        run_server(app, dispatcher, bound, lambda: announce(f"http://{name}:{port}"))
-        if dispatcher.failure:
-            raise dispatcher.failure
+        app = make_app(state, hosts if is_local else None)
+        run_server(app, state, bound, lambda: announce(f"http://{name}:{port}"))
+        if state.failure:
+            raise state.failure
 
 
 def _listed(given: FilePath | Sequence[FilePath]) -> Sequence[FilePath]:
@@ -136,12 +132,14 @@ def _bind(host: str, port: int) -> socket.socket:
     return bound
 
 
-def _check_safety(keys: Keys, *, untrusted_problems: bool) -> None:
+def _check_safety(keys: Keys, folder: Path, *, untrusted_problems: bool) -> None:
     if untrusted_problems and not keys.in_use():
         raise UsageError(
             "Whoever reaches this server can run code on it, so beyond loopback it needs API keys. "
-            "Make one with `assay keys add NAME`, with the same --data."
+            f"Make one with `assay keys add NAME --data {shlex.quote(str(folder))}`."
         )
+    if not keys.exist():
+        _LOG.warning("%s holds no key, so every caller is an administrator.", folder.absolute())
     if lacking := lacking_for_untrusted_problems(layers_in_force()):
         message = f"This host's sandbox lacks {lacking}, so candidates are not contained. See `assay doctor`."
         if untrusted_problems:

@@ -87,7 +87,7 @@ def opening(path: Path) -> Iterator[None]:
 def parsing_record() -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, IndexError):
+    except (ValueError, TypeError, LookupError):
         raise DamagedRecord from None
 
 

@@ -6,6 +6,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 from pydantic import ValidationError
 
@@ -14,12 +15,14 @@ from assay.judging.coordinator.verdicts import machine_failure_verdict
 from assay.judging.job import Job
 from assay.judging.scheduler import JobHandle, Scheduler
 from assay.remote.protocol import Limits
-from assay.service.catalogue import without_paths
+from assay.service import disclosure
+from assay.service.database import DamagedDatabase, DamagedRecord
 from assay.service.fairness import Dispatch, FairQueue
+from assay.service.keys import ADMINISTRATORS
 from assay.service.metrics import Metrics
 from assay.service.progress import ProgressBroker
 from assay.service.submissions import IdempotencyRecord, NewSubmission, SubmissionStore
-from assay.verdict import Verdict
+from assay.verdict import Status, Verdict
 
 _LOG = logging.getLogger("assay")
 _MOST_CRASHES = 5
@@ -52,21 +55,24 @@ class Dispatcher:
         """They are on the disk when this returns."""
         with self._submit_lock:
             ids, are_new = self._submissions.add(client, batch, idempotency)
-            for submission, new in zip(ids, batch, strict=True) if are_new else ():
-                self.metrics.submissions.inc()
-                if new.verdict:
-                    self.metrics.verdicts.labels(new.verdict.status).inc()
-                else:
-                    self._enqueue(submission, client)
+            if are_new:
+                self._take_in(ids, batch, client)
         return ids
 
-    def cancel(self, submission: str, client: str) -> None:
+    def submit_again(self, batch: Sequence[NewSubmission]) -> list[str]:
+        """All that is judged again takes the turns of one client."""
+        with self._submit_lock:
+            ids = self._submissions.add_rejudgings(batch)
+            self._take_in(ids, batch, ADMINISTRATORS)
+        return ids
+
+    def cancel(self, submission: str) -> None:
         """Does nothing to one that has ended."""
         with self._submit_lock:
             if self._submissions.cancel(submission):
                 self.metrics.cancellations.inc()
                 self.progress.end(submission)
-                self._tasks.put(functools.partial(self._withdraw, submission, client))
+                self._tasks.put(functools.partial(self._withdraw, submission))
 
     def close(self) -> None:
         """What is unfinished waits in the database for the next start."""
@@ -74,7 +80,16 @@ class Dispatcher:
         self._tasks.put(lambda: None)
         self._thread.join()
         self._scheduler.close()
-        self._submissions.requeue(crashed=False)
+        with suppress(MachineError):  # the next start does it too, and only counts a crash
+            self._submissions.requeue(crashed=False)
+
+    def _take_in(self, ids: Sequence[str], batch: Sequence[NewSubmission], client: str) -> None:
+        for submission, new in zip(ids, batch, strict=True):
+            self.metrics.submissions.inc()
+            if new.verdict:
+                self.metrics.verdicts.labels(new.verdict.status).inc()
+            else:
+                self._enqueue(submission, client)
 
     def _enqueue(self, submission: str, client: str) -> None:
         self.progress.open(submission)
@@ -95,8 +110,13 @@ class Dispatcher:
             self.failure = MachineError(f"The dispatcher failed with {type(error).__name__}.")
 
     def _dispatch(self, dispatch: Dispatch) -> None:
-        submission = dispatch.submission
-        job, started = self._submissions.job(submission), threading.Event()
+        submission, started = dispatch.submission, threading.Event()
+        try:
+            job = self._submissions.job(submission)
+        except DamagedRecord as error:  # it would stop the queue again after each start
+            self._fair_queue.finish(dispatch, was_served=True)
+            self._record(submission, _verdict_without_job(str(error), self._scheduler.target))
+            return
 
         def progress(stage: str) -> None:
             if not started.is_set():
@@ -114,8 +134,8 @@ class Dispatcher:
             )
         future.add_done_callback(lambda _: self._tasks.put(lambda: self._finish(dispatch, job, future)))
 
-    def _withdraw(self, submission: str, client: str) -> None:
-        self._fair_queue.withdraw(submission, client)
+    def _withdraw(self, submission: str) -> None:
+        self._fair_queue.withdraw(submission)
         if handle := self._handles.get(submission):
             handle.cancelled.set()
 
@@ -126,8 +146,11 @@ class Dispatcher:
         if not was_served:
             return
         verdict = self._storable(job, _outcome(job, future))
-        if self._submissions.find(submission, None).problem is not None:
-            verdict = _without_secrets(job, verdict)
+        if self._submissions.is_for_listed_problem(submission):
+            verdict = disclosure.for_entrant(job, verdict)
+        self._record(submission, verdict)
+
+    def _record(self, submission: str, verdict: Verdict) -> None:
         if self._retry_write(lambda: self._submissions.record_verdict(submission, verdict)):
             self.metrics.verdicts.labels(verdict.status).inc()
             self.metrics.seconds.observe(verdict.seconds.get("total", 0.0))
@@ -151,6 +174,8 @@ class Dispatcher:
         while True:
             try:
                 return write()
+            except DamagedDatabase:
+                raise
             except MachineError as error:
                 if last_error != (last_error := str(error)):
                     _LOG.error("%s Trying again every second.", last_error)
@@ -170,6 +195,7 @@ def _outcome(job: Job, future: Future[Verdict]) -> Verdict:
         return machine_failure_verdict(job, f"The judge failed with {type(error).__name__}.")
 
 
-def _without_secrets(job: Job, verdict: Verdict) -> Verdict:
-    options = without_paths(job.options).as_in_verdict()
-    return verdict.model_copy(update={"seed": None, "replay": "", "options": options})
+def _verdict_without_job(reason: str, target: str) -> Verdict:
+    return Verdict(
+        status=Status.UNJUDGEABLE, reason=reason, target=target, rules="strict", seed=None, hashes={}
+    )

@@ -23,9 +23,10 @@ class FairQueue:
     def add(self, submission: str, client: str) -> None:
         self._waiting.setdefault(client, deque()).append(submission)
 
-    def withdraw(self, submission: str, client: str) -> None:
-        if submission in (waiting := self._waiting.get(client, deque())):
-            waiting.remove(submission)
+    def withdraw(self, submission: str) -> None:
+        for waiting in self._waiting.values():
+            if submission in waiting:
+                waiting.remove(submission)
 
     def take(self, max_in_flight: int) -> Dispatch | None:
         """A client with nothing in flight may exceed `max_in_flight`, which others may have used up."""

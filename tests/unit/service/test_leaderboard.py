@@ -2,7 +2,7 @@ from support.judging import RELU, problem
 from support.servers import RIGHT
 
 import assay
-from assay.service.leaderboard import ranks
+from assay.service.contest.leaderboard import ranks
 from assay.verdict import OwnKernels
 
 
@@ -30,12 +30,12 @@ def test_a_leaderboard_has_each_entrants_best_under_the_problem_as_it_now_is(ser
     assert (board["device"], standings) == ("H100", [(1, "ada", speedup(3, 4)), (2, "bob", speedup(1, 2))])
     root.delete("/v1/problems/race")
     root.post("/v1/problems", json={"name": "race", "text": problem("x.relu() + 0")})
-    assert ada.get("/v1/problems/race/leaderboard").json() == {"boards": []}
+    assert ada.get("/v1/problems/race/leaderboard").json()["boards"] == []
 
 
 def test_overlapping_intervals_tie():
     intervals = [(3, 4), (1.9, 2.1), (2, 2.5), (1, 1.2), (1.2, 1.3)]
-    assert ranks([speedup(*each) for each in intervals]) == [1, 2, 2, 4, 4]
+    assert ranks(intervals) == [1, 2, 2, 4, 4]
 
 
 def test_a_leaderboard_says_whose_output_needs_no_kernel(server, root):

@@ -161,7 +161,7 @@ def test_the_hash_that_is_stored_with_an_idempotency_key_does_not_change():
 
 def test_the_server_describes_itself(ada):
     answer = ada.get("/v1/server")
-    assert answer.json().keys() == {"version", "target", "devices", "appetite", "limits", "client", "role"}
+    assert answer.json().keys() > {"version", "target", "devices", "appetite", "limits", "client", "role"}
     assert (answer.json()["appetite"], answer.headers["X-Content-Type-Options"]) == (12, "nosniff")
 
 

@@ -12,23 +12,27 @@ from starlette.types import ASGIApp
 
 from assay.errors import AssayError
 from assay.remote.protocol import HealthStatus, ServerInfo
-from assay.service.http import problem_routes, submission_routes, tensara_routes
+from assay.service.database import now
+from assay.service.http import contest_routes, problem_routes, submission_routes, tensara_routes
 from assay.service.http.middleware import AccessMiddleware, error_response, response_to
+from assay.service.http.openapi import INTRODUCTION, errors
 from assay.service.http.pages import add_pages
-from assay.service.http.state import ERRORS, AppState, CallerDep, StateDep
-from assay.service.keys import Keys
+from assay.service.http.state import AppState, CallerDep, StateDep
+from assay.service.keys import LOCAL
 from assay.text import shortened
+from assay.verdict import CHECKS_VERSION
 
 _SPARE_IN_FLIGHT = 8  # for the time that a client takes to send the next job
 
-_router = APIRouter(tags=["Server"], responses=ERRORS)
+_router = APIRouter(tags=["Server"], responses=errors())
 
 
-def make_app(state: AppState, keys: Keys, hosts: Collection[str] | None) -> ASGIApp:
+def make_app(state: AppState, hosts: Collection[str] | None) -> ASGIApp:
     """`hosts` are the names under which it may be addressed. None allows any."""
     app = FastAPI(
         title="Assay",
         summary="The judge for compute kernels: is it right, and how much faster is it?",
+        description=INTRODUCTION,
         version="1",
         docs_url=None,  # these two load their scripts from the internet
         redoc_url=None,
@@ -43,10 +47,10 @@ def make_app(state: AppState, keys: Keys, hosts: Collection[str] | None) -> ASGI
     )
     app.state.service = state
     tensara = tensara_routes.make_router()
-    for router in (submission_routes.router, problem_routes.router, _router, tensara):
+    for router in (submission_routes.router, problem_routes.router, contest_routes.router, _router, tensara):
         app.include_router(router)
     add_pages(app)
-    return AccessMiddleware(app, keys, state.limits, state.dispatcher.metrics, hosts)
+    return AccessMiddleware(app, state.keys, state.limits, state.dispatcher.metrics, hosts)
 
 
 @_router.get("/health")
@@ -72,6 +76,9 @@ def describe_server(state: StateDep, caller: CallerDep) -> ServerInfo:
         limits=state.limits,
         client=caller.name,
         role=caller.role,
+        has_keys=caller is not LOCAL,
+        checks_version=CHECKS_VERSION,
+        now=now(),
     )
 
 

@@ -1,6 +1,7 @@
 """Turns requests into jobs. No path that a client names is ever opened."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
@@ -9,13 +10,13 @@ from pydantic_core import PydanticSerializationError
 from assay.errors import UsageError
 from assay.formats import FORMATS
 from assay.formats.sources import source_from_text
-from assay.judging.coordinator.verdicts import unreadable_candidate_verdict
 from assay.judging.job import Job
-from assay.judging.protocol.seeds import new_seed_text
+from assay.problem import Source
 from assay.remote.protocol import MOST_SOURCE_BYTES, NAME, Candidate, PackedJob, RequestOptions, SubmitRequest
-from assay.service.catalogue import Catalogue, JobTemplate, problem_version
-from assay.service.errors import ContentTooLarge, Forbidden
+from assay.service.errors import Conflict, ContentTooLarge, Forbidden
 from assay.service.keys import Caller
+from assay.service.problems.catalogue import Catalogue
+from assay.service.problems.templates import JobTemplate
 from assay.service.submissions import NewSubmission
 from assay.text import one_line, shortened
 
@@ -46,14 +47,15 @@ def parse_submissions(request: SubmitRequest, caller: Caller, catalogue: Catalog
         check_may_send_problems(caller)
         check_size("The problem", request.problem_text)
         template = JobTemplate.of_text(request.problem_text, request.options.to_options(), caller.name)
-    elif request.seed is not None or request.options != RequestOptions():
+        return _with_one_seed(request.candidates, template, template.job(seed=request.seed))
+    if request.seed is not None or request.options != RequestOptions():
         raise UsageError("A listed problem has its own options and seeds.")
-    else:
-        template = catalogue.template(str(request.problem))
-    # The candidates share a seed, and so the reference's work. None of them can have been written for it.
-    base_job = template.job(seed=new_seed_text() if request.seed is None else request.seed)
-    listed_as = (request.problem, problem_version(base_job)) if request.problem else (None, None)
-    return [_parse_candidate(candidate, template, base_job, *listed_as) for candidate in request.candidates]
+    version = catalogue.find(str(request.problem)).public
+    if version.finding.is_unjudgeable:
+        raise Conflict(f"{request.problem} cannot be judged, so tell the organiser. {version.finding.reason}")
+    base_job = version.read()
+    batch = _with_one_seed(request.candidates, version.template, base_job)
+    return [replace(each, problem=request.problem, edition=version.edition) for each in batch]
 
 
 def parse_packed_job(packed: PackedJob, caller: Caller, target: str) -> NewSubmission:
@@ -81,18 +83,14 @@ def parse_packed_job(packed: PackedJob, caller: Caller, target: str) -> NewSubmi
     return NewSubmission(shortened(one_line(candidate.name), 200), job)
 
 
-def _parse_candidate(
-    candidate: Candidate, template: JobTemplate, base_job: Job, problem: str | None, version: str | None
-) -> NewSubmission:
+def _with_one_seed(candidates: list[Candidate], template: JobTemplate, base_job: Job) -> list[NewSubmission]:
+    """So they share the reference's work. None of them can have been written for that seed."""
+    return [template.submission(one_line(each.name), _source(each), base_job) for each in candidates]
+
+
+def _source(candidate: Candidate) -> Source:
     name = one_line(candidate.name)
     suffix = next((suffix for suffix in _SUFFIXES if name.endswith(suffix)), ".py")
     file = name if NAME.fullmatch(name) and PurePosixPath(name).suffix == suffix else f"candidate{suffix}"
     source = source_from_text(candidate.text, file, "candidate")
-    source = source.model_copy(update={"companions": candidate.files})
-    try:
-        return NewSubmission(name, template.job(source, base_job.seed), problem, version)
-    except UsageError as error:
-        verdict = unreadable_candidate_verdict(source.text, str(error), base_job.options, base_job.hashes())
-        return NewSubmission(
-            name, base_job.model_copy(update={"candidate": source}), problem, version, verdict
-        )
+    return source.model_copy(update={"companions": candidate.files})

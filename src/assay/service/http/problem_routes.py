@@ -1,51 +1,128 @@
 """/v1/problems"""
 
-from fastapi import APIRouter
+from dataclasses import asdict
+from typing import Annotated, Any
 
-from assay.remote.protocol import Leaderboard, ListedProblemDetails, Name, NewProblem, ProblemList
-from assay.service.catalogue import problem_version
-from assay.service.errors import Forbidden
-from assay.service.http import parsing
-from assay.service.http.state import ERRORS, CallerDep, StateDep
-from assay.service.keys import Caller
-from assay.service.leaderboard import leaderboard
+from fastapi import APIRouter, Query
 
-router = APIRouter(prefix="/v1/problems", tags=["Problems"], responses=ERRORS)
+from assay.remote.contest import (
+    ContestRules,
+    HiddenVersion,
+    ListedProblem,
+    ListedProblemDetails,
+    NewHiddenVersion,
+    NewProblem,
+    ProblemList,
+)
+from assay.remote.protocol import Name, RequestOptions
+from assay.service.contest import rules
+from assay.service.errors import NotFound
+from assay.service.http import openapi, parsing
+from assay.service.http.openapi import errors
+from assay.service.http.state import AdminDep, AppState, CallerDep, StateDep
+from assay.service.problems.listing import Listing
+from assay.text import one_line
+
+router = APIRouter(prefix="/v1/problems", tags=["Problems"])
+
+Entrant = Annotated[str, Query(max_length=200, description="Without keys, the name whose quota to show.")]
 
 
-@router.get("")
-def list_problems(state: StateDep, _: CallerDep) -> ProblemList:
-    return ProblemList(problems=state.catalogue.listed())
+@router.get("", responses=errors())
+def list_problems(state: StateDep, caller: CallerDep, entrant: Entrant = "") -> ProblemList:
+    name = caller.name or one_line(entrant)
+    return ProblemList(
+        problems=[ListedProblem(**_facts(state, each, name)) for each in state.catalogue.all()]
+    )
 
 
-@router.post("", status_code=201)
-def add_problem(new: NewProblem, state: StateDep, caller: CallerDep) -> ListedProblemDetails:
-    """For administrators. Its code runs in a sandbox, and first when a candidate comes."""
-    _check_is_admin(caller)
+@router.post("", status_code=201, responses=errors(400, 403, 413, 422, more={409: "The name is taken"}))
+def add_problem(
+    new: Annotated[NewProblem, openapi.PROBLEM], state: StateDep, caller: AdminDep
+) -> ListedProblemDetails:
+    """For administrators. It is first run in a sandbox, as by `assay check`, and refused if it is broken."""
     parsing.digest(new)
-    parsing.check_size("The problem", new.text, new.starter)
-    state.catalogue.add(new)
-    return state.catalogue.details(new.name)
+    parsing.check_size("The problem", new.text, new.starter, new.statement)
+    parsing.check_size("The hidden version", new.hidden_text or "")
+    return _details(state, state.catalogue.add(new, state.scheduler), caller.name)
 
 
-@router.get("/{name}")
-def get_problem(name: Name, state: StateDep, _: CallerDep) -> ListedProblemDetails:
-    return state.catalogue.details(name)
+@router.get("/{name}", responses=errors(404))
+def get_problem(
+    name: Name, state: StateDep, caller: CallerDep, entrant: Entrant = ""
+) -> ListedProblemDetails:
+    return _details(state, state.catalogue.find(name), caller.name or one_line(entrant))
 
 
-@router.delete("/{name}", status_code=204)
-def remove_problem(name: Name, state: StateDep, caller: CallerDep) -> None:
+@router.delete("/{name}", status_code=204, responses=errors(403, 404, more={409: "It lies in a folder"}))
+def remove_problem(name: Name, state: StateDep, _: AdminDep) -> None:
     """For administrators. Submissions to it keep their verdicts."""
-    _check_is_admin(caller)
     state.catalogue.remove(name)
 
 
-@router.get("/{name}/leaderboard")
-def get_leaderboard(name: Name, state: StateDep, _: CallerDep) -> Leaderboard:
-    """Each entrant's best submission under the problem's present text and options, for each device."""
-    return leaderboard(state.database, name, problem_version(state.catalogue.template(name).job()))
+@router.put("/{name}/rules", responses=errors(403, 404, 422))
+def set_rules(
+    name: Name, new: Annotated[ContestRules, openapi.RULES], state: StateDep, caller: AdminDep
+) -> ListedProblemDetails:
+    """For administrators. Replaces the deadline and the quota, which hold for every role."""
+    listing = state.catalogue.find(name)
+    rules.set_rules(state.database, name, new)
+    return _details(state, listing, caller.name)
 
 
-def _check_is_admin(caller: Caller) -> None:
-    if caller.role != "admin":
-        raise Forbidden("Only an administrator's key adds or removes problems.")
+@router.get("/{name}/hidden", responses=errors(403, 404))
+def get_hidden_version(name: Name, state: StateDep, _: AdminDep) -> HiddenVersion:
+    """For administrators. The version of the problem that its final judging uses."""
+    listing = state.catalogue.find(name)
+    if not (hidden := listing.hidden):
+        raise NotFound(f"{name} has no hidden version.")
+    return HiddenVersion(
+        text=hidden.template.problem.source.text,
+        workloads=list(hidden.finding.workloads),
+        removable=not listing.has_hidden_folder,
+    )
+
+
+@router.put("/{name}/hidden", responses=errors(400, 403, 404, 413, 422, more={409: "It lies in a folder"}))
+def set_hidden_version(
+    name: Name, new: Annotated[NewHiddenVersion, openapi.HIDDEN_VERSION], state: StateDep, caller: AdminDep
+) -> HiddenVersion:
+    """For administrators. It is checked like a new problem. The current board stays as it is."""
+    parsing.digest(new)
+    parsing.check_size("The hidden version", new.text)
+    state.catalogue.set_hidden(name, new.text, state.scheduler)
+    return get_hidden_version(name, state, caller)
+
+
+@router.delete(
+    "/{name}/hidden", status_code=204, responses=errors(403, 404, more={409: "It lies in a folder"})
+)
+def remove_hidden_version(name: Name, state: StateDep, _: AdminDep) -> None:
+    """For administrators."""
+    state.catalogue.set_hidden(name, None, state.scheduler)
+
+
+def _facts(state: AppState, listing: Listing, entrant: str) -> dict[str, Any]:
+    in_force, finding = rules.rules_of(state.database, listing.name), listing.public.finding
+    return {
+        "name": listing.name,
+        "format": listing.public.problem.format,
+        "summary": listing.description.summary,
+        "health": finding.health,
+        "health_reason": finding.reason,
+        **dict(in_force),
+        "is_open": rules.is_open(in_force),
+        "quota_left": rules.quota_left(state.database, listing.name, in_force, entrant),
+        "has_hidden": listing.hidden is not None,
+        "removable": listing.is_added,
+    }
+
+
+def _details(state: AppState, listing: Listing, entrant: str) -> ListedProblemDetails:
+    template = listing.public.template
+    return ListedProblemDetails(
+        **_facts(state, listing, entrant) | asdict(listing.description),
+        text=template.problem.source.text,
+        workloads=list(listing.public.finding.workloads),
+        options=RequestOptions.of(template.options),
+    )

@@ -1,4 +1,4 @@
-"""Runs the HTTP server on a socket, until a signal comes or the dispatcher fails."""
+"""Runs the HTTP server on a socket, until a signal comes or the service fails."""
 
 import asyncio
 import socket
@@ -7,15 +7,15 @@ from collections.abc import Callable
 import uvicorn
 from starlette.types import ASGIApp
 
-from assay.service.dispatcher import Dispatcher
+from assay.service.http.state import AppState
 
 _GRACE_S = 3
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, dispatcher: Dispatcher, ready: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, state: AppState, ready: Callable[[], None]) -> None:
         super().__init__(config)
-        self._dispatcher = dispatcher
+        self._state = state
         self._ready = ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -23,16 +23,16 @@ class _Server(uvicorn.Server):
         self._ready()
 
     async def on_tick(self, counter: int) -> bool:
-        return self._dispatcher.failure is not None or await super().on_tick(counter)
+        return self._state.failure is not None or await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._dispatcher.progress.close()  # or it would wait for the streams
+        self._state.dispatcher.progress.close()  # or it would wait for the streams
         await super().shutdown(sockets)
-        # Here, because uvicorn goes on to raise the signal again.
-        await asyncio.to_thread(self._dispatcher.close)
+        # Here, because uvicorn goes on to raise the signal again, which ends the process.
+        await asyncio.to_thread(self._state.close)
 
 
-def run_server(app: ASGIApp, dispatcher: Dispatcher, bound: socket.socket, ready: Callable[[], None]) -> None:
+def run_server(app: ASGIApp, state: AppState, bound: socket.socket, ready: Callable[[], None]) -> None:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -43,4 +43,4 @@ def run_server(app: ASGIApp, dispatcher: Dispatcher, bound: socket.socket, ready
         proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_S,
     )
-    _Server(config, dispatcher, ready).run([bound])
+    _Server(config, state, ready).run([bound])

@@ -1,35 +1,56 @@
 """The parts of a running service, as its routes see them."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Annotated, Any
+from contextlib import closing, contextmanager
+from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
+from assay.errors import AssayError
 from assay.judging.scheduler import Scheduler
-from assay.remote.protocol import Error, Limits
-from assay.service.catalogue import Catalogue
+from assay.remote.protocol import Limits
+from assay.service.contest.rejudging import Rejudge
 from assay.service.database import Database
 from assay.service.dispatcher import Dispatcher
-from assay.service.errors import TooManyRequests
-from assay.service.keys import Caller
+from assay.service.errors import Forbidden, TooManyRequests
+from assay.service.history import History
+from assay.service.http.caching import AnswerCache
+from assay.service.keys import Caller, Keys
+from assay.service.problems.catalogue import Catalogue
 from assay.service.submissions import SubmissionStore
 
-ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error, "description": "An error, with its cause"}}
 
-
-@dataclass(frozen=True)
 class AppState:
-    database: Database
-    submissions: SubmissionStore
-    catalogue: Catalogue
-    scheduler: Scheduler
-    dispatcher: Dispatcher
-    limits: Limits
-    _open_streams: Counter[str] = field(default_factory=Counter)
+    def __init__(
+        self, database: Database, catalogue: Catalogue, scheduler: Scheduler, limits: Limits
+    ) -> None:
+        """Starts to judge what is queued, and to check the listed problems."""
+        self.database = database
+        self.catalogue = catalogue
+        self.scheduler = scheduler
+        self.limits = limits
+        self.keys = Keys(database)
+        self.submissions = SubmissionStore(database, limits)
+        self.history = History(database, self.submissions, catalogue)
+        self.dispatcher = Dispatcher(self.submissions, scheduler, limits)
+        self.rejudge = Rejudge(database, self.submissions, catalogue, scheduler, self.dispatcher)
+        self.boards = AnswerCache()
+        self._open_streams: Counter[str] = Counter()
+        self._closed = threading.Event()
+        catalogue.check_in_background(scheduler, self._closed)
+
+    @property
+    def failure(self) -> AssayError | None:
+        """Why the server cannot go on."""
+        return self.database.damage or self.dispatcher.failure
+
+    def close(self) -> None:
+        self._closed.set()
+        with closing(self.database):
+            self.dispatcher.close()
 
     @contextmanager
     def counting_stream(self, caller: Caller) -> Iterator[None]:
@@ -56,3 +77,12 @@ async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto
 
 StateDep = Annotated[AppState, Depends(_state)]
 CallerDep = Annotated[Caller, Depends(_caller)]
+
+
+async def _admin(caller: CallerDep) -> Caller:
+    if caller.role != "admin":
+        raise Forbidden("Only an administrator's key may do this.")
+    return caller
+
+
+AdminDep = Annotated[Caller, Depends(_admin)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -18,14 +19,16 @@ from assay.formats.tensara.native import GPUS
 from assay.judging.job import Job
 from assay.judging.options import Options, Procedure
 from assay.remote.protocol import Label
-from assay.service.catalogue import JobTemplate
+from assay.service.disclosure import without_flags
 from assay.service.errors import NotFound
 from assay.service.http import parsing
 from assay.service.http import tensara_events as events
 from assay.service.http.disassembly import disassemble
-from assay.service.http.state import ERRORS, AppState, CallerDep, StateDep
+from assay.service.http.openapi import errors
+from assay.service.http.state import AppState, CallerDep, StateDep
 from assay.service.http.tensara_events import Event
 from assay.service.keys import Caller
+from assay.service.problems.templates import JobTemplate
 from assay.service.submissions import NewSubmission
 from assay.text import one_line
 from assay.verdict import Verdict
@@ -84,7 +87,9 @@ _ROUTES = {
 
 def make_router() -> APIRouter:
     router = APIRouter(
-        tags=["Tensara's engine"], responses=ERRORS, default_response_class=EventSourceResponse
+        tags=["Tensara's engine"],
+        responses=errors(400, 403, 404, 413, 422),
+        default_response_class=EventSourceResponse,
     )
     for name, route in _ROUTES.items():
         router.post(f"/{name}-{{gpu}}", name=name, description=route.description)(_endpoint(route))
@@ -160,11 +165,14 @@ async def _judge(
             yield {"status": route.start_status}
         async for _ in state.dispatcher.progress.subscribe(submission):
             pass
-        found = await run_in_threadpool(state.submissions.find, submission, None, with_verdict=True)
+        verdict = (await run_in_threadpool(state.history.open, submission, caller)).verdict
+        # Its users can set no option either.
         for event in (
-            route.final_events(found.verdict) if found.verdict else [events.error("It was cancelled.")]
+            route.final_events(without_flags(verdict)) if verdict else [events.error("It was cancelled.")]
         ):
             yield event
+    except AssayError as error:
+        yield events.error(str(error))
     finally:  # the site never learns the id, so nobody could fetch the verdict
-        with anyio.CancelScope(shield=True):
-            await run_in_threadpool(state.dispatcher.cancel, submission, caller.name)
+        with anyio.CancelScope(shield=True), suppress(AssayError):
+            await run_in_threadpool(state.dispatcher.cancel, submission)

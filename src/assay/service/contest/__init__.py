@@ -1,0 +1,1 @@
+"""What makes listed problems a contest: rules, boards, standings, judging again, and the export."""

@@ -1,0 +1,90 @@
+"""Submissions with their sources, and the standings, as files to keep. Each is made piece by piece."""
+
+import codecs
+import csv
+import io
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from assay.remote.contest import Entries, Standings
+from assay.service.database import DamagedRecord, Database, parsing_record
+from assay.service.submissions import source_of
+from assay.text import as_cell
+
+_PAGE = 50
+_FIELDS = ("id", "problem", "edition", "entrant", "name", "created", "state", "status", "device", "original")
+_SWITCHES = ("final", "hidden", "is_best")
+_CSV_COLUMNS = (*_FIELDS, *_SWITCHES, "speedup", "speedup_low", "speedup_high", "reason", "file", "source")
+_ROWS = f"""
+    SELECT number, {", ".join(_FIELDS + _SWITCHES)}, sent, jobs.body AS job, verdicts.body AS verdict
+    FROM submissions NOT INDEXED LEFT JOIN jobs USING (id) LEFT JOIN verdicts USING (id)
+    WHERE number > ?1 AND (?2 IS NULL OR problem = ?2) AND (is_best OR ?3) ORDER BY number LIMIT {_PAGE}
+"""
+
+
+def submissions(
+    database: Database, kind: Literal["csv", "json"], problem: str | None, entries: Entries
+) -> Iterator[bytes]:
+    """The oldest first."""
+    pages = _pages(database, problem, entries)
+    if kind == "json":
+        return _as_json(pages)
+    return _as_csv(_CSV_COLUMNS, (map(_csv_row, page) for page in pages))
+
+
+def standings_as_csv(standings: Standings) -> Iterator[bytes]:
+    names = [each.name for each in standings.problems]
+    rows = (
+        [each.rank, each.entrant, each.points, each.solved]
+        + [each.results[name].points if name in each.results else None for name in names]
+        for each in standings.standings
+    )
+    return _as_csv(("rank", "entrant", "points", "solved", *(f"points.{name}" for name in names)), [rows])
+
+
+def _pages(database: Database, problem: str | None, entries: Entries) -> Iterator[list[dict[str, Any]]]:
+    last = 0
+    while rows := database.read(_ROWS, last, problem, entries == "all"):
+        last = rows[-1]["number"]
+        yield list(map(_record, rows))
+
+
+def _record(row: sqlite3.Row) -> dict[str, Any]:
+    record = {name: row[name] for name in _FIELDS} | {name: bool(row[name]) for name in _SWITCHES}
+    try:
+        with parsing_record():
+            source, verdict = source_of(row["sent"], row["job"]), json.loads(row["verdict"] or "null")
+    except DamagedRecord as error:  # the others can still be saved
+        return record | {"source": None, "verdict": None, "error": str(error)}
+    sent = {"file": source.name, "text": source.text, "files": source.companions}
+    return record | {"source": sent, "verdict": verdict}
+
+
+def _as_json(pages: Iterable[list[dict[str, Any]]]) -> Iterator[bytes]:
+    yield b'{"schema": 1, "submissions": ['
+    for number, page in enumerate(pages):
+        yield (",\n" if number else "\n").encode() + ",\n".join(map(json.dumps, page)).encode()
+    yield b"\n]}\n"
+
+
+def _csv_row(record: dict[str, Any]) -> list[object]:
+    verdict, source = record["verdict"] or {}, record["source"] or {}
+    speedup = verdict.get("speedup") or {}
+    return [
+        *(record[name] for name in _FIELDS + _SWITCHES),
+        *(speedup.get(name) for name in ("value", "low", "high")),
+        *(record.get("error") or verdict.get("reason"), source.get("file"), source.get("text")),
+    ]
+
+
+def _as_csv(columns: Iterable[str], pages: Iterable[Iterable[list[object]]]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8 + _csv_lines([columns])  # without it, Excel guesses another encoding
+    yield from map(_csv_lines, pages)
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(as_cell, row) for row in rows)
+    return text.getvalue().encode()

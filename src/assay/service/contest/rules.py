@@ -1,0 +1,55 @@
+"""A problem's deadline and quota."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta, timezone
+
+from assay.remote.contest import ContestRules
+from assay.service.database import Database, parsing_record, timestamp
+from assay.service.errors import Forbidden
+from assay.text import counted
+
+
+def rules_of(database: Database, problem: str) -> ContestRules:
+    rows = database.read("SELECT body FROM rules WHERE problem = ?", problem)
+    with parsing_record():
+        return ContestRules.model_validate_json(rows[0][0]) if rows else ContestRules()
+
+
+def set_rules(database: Database, problem: str, rules: ContestRules) -> None:
+    with database.writing() as connection:
+        connection.execute("INSERT OR REPLACE INTO rules VALUES (?, ?)", (problem, rules.model_dump_json()))
+
+
+def is_open(rules: ContestRules) -> bool:
+    return rules.deadline is None or datetime.now(timezone.utc) < rules.deadline
+
+
+def counted_since(rules: ContestRules) -> str:
+    """The time from which submissions count against the quota."""
+    hours = rules.quota_hours
+    return timestamp(datetime.now(timezone.utc) - timedelta(hours=hours)) if hours else ""
+
+
+def quota_left(database: Database, problem: str, rules: ContestRules, entrant: str) -> int | None:
+    """A cancelled submission counts, since its stages may have told how it fares."""
+    if rules.quota is None:
+        return None
+    query = (
+        "SELECT count(*) FROM submissions INDEXED BY submissions_by_entrant WHERE entrant = ? AND problem = ?"
+        " AND created >= ? AND original IS NULL AND status IS NOT 'unjudgeable'"
+    )
+    return max(0, rules.quota - int(database.read(query, entrant, problem, counted_since(rules))[0][0]))
+
+
+def check_admits(database: Database, problem: str, entrants: Iterable[str]) -> None:
+    """`entrants` has a name for each new submission. Call it in the transaction that stores them."""
+    rules = rules_of(database, problem)
+    if rules.deadline and not is_open(rules):
+        raise Forbidden(f"{problem} closed at {rules.deadline:%Y-%m-%d %H:%M:%S} UTC.")
+    for entrant, wanted in Counter(entrants).items():
+        left = quota_left(database, problem, rules, entrant)
+        if left is not None and rules.quota and wanted > left:
+            period = f" in {rules.quota_hours:g} h" if rules.quota_hours else ""
+            allowed = f"{counted(rules.quota, 'submission')}{period}"
+            raise Forbidden(f"The quota of {problem} is {allowed}, and {entrant} has {left or 'none'} left.")
