@@ -1,12 +1,11 @@
-"""A row for each verdict, as CSV that a spreadsheet reads as text and numbers, never as formulas."""
+"""A row for each verdict, or for each problem of a comparison, as CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from assay.batch.results import Result
 from assay.reporting.samples import Run, kind_of
 from assay.reporting.summary import value_text
+from assay.storage.spreadsheet import table
 from assay.text import one_line, shortened
 
 _COLUMNS = (
@@ -14,7 +13,6 @@ _COLUMNS = (
     *("passes_source_rules", "reason", "warnings", "own_kernels_needed", "speedup_end_to_end"),
     *("roof_share", "roof_limit", "peak_memory_bytes", "baseline_peak_memory_bytes"),
 )
-_STARTS_A_FORMULA = ("=", "+", "-", "@")
 _MOST_OWN_COLUMNS = 200
 _MOST_CELL_CHARACTERS = 30_000  # a cell in Excel holds 32,767
 
@@ -30,14 +28,6 @@ def as_csv(runs: Sequence[Run]) -> bytes:
             for result in run.results
         ),
     )
-
-
-def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_escape_formula, columns))
-    writer.writerows(map(_escape_formula, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without a BOM, Excel guesses another encoding
 
 
 def _row(result: Result) -> tuple[object, ...]:
@@ -56,11 +46,3 @@ def _row(result: Result) -> tuple[object, ...]:
 def _own_cell(value: object) -> object:
     is_text = isinstance(value, str | list | dict)
     return shortened(one_line(value_text(value)), _MOST_CELL_CHARACTERS) if is_text else value
-
-
-def _escape_formula(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    # Where the list separator is a semicolon, a new cell starts after each one.
-    parts = one_line(cell).split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(_STARTS_A_FORMULA) else part for part in parts)
