@@ -1,20 +1,30 @@
 """CSV that a spreadsheet reads as text and numbers, never as formulas."""
 
+import codecs
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from assay.text import one_line
+
+Rows = Iterable[Iterable[object]]
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
-def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+def table(columns: Sequence[str], rows: Rows) -> bytes:
+    return b"".join(table_in_pieces(columns, [rows]))
+
+
+def table_in_pieces(columns: Sequence[str], batches: Iterable[Rows]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8 + _lines([columns])  # without a BOM, Excel guesses another encoding
+    yield from map(_lines, batches)
+
+
+def _lines(rows: Rows) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_escape_formula, columns))
-    writer.writerows(map(_escape_formula, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without a BOM, Excel guesses another encoding
+    csv.writer(text).writerows(map(_escape_formula, row) for row in rows)
+    return text.getvalue().encode()
 
 
 def _escape_formula(cell: object) -> object:
