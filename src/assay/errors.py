@@ -17,6 +17,10 @@ class UnknownConstantError(UsageError):
         self.constant = constant
 
 
+class LaterSchemaError(UsageError):
+    """A file is of a later Assay. Unlike a damaged one, it must not be replaced."""
+
+
 class MachineError(AssayError):
     """This machine lacks something that the job needs, or failed while doing it."""
 

@@ -4,11 +4,15 @@ from pathlib import Path
 
 from pydantic import JsonValue, ValidationError
 
-from assay.errors import UsageError
+from assay.errors import LaterSchemaError, UsageError
 from assay.verdict import Part, Verdict, Versioned
 
 RESULTS = "results.jsonl"
 MANIFEST = "run.json"
+_REWRITE = (
+    "Repeat the `assay run` command, which keeps the verdicts and writes this file anew. "
+    "Or remove the file, and the report will not count missing samples."
+)
 
 
 class Result(Verdict):
@@ -55,13 +59,14 @@ def read_results(folder: Path) -> list[Result]:
                         latest[result.place] = result
                 except ValidationError as error:
                     if line.endswith(b"\n"):
-                        raise UsageError(f"{path}:{number} is not a verdict: {_first(error)}") from None
+                        remedy = "Remove that line. The same `assay run` command then judges its job again."
+                        raise _refusal(f"{path}:{number}", "is not a verdict", error, remedy) from None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     return list(latest.values())
 
 
-def read_manifest(folder: Path) -> RunManifest | None:
+def read_manifest(folder: Path, remedy: str = _REWRITE) -> RunManifest | None:
     path = folder / MANIFEST
     try:
         return RunManifest.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
@@ -70,9 +75,14 @@ def read_manifest(folder: Path) -> RunManifest | None:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except ValidationError as error:
-        raise UsageError(f"{path} does not describe a run: {_first(error)}") from None
+        raise _refusal(str(path), "does not describe a run", error, remedy) from None
 
 
-def _first(error: ValidationError) -> str:
+def _refusal(where: str, what: str, error: ValidationError, remedy: str) -> UsageError:
     fault = error.errors()[0]
-    return ": ".join([*map(str, fault["loc"][:3]), fault["msg"]])
+    if fault["loc"] == ("schema",) and isinstance(version := fault["input"], int) and version > 1:
+        return LaterSchemaError(f"{where} has schema {version}, and this Assay reads 1. Upgrade Assay.")
+    if fault["type"] == "json_invalid" and not fault["input"].strip():
+        return UsageError(f"{where} is empty. {remedy}")
+    cause = ": ".join([*map(str, fault["loc"][:3]), fault["msg"]])
+    return UsageError(f"{where} {what}: {cause}. {remedy}")

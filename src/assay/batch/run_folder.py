@@ -7,7 +7,8 @@ from pathlib import Path
 from assay.batch import kernelbench_files
 from assay.batch.plan import Plan, PlannedJob
 from assay.batch.results import MANIFEST, RESULTS, Result, read_manifest
-from assay.errors import UsageError
+from assay.errors import LaterSchemaError, UsageError
+from assay.formats.sources import is_present
 from assay.formats.tensara import reader as tensara
 from assay.judging.job import Job
 from assay.storage.files import replace_file, writing
@@ -31,8 +32,7 @@ class RunFolder:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot make the folder {path}: {error.strerror}.") from None
-        if read_manifest(path) is None and (theirs := kernelbench_files.existing_kernelbench_files(path)):
-            raise UsageError(f"{theirs[0]} is not Assay's, and would be replaced. Choose another folder.")
+        _check_is_ours(path)
         self.results = Journal(path / RESULTS, Result, _key)
         self._aside: Journal[Key, Result] | None = None
 
@@ -95,6 +95,19 @@ class RunFolder:
             with aside, writing(aside.path):
                 if not aside:
                     aside.path.unlink()
+
+
+def _check_is_ours(folder: Path) -> None:
+    """Results show that the folder is a run's, even if its manifest is lost. Their journal checks them."""
+    has_results = is_present(folder / RESULTS) and (folder / RESULTS).stat().st_size > 0
+    try:
+        manifest = read_manifest(folder, "Remove that file, or choose another folder.")
+    except UsageError as error:
+        if has_results and not isinstance(error, LaterSchemaError):
+            return
+        raise
+    if not (manifest or has_results) and (theirs := kernelbench_files.existing_kernelbench_files(folder)):
+        raise UsageError(f"{theirs[0]} is not Assay's, and would be replaced. Choose another folder.")
 
 
 def _key(result: Result) -> Key:

@@ -52,4 +52,9 @@ def _read(folder: Path) -> Bisection | None:
         fields = json.loads((folder / REPORT).read_bytes())
         if isinstance(fields, dict) and fields.get("kind") == "bisection":
             return Bisection.model_validate(fields)
+    if (folder / REPORT).exists():
+        raise UsageError(
+            f"{folder / REPORT} is damaged, or no search by this version of Assay wrote it. "
+            "Remove the folder to search anew, or choose another folder."
+        )
     raise UsageError(f"{folder} holds files that no search by this version of Assay wrote. {_ADVICE}")

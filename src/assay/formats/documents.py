@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from assay.errors import UsageError
+from assay.errors import LaterSchemaError, UsageError
 from assay.text import encodable, shortened
 
 MAX_DEPTH = 32
@@ -26,6 +27,8 @@ def parse_json(text: str, where: str) -> Any:
     try:
         return _bounded(json.loads(text.lstrip("\ufeff")), where)
     except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise UsageError(f"{where} is empty.") from None
         line = f"line {error.lineno}, " if "\n" in text else ""
         cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
         raise UsageError(f"{where} is not JSON: {cause}.") from None
@@ -37,8 +40,19 @@ def parse_versioned_json(text: str, where: str, schema: int = 1) -> Any:
     """For Assay's own files."""
     fields = parse_json(text, where)
     if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > schema:
-        raise UsageError(f"{where} has schema {version}, and this Assay reads {schema}. Upgrade Assay.")
+        raise LaterSchemaError(f"{where} has schema {version}, and this Assay reads {schema}. Upgrade Assay.")
     return fields
+
+
+@contextmanager
+def remedy(advice: str) -> Iterator[None]:
+    """Adds to an error about one of Assay's own files how to get a sound one."""
+    try:
+        yield
+    except LaterSchemaError:
+        raise
+    except UsageError as error:
+        raise UsageError(f"{error} {advice}") from None
 
 
 def parse_json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:

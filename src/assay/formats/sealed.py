@@ -15,7 +15,7 @@ from pydantic import Field
 from assay.backports import stream_sha256
 from assay.building.toolchain import Toolchain
 from assay.errors import UsageError
-from assay.formats.documents import Document, parse_versioned_json, validate
+from assay.formats.documents import Document, parse_versioned_json, remedy, validate
 from assay.formats.fingerprint import fingerprint
 from assay.formats.flashinfer_trace.definition import KernelDefinition
 from assay.formats.flashinfer_trace.solution import Spec
@@ -102,9 +102,10 @@ def is_folder(path: Path) -> bool:
 
 
 def read_manifest(given: InputFile) -> Manifest:
-    fields = parse_versioned_json(given.source.text, str(given.path), SCHEMA)
-    is_wrapped = isinstance(fields, dict) and (fields.get("schema") == SCHEMA or not fields.get("spec"))
-    return validate(WrapperManifest if is_wrapped else Manifest, fields, str(given.path))
+    with remedy("Seal the solution again with `assay seal build`."):
+        fields = parse_versioned_json(given.source.text, str(given.path), SCHEMA)
+        is_wrapped = isinstance(fields, dict) and (fields.get("schema") == SCHEMA or not fields.get("spec"))
+        return validate(WrapperManifest if is_wrapped else Manifest, fields, str(given.path))
 
 
 def read_sealed(given: InputFile) -> Source:

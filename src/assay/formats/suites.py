@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from assay.errors import UsageError
-from assay.formats.documents import Document, parse_versioned_json, validate
+from assay.formats.documents import Document, parse_versioned_json, remedy, validate
 from assay.formats.fingerprint import fingerprint
 from assay.formats.sources import decode, is_present, read_at_most, read_source
 from assay.problem import Problem
@@ -17,7 +17,8 @@ from assay.suite import MAX_CASES, Suite
 from assay.text import listed
 
 AUDIT_SUMMARY = "summary.json"
-MAX_SUMMARY_BYTES = 256 << 20  # it holds the diff of every mutant
+MAX_SUMMARY_BYTES = 1 << 30  # it holds the diff and the evidence of every mutant
+_REWRITE = "Repeat the `assay audit` command, which writes it anew from the journal."
 
 
 class _Strengthened(Document):
@@ -51,7 +52,8 @@ def suite_for(place: Path, problem: Problem, problem_path: str) -> Suite:
     if not files:
         why = audits[0].reason or "It found no case that would catch more than the problem's own tests."
         raise UsageError(f"The audit in {place} has no suite for {problem_path}. {why}")
-    cases = {case.model_dump_json(): case for name in files for case in read_suite(place / name).cases}
+    with remedy(_REWRITE):
+        cases = {case.model_dump_json(): case for name in files for case in read_suite(place / name).cases}
     if len(cases) > MAX_CASES:
         raise UsageError(
             f"The suites of {problem_path} in {place} have more than {MAX_CASES} cases in all. "
@@ -104,4 +106,6 @@ def _read_summary(path: Path, size: int, modified_ns: int) -> list[_AuditedProbl
     except ValidationError as error:
         fault = error.errors()[0]
         cause = ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"])))
-        raise UsageError(f"{path} is not the summary of an audit that this Assay reads: {cause}.") from None
+        raise UsageError(
+            f"{path} is not the summary of an audit that this Assay reads: {cause}. {_REWRITE}"
+        ) from None

@@ -159,7 +159,8 @@ class AuditRun:
                 return Trial(state="not_built", note=error.failure.reason)
             return Trial(failures=dict.fromkeys(control.cases, error.failure))
         except ProblemError as error:
-            return Trial(note=f"It could not be tried, and counts as a survivor. {error}")
+            note = f"It could not be tried, and counts as a survivor. {error}"
+            return Trial(note=note, unreached=dict.fromkeys(control.cases, note))
 
     def _conclude(self, mutant: Mutant, trial: Trial | None) -> None:
         def record(is_equivalent: bool) -> None:

@@ -11,7 +11,7 @@ from assay.mutation.scoring import SUITES_FOLDER
 from assay.mutation.summary import Audit
 from assay.storage.files import replace_file
 from assay.suite import Suite
-from assay.templates import Filters, template
+from assay.templates import Filters, offline_page, template
 from assay.text import one_line
 
 SUMMARY, TEXT, PAGE = AUDIT_SUMMARY, "summary.md", "audit.html"
@@ -29,18 +29,18 @@ def prepare(folder: Path) -> None:
 
 
 def write(folder: Path, audit: Audit) -> None:
-    for name, text in _files(audit):
-        replace_file(folder / name, [text.encode()])
+    for name, content in _files(audit):
+        replace_file(folder / name, [content])
 
 
-def _files(audit: Audit) -> Iterator[tuple[str, str]]:
+def _files(audit: Audit) -> Iterator[tuple[str, bytes]]:
     for found in (problem.strengthened for problem in audit.problems):
         if found and found.file:
-            yield found.file, suite_text(Suite(cases=found.cases))
+            yield found.file, suite_text(Suite(cases=found.cases)).encode()
     filters: Filters = {"text": _as_markdown_text, "fenced": _fenced}
-    for name, source in ((TEXT, "summary.md.jinja"), (PAGE, "page.html")):
-        yield name, template(__package__, source, filters).render(audit=audit)
-    yield SUMMARY, audit.to_json(indent=1) + "\n"
+    yield TEXT, template(__package__, "summary.md.jinja", filters).render(audit=audit).encode()
+    yield PAGE, offline_page(__package__, "page.html", {}, audit=audit)
+    yield SUMMARY, audit.to_json(indent=1).encode() + b"\n"
 
 
 def _as_markdown_text(value: object) -> str:

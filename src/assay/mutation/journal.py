@@ -40,7 +40,10 @@ class Trial(Part):
     kind: Literal["trial"] = "trial"
     state: Literal["tried", "not_built", "equivalent"] = "tried"
     failures: dict[str, Failure] = {}
-    """By case."""
+    unreached: dict[str, str] = {}
+    """Why it never met a case. One that is in `failures` too counts as a kill all the same."""
+    skipped: dict[str, str] = {}
+    """Why a case is no fair test of it. All three are by case."""
     repeatable: tuple[str, ...] = ()
     """For a survivor of the original tests: the cases that killed it on a second draw too."""
     note: str = ""

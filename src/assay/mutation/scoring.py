@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from assay.batch.plan import BadJob
 from assay.formats.fingerprint import fingerprint
 from assay.mutation.cases import RESERVED_NAMES
 from assay.mutation.generation.mutant import Mutant
+from assay.mutation.journal import Trial
 from assay.mutation.results import AuditResults
 from assay.mutation.strengthening import is_held_out
 from assay.mutation.summary import (
     Audit,
     Fate,
+    Kill,
     MutantRow,
     ProblemAudit,
     Score,
@@ -24,6 +26,7 @@ from assay.mutation.summary import (
 from assay.text import encodable
 
 SUITES_FOLDER = "suites"
+_MOST_SEARCH_KILLS = 3
 
 
 def summarise(
@@ -105,6 +108,7 @@ def _row(results: AuditResults, mutant: Mutant) -> MutantRow:
         for name, cases in suites.items()
     }
     in_suites = {case for cases in suites.values() for case in cases}
+    found_by_search = tuple(case for case in trial.failures if case not in in_suites)
     fate: Fate = "killed_at_other_sizes" if trial.failures else "survived"
     if results.killed(results.cases_at_own_sizes, [mutant]):
         fate = "killed"
@@ -113,9 +117,38 @@ def _row(results: AuditResults, mutant: Mutant) -> MutantRow:
         diff=mutant.diff(results.target.job.candidate),
         fate=fate if trial.state == "tried" else trial.state,
         killed_by={name: found[0].status for name, found in failures.items() if found},
-        found_by_search=tuple(case for case in trial.failures if case not in in_suites),
+        found_by_search=found_by_search,
         reason=trial.note or next((each.reason for each in trial.failures.values() if each.reason), ""),
+        kills=_kills(trial, suites, found_by_search[:_MOST_SEARCH_KILLS]),
+        untried={name: why for name, cases in suites.items() if (why := _why_untried(trial, cases))},
     )
+
+
+def _kills(trial: Trial, suites: Mapping[str, Sequence[str]], of_search: Sequence[str]) -> tuple[Kill, ...]:
+    firsts = {name: _first_kill(trial, cases) for name, cases in suites.items()}
+    return tuple(
+        Kill(
+            case=case,
+            suites=tuple(name for name, first in firsts.items() if first == case),
+            status=failure.status,
+            reason=failure.reason,
+        )
+        for case, failure in trial.failures.items()
+        if case in firsts.values() or case in of_search
+    )
+
+
+def _first_kill(trial: Trial, cases: Sequence[str]) -> str | None:
+    return next((case for case in cases if case in trial.failures and case not in trial.unreached), None)
+
+
+def _why_untried(trial: Trial, cases: Sequence[str]) -> str:
+    """As in a verdict, a suite is passed even if some of its cases are no fair test."""
+    if _first_kill(trial, cases):
+        return ""
+    if all(case in trial.skipped for case in cases):
+        return f"It is no fair test: {trial.skipped[cases[0]]}."
+    return next((trial.unreached[case] for case in cases if case in trial.unreached), "")
 
 
 def _strengthened(results: AuditResults, killable: Sequence[Mutant], file: str) -> StrengthenedSuite:

@@ -43,6 +43,16 @@ class SuiteScore(Score):
         return Score(killed=self.killed_at_own_sizes, total=self.killable_at_own_sizes)
 
 
+class Kill(Part):
+    """A case that refuses a mutant, and the evidence."""
+
+    case: str
+    suites: tuple[str, ...]
+    """Those of which it is the first such case. Empty for a case of the search."""
+    status: Status
+    reason: str
+
+
 class MutantRow(Part):
     id: str
     category: Category
@@ -56,6 +66,9 @@ class MutantRow(Part):
     found_by_search: tuple[str, ...] = ()
     """Cases outside all suites."""
     reason: str = ""
+    kills: tuple[Kill, ...] = ()
+    untried: dict[str, str] = {}
+    """The suites that it never met, and why. One that is in `killed_by` too counts as a kill all the same."""
 
 
 class StrengthenedSuite(Part):

@@ -17,6 +17,8 @@ from assay.verdict import Status
 _MOST_DEATHS = 3
 _LEAST_CALL_LIMIT_S = 3.0
 _HANG_FACTOR = 5
+_GAVE_UP = "the unmutated kernel had already crashed or hung"
+_NO_OTHER_SIZES = "no size of the problem can be changed"
 
 
 class DoesNotLoad(Exception):
@@ -42,8 +44,7 @@ class CaseRun:
     def run(self, cases: Cases, most_deaths: int = _MOST_DEATHS) -> None:
         deaths = 0
         while deaths < most_deaths and not self.dies_on_own_inputs:
-            settled = {*self.failures, *self.skipped, *self.passed}
-            if not (remaining := {name: case for name, case in cases.items() if name not in settled}):
+            if not (remaining := self._remaining(cases)):
                 return
             result = self._send(remaining)
             self.failures |= result.failures
@@ -58,6 +59,24 @@ class CaseRun:
     @property
     def dies_on_own_inputs(self) -> bool:
         return ORIGINAL in self.fatal or DEFAULT_INPUTS in self.fatal
+
+    def trial(self, cases: Cases, repeatable: tuple[str, ...] = ()) -> Trial:
+        """Accounts for each of `cases`."""
+        failures = self.failures
+        why = f"It had already crashed or hung on {', '.join(self.fatal)}, so it was given up."
+        if self.dies_on_own_inputs:
+            failures = dict.fromkeys(cases, failures[self.fatal[0]]) | failures
+            why = "It crashes or hangs on the problem's own inputs, which counts as a kill for every suite."
+        return Trial(
+            failures=failures,
+            unreached=dict.fromkeys(self._remaining(cases), why),
+            skipped={name: reason for name, reason in self.skipped.items() if name in cases},
+            repeatable=repeatable,
+        )
+
+    def _remaining(self, cases: Cases) -> Cases:
+        settled = {*self.failures, *self.skipped, *self.passed}
+        return {name: case for name, case in cases.items() if name not in settled}
 
     def _send(self, cases: Cases) -> MutantResult:
         request = self.request.model_copy(update={"cases": cases})
@@ -98,9 +117,8 @@ def try_unmutated(runner: MutantRunner, target: AuditTarget, built: BuiltMutant)
         elif passed := tuple(name for name in names if name in cases_run.passed):
             suites[suite] = passed
         else:
-            skipped[suite] = next(
-                (cases_run.skipped[name] for name in names if name in cases_run.skipped), "not tried"
-            )
+            reasons = (cases_run.skipped[name] for name in names if name in cases_run.skipped)
+            skipped[suite] = next(reasons, _GAVE_UP if names else _NO_OTHER_SIZES)
     return Control(
         cases=only(cases, cases_run.passed),
         suites=suites,
@@ -126,7 +144,7 @@ def schema_is_sound(runner: MutantRunner, control: Control, built: BuiltMutant) 
 def try_mutant(runner: MutantRunner, control: Control, built: BuiltMutant, *, is_native: bool) -> Trial:
     """Raises DoesNotLoad."""
     limit_s = min(max(_LEAST_CALL_LIMIT_S, _HANG_FACTOR * control.longest_call_s), 10 * DEFAULT_TIMEOUT_S)
-    request = MutantRequest(call_limit_s=limit_s)
+    request = MutantRequest(call_limit_s=limit_s, explain=True)
     # On the host a stray write could reach anything in the process.
     cases_run = CaseRun(runner, built, request, needs_own_worker=is_native and not runner.is_on_gpu)
     in_suites = only(control.cases, {name for names in control.suites.values() for name in names})
@@ -134,16 +152,12 @@ def try_mutant(runner: MutantRunner, control: Control, built: BuiltMutant, *, is
     for failure in cases_run.failures.values():
         if failure.status is Status.COMPILE_ERROR:  # as Triton's kernels do, at their first call
             raise DoesNotLoad(failure)
-    if cases_run.dies_on_own_inputs:
-        return Trial(
-            failures=dict.fromkeys(in_suites, cases_run.failures[cases_run.fatal[0]]) | cases_run.failures
-        )
-    if control.base in cases_run.failures:
-        return Trial(failures=cases_run.failures)
+    if cases_run.dies_on_own_inputs or control.base in cases_run.failures:
+        return cases_run.trial(in_suites)
     cases_run.run(control.cases, 2)
-    again = CaseRun(runner, built, request.model_copy(update={"salt": 1}))
+    again = CaseRun(runner, built, MutantRequest(call_limit_s=limit_s, salt=1))
     again.run(only(control.cases, cases_run.failures.keys() - set(cases_run.fatal)), 1)
-    return Trial(failures=cases_run.failures, repeatable=(*again.failures, *cases_run.fatal))
+    return cases_run.trial(in_suites, repeatable=(*again.failures, *cases_run.fatal))
 
 
 def _may_be_inherited(result: MutantResult) -> bool:

@@ -23,7 +23,10 @@ def split(run: Run, keys: Sequence[str]) -> list[tuple[dict[str, JsonValue], Run
             found = ((key, _value(sample, known, key)) for key in keys)
             values = {key: None if value is _ABSENT else value for key, value in found}
             _, group = groups.setdefault(json.dumps(values, sort_keys=True), (values, Run(run.name, {})))
-            group.problems.setdefault(problem, []).append(sample)
+            own = group.problems.setdefault(problem, [])
+            if sample is None:
+                group.without_verdict[problem, len(own)] = known
+            own.append(sample)
     return list(groups.values())
 
 

@@ -1,62 +1,75 @@
-"""One HTML page that needs no network."""
+"""The page of one run, or of two side by side."""
 
-import base64
-import hashlib
-import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from assay.reporting.samples import Run, kind_of
+from assay.batch.results import Result
+from assay.reporting import verdict_rows
+from assay.reporting.comparison import Change, Outcome
+from assay.reporting.samples import Run
 from assay.reporting.scores import Report, first_speedups
-from assay.reporting.summary import comparison_text, group_rows, summary_rows, value_text
-from assay.templates import Filters, asset, template
-from assay.text import duration, shortened
-from assay.timing import wording
+from assay.reporting.summary import CHANGE_TITLES, comparison_text, count_rows, group_rows, score_rows
+from assay.reporting.verdict_rows import interval, rounded
+from assay.templates import offline_page
 
-_WIDTH, _HEIGHT = 480, 240
-_OCTAVES = 4
-"""The curve runs from a sixteenth of the baseline's speed to sixteen times it."""
-_MOST_CHARACTERS = 3000
-_MOST_VALUE_CHARACTERS = 200
+_BLOCK = 500
+"""Verdicts whose evidence the page parses at once."""
 
 
 def as_html(report: Report, runs: Sequence[Run]) -> bytes:
-    filters: Filters = {
-        "kind": kind_of,
-        "duration": duration,
-        "end_to_end": wording.end_to_end,
-        "roof": wording.roof,
-        "peak_memory": wording.peak_memory,
-        "value": lambda value: shortened(value_text(value), _MOST_VALUE_CHARACTERS),
-        "excerpt": lambda text: shortened(text.strip("\n"), _MOST_CHARACTERS),
+    changes = report.comparison.changes if report.comparison else ()
+    data = {
+        "runs": [{"name": run.name, "curve": _curve(run)} for run in runs],
+        "groups": group_rows(report),
+        "changes": list(map(_change_row, changes)),
+        "changeTitles": CHANGE_TITLES,
+        "verdicts": list(_rows(runs)),
+        "block": _BLOCK,
     }
-    script = asset(__package__, "page.js")
-    page = template(__package__, "page.html", filters).render(
+    return offline_page(
+        __package__,
+        "page.html",
+        {"comparison_text": comparison_text},
         report=report,
-        runs=runs,
-        rows=summary_rows(report),
-        groups=group_rows(report),
-        comparison=report.comparison and comparison_text(report.comparison),
-        curves=[_curve(run) for run in runs],
-        ticks=[(_x(2.0**octave), f"{2.0**octave:g}") for octave in range(-_OCTAVES + 1, _OCTAVES + 1)],
-        width=_WIDTH,
-        height=_HEIGHT,
-        style=asset(__package__, "page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        score_rows=score_rows(report),
+        count_rows=count_rows(report),
+        changes=Counter(each.change for each in changes),
+        titles=CHANGE_TITLES,
+        data=data,
+        evidence=_evidence([result for run in runs for result in run.results]),
     )
-    return page.encode()
 
 
-def _x(speedup: float) -> float:
-    return round(_WIDTH * min(max((math.log2(speedup) / _OCTAVES + 1) / 2, 0), 1), 1)
+def _rows(runs: Sequence[Run]) -> Iterator[dict[str, object]]:
+    """The verdicts come first, so that a row's position is that of its evidence."""
+    for number, run in enumerate(runs):
+        yield from ({"run": number, **verdict_rows.row(result)} for result in run.results)
+    for number, run in enumerate(runs):
+        yield from ({"run": number, **verdict_rows.missing_row(sample)} for sample in run.missing)
 
 
-def _curve(run: Run) -> str:
-    """An SVG path that steps down at each problem's speed-up."""
-    values, problems = sorted(each.value for each in first_speedups(run)), max(len(run.scored()), 1)
+def _evidence(results: Sequence[Result]) -> Iterator[list[dict[str, object]]]:
+    for start in range(0, len(results), _BLOCK):
+        yield list(map(verdict_rows.evidence, results[start : start + _BLOCK]))
 
-    def y(faster: int) -> float:
-        return round(_HEIGHT * (1 - faster / problems), 1)
 
-    steps = (f"H{_x(value)}V{y(len(values) - rank)}" for rank, value in enumerate(values, 1))
-    return f"M0 {y(len(values))}{''.join(steps)}H{_WIDTH}"
+def _change_row(change: Change) -> dict[str, object]:
+    def side(outcome: Outcome | None) -> dict[str, object] | None:
+        if outcome is None:
+            return None
+        return {"problem": outcome.problem, "status": outcome.status, "speedup": interval(outcome.speedup)}
+
+    return {
+        "change": change.change,
+        "sides": [side(change.first), side(change.second)],
+        "ratio": interval(change.second_over_first),
+    }
+
+
+def _curve(run: Run) -> list[tuple[float, float]]:
+    """Each speed-up, with the share of problems that reach it. Rounding keeps the steps few."""
+    counts, problems = Counter(rounded(each.value) for each in first_speedups(run)), len(run.scored())
+    values = sorted(counts, reverse=True)
+    reaching = accumulate(counts[value] for value in values)
+    return [(value, count / problems) for value, count in zip(values, reaching, strict=True)][::-1]

@@ -1,28 +1,22 @@
-"""The figures of one run, and of two side by side. docs/report.md defines each."""
+"""The figures of a run. docs/report.md defines each."""
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import JsonValue
 
 from assay.batch.pass_at_k import chances_to_be_best, pass_at_k, usual_ks
 from assay.batch.results import Result
 from assay.reporting.baseline_scores import KindScores
+from assay.reporting.comparison import Comparison
+from assay.reporting.figure import Figure, geometric_mean
 from assay.reporting.groups import split
-from assay.reporting.samples import Run, Sample, kind_of
+from assay.reporting.samples import MissingSample, Run, Sample, conditions_of, kind_of
 from assay.verdict import NO_OWN_KERNEL, Note, Part, Speedup, Status, Versioned
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
-
-
-class Figure(Part):
-    """`low` and `high` are the same figure from the two ends of each verdict's interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Listed(Part):
@@ -54,23 +48,13 @@ class Scores(Part):
     without_own_kernels: tuple[Listed, ...] = ()
     """Accepted, and so counted in the figures."""
     best_of_k: dict[int, BestOfK] = {}
+    missing_samples: tuple[MissingSample, ...] = ()
 
 
 class Group(Scores):
     """The scores of a run's samples that have the same values."""
 
     values: dict[str, JsonValue]
-
-
-class Comparison(Part):
-    """Compares the first samples of the problems that are scored in both runs."""
-
-    problems: int
-    both_accepted: int
-    only_first: tuple[str, ...]
-    only_second: tuple[str, ...]
-    second_over_first: Figure | None
-    """The geometric mean of the ratios of their speed-ups."""
 
 
 class Report(Versioned):
@@ -92,10 +76,11 @@ def score(run: Run) -> Scores:
         run=run.name,
         problems=len(scored),
         verdicts=len(results),
-        missing=sum(sample is None for samples in scored.values() for sample in samples),
+        missing=len(run.missing),
+        missing_samples=tuple(run.missing),
         fast_p={f"{p:g}": _fast_p(speedups, p, len(scored)) for p in THRESHOLDS} if scored else {},
         pass_at_k={k: statistics.fmean(pass_at_k(len(each), sum(each), k) for each in outcomes) for k in ks},
-        speedup=_geometric_mean(speedups),
+        speedup=geometric_mean(speedups),
         failures=dict(Counter(map(kind_of, refused)).most_common()),
         passes_only_source_rules=tuple(_listed(result) for result in refused if result.passes_source_rules),
         unjudgeable=tuple(_listed(result) for result in results if result.status is Status.UNJUDGEABLE),
@@ -109,24 +94,6 @@ def score_groups(run: Run, keys: Sequence[str]) -> list[Group]:
     return [Group(**dict(score(group)), values=values) for values, group in split(run, keys)]
 
 
-def compare(first: Run, second: Run) -> Comparison:
-    ours, theirs = first.scored(), second.scored()
-    pairs = {problem: (ours[problem][0], theirs[problem][0]) for problem in ours if problem in theirs}
-    accepted = {problem: tuple(map(_is_accepted, pair)) for problem, pair in pairs.items()}
-    ratios = [
-        Figure(value=after.value / before.value, low=after.low / before.high, high=after.high / before.low)
-        for one, other in pairs.values()
-        if one and other and (before := one.speedup) and (after := other.speedup)
-    ]
-    return Comparison(
-        problems=len(pairs),
-        both_accepted=sum(map(all, accepted.values())),
-        only_first=tuple(problem for problem, pair in accepted.items() if pair == (True, False)),
-        only_second=tuple(problem for problem, pair in accepted.items() if pair == (False, True)),
-        second_over_first=_geometric_mean(ratios),
-    )
-
-
 def first_speedups(run: Run) -> list[Speedup]:
     firsts = (samples[0] for samples in run.scored().values())
     return [first.speedup for first in firsts if first and first.accepted and first.speedup]
@@ -136,12 +103,10 @@ def _is_accepted(sample: Sample) -> bool:
     return sample is not None and sample.accepted
 
 
-def _figure(compute: Callable[[str], float]) -> Figure:
-    return Figure(value=compute("value"), low=compute("low"), high=compute("high"))
-
-
 def _fast_p(speedups: Sequence[Speedup], threshold: float, problems: int) -> Figure:
-    return _figure(lambda end: sum(getattr(speedup, end) > threshold for speedup in speedups) / problems)
+    return Figure.at_each_end(
+        lambda end: sum(getattr(speedup, end) > threshold for speedup in speedups) / problems
+    )
 
 
 def _best_of(k: int, problems: Sequence[Sequence[Sample]]) -> BestOfK:
@@ -151,7 +116,7 @@ def _best_of(k: int, problems: Sequence[Sequence[Sample]]) -> BestOfK:
     }
 
     def fast(p: float) -> Figure:
-        return _figure(
+        return Figure.at_each_end(
             lambda end: math.fsum(chance for value, chance in bests[end] if value > p) / len(problems)
         )
 
@@ -160,7 +125,8 @@ def _best_of(k: int, problems: Sequence[Sequence[Sample]]) -> BestOfK:
         return math.exp(math.fsum(chance * math.log(value) for value, chance in bests[end]) / solved)
 
     return BestOfK(
-        fast_p={f"{p:g}": fast(p) for p in THRESHOLDS}, speedup=_figure(mean) if bests["value"] else None
+        fast_p={f"{p:g}": fast(p) for p in THRESHOLDS},
+        speedup=Figure.at_each_end(mean) if bests["value"] else None,
     )
 
 
@@ -168,12 +134,6 @@ def _bests(k: int, samples: Sequence[Sample], end: str) -> Iterator[tuple[float,
     """Each accepted sample's speed-up, with its chance to be the best."""
     speedups = (getattr(each.speedup, end) for each in samples if each and each.accepted and each.speedup)
     return zip(sorted(speedups, reverse=True), chances_to_be_best(len(samples), k), strict=False)
-
-
-def _geometric_mean(ratios: Sequence[Speedup | Figure]) -> Figure | None:
-    if not ratios:
-        return None
-    return _figure(lambda end: statistics.geometric_mean([getattr(each, end) for each in ratios]))
 
 
 def _listed(result: Result) -> Listed:
@@ -185,11 +145,6 @@ def _listed(result: Result) -> Listed:
 
 
 def _mixture_warnings(results: Sequence[Result]) -> Iterator[Note]:
-    timed = [result for result in results if result.speedup]
-    for name, values in (
-        ("devices", {str(result.machine.get("device", result.target)) for result in timed}),
-        ("clocks", {result.speedup.clock for result in timed if result.speedup}),
-        ("rules", {result.rules for result in results}),
-    ):
+    for name, values in conditions_of(results).items():
         if len(values) > 1:
-            yield Note(id=f"mixed-{name}", message=f"It mixes {name}: {', '.join(sorted(values))}.")
+            yield Note(id=f"mixed-{name}", message=f"It mixes {name}: {', '.join(values)}.")

@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 
 from assay.batch.results import Result
+from assay.reporting.comparison import Comparison, Outcome
+from assay.reporting.figure import Figure
 from assay.reporting.samples import Run, kind_of
 from assay.reporting.summary import value_text
 from assay.storage.spreadsheet import table
 from assay.text import one_line, shortened
+from assay.verdict import Speedup
 
 _COLUMNS = (
     *("run", "problem", "candidate", "status", "kind", "speedup", "speedup_low", "speedup_high", "clock"),
     *("passes_source_rules", "reason", "warnings", "own_kernels_needed", "speedup_end_to_end"),
     *("roof_share", "roof_limit", "peak_memory_bytes", "baseline_peak_memory_bytes"),
+)
+_SIDE_COLUMNS = ("problem", "candidate", "status", "speedup", "speedup_low", "speedup_high")
+_CHANGE_COLUMNS = (
+    *("problem", "change", "ratio", "ratio_low", "ratio_high"),
+    *(f"{side}_{name}" for side in ("first", "second") for name in _SIDE_COLUMNS),
 )
 _MOST_OWN_COLUMNS = 200
 _MOST_CELL_CHARACTERS = 30_000  # a cell in Excel holds 32,767
@@ -30,11 +38,37 @@ def as_csv(runs: Sequence[Run]) -> bytes:
     )
 
 
+def comparison_as_csv(comparison: Comparison) -> bytes:
+    return table(
+        _CHANGE_COLUMNS,
+        (
+            (
+                each.problem,
+                each.change,
+                *_ends(each.second_over_first),
+                *_side(each.first),
+                *_side(each.second),
+            )
+            for each in comparison.changes
+        ),
+    )
+
+
+def _side(outcome: Outcome | None) -> tuple[object, ...]:
+    if outcome is None:
+        return (None,) * len(_SIDE_COLUMNS)
+    return outcome.problem, outcome.candidate, outcome.status, *_ends(outcome.speedup)
+
+
+def _ends(found: Speedup | Figure | None) -> tuple[float | None, ...]:
+    return (found.value, found.low, found.high) if found else (None,) * 3
+
+
 def _row(result: Result) -> tuple[object, ...]:
     speedup, roof, memory = result.speedup, result.roof, result.peak_memory
     return (
         *(result.problem, result.candidate, result.status, kind_of(result)),
-        *((speedup.value, speedup.low, speedup.high, speedup.clock) if speedup else (None,) * 4),
+        *(*_ends(speedup), speedup and speedup.clock),
         *(result.passes_source_rules, result.reason, " ".join(note.id for note in result.warnings)),
         result.own_kernels and result.own_kernels.needed,
         result.speedup_end_to_end and result.speedup_end_to_end.value,

@@ -1,20 +1,37 @@
 """A report's figures in words, the same for the terminal and the page."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from assay.reporting.scores import Comparison, Figure, Report, Scores
+from assay.reporting.comparison import ChangeKind, Comparison
+from assay.reporting.figure import Figure
+from assay.reporting.scores import Report, Scores
 from assay.text import counted, one_line, shortened
 
+CHANGE_TITLES: dict[ChangeKind, str] = {
+    "slower": "Slower",
+    "lost": "Lost",
+    "faster": "Faster",
+    "gained": "Gained",
+    "first_run_only": "Only in the first run",
+    "second_run_only": "Only in the second run",
+    "same": "No clear change",
+    "unsolved": "Solved in neither",
+    "unjudgeable": "Unjudgeable in a run",
+}
 _ABSENT = "-"
 _MOST_VALUE_CHARACTERS = 80
 
+_Cells = Iterator[tuple[tuple[int, str], str]]
+"""Each label comes with its group's number, by which the rows of two runs are merged."""
 
-def summary_rows(report: Report) -> list[tuple[str, ...]]:
-    """A label, and a cell for each run."""
-    columns = [dict(_cells(scores)) for scores in report.runs]
-    labels = sorted(dict.fromkeys(key for column in columns for key in column), key=lambda key: key[0])
-    return [(key[1], *(column.get(key, _ABSENT) for column in columns)) for key in labels]
+
+def score_rows(report: Report) -> list[tuple[str, ...]]:
+    return _side_by_side(map(_score_cells, report.runs))
+
+
+def count_rows(report: Report) -> list[tuple[str, ...]]:
+    return _side_by_side(map(_count_cells, report.runs))
 
 
 def group_rows(report: Report) -> list[tuple[str, ...]]:
@@ -45,18 +62,24 @@ def value_text(value: object) -> str:
 
 def comparison_text(comparison: Comparison) -> str:
     if not comparison.problems:
-        return "The runs have no problem in common. Problems are matched by the name that each run gave them."
+        return "The runs have no problem in common. Problems are matched by their content."
     text = (
-        f"Of {counted(comparison.problems, 'problem')} in common, both solve {comparison.both_accepted}, "
-        f"only the first {len(comparison.only_first)}, and only the second {len(comparison.only_second)}."
+        f"Of {counted(comparison.problems, 'problem')} in common, both solve {comparison.both_accepted:,}, "
+        f"only the first {len(comparison.only_first):,}, and only the second {len(comparison.only_second):,}."
     )
     if ratio := comparison.second_over_first:
-        text += f" Where both do, the second has {_ratio(ratio)} the speed-up of the first."
+        text += f" Where both do, the second has {_ratio(ratio)} the speed-up of the first, on average."
     return text
 
 
-def _cells(scores: Scores) -> Iterator[tuple[tuple[int, str], str]]:
-    """Each label comes with its group's number, by which the rows of two runs are merged."""
+def _side_by_side(runs: Iterable[_Cells]) -> list[tuple[str, ...]]:
+    """A label, and a cell for each run."""
+    columns = list(map(dict, runs))
+    labels = sorted(dict.fromkeys(key for column in columns for key in column), key=lambda key: key[0])
+    return [(key[1], *(column.get(key, _ABSENT) for column in columns)) for key in labels]
+
+
+def _score_cells(scores: Scores) -> _Cells:
     yield (0, "problems that count"), f"{scores.problems:,}"
     yield (0, "verdicts"), f"{scores.verdicts:,}"
     for p, share in scores.fast_p.items():
@@ -69,6 +92,9 @@ def _cells(scores: Scores) -> Iterator[tuple[tuple[int, str], str]]:
         if len(scores.best_of_k) > 1:
             speedup = f", {_ratio(best.speedup)}" if best.speedup else ""
             yield (4, f"best-of-{k}: fast_1, speed-up"), f"{best.fast_p['1'].value:.1%}{speedup}"
+
+
+def _count_cells(scores: Scores) -> _Cells:
     for kind, count in scores.failures.items():
         yield (5, kind.replace("_", " ")), f"{count:,}"
     yield (6, "accepted, with no kernel of their own"), f"{len(scores.without_own_kernels):,}"

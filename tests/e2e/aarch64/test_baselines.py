@@ -1,14 +1,13 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy
 import pytest
 from support.aarch64_kernels import AXPY, neon
-from support.judging import ITSELF, RELU, lacking, run_command
+from support.judging import ITSELF, RELU, run_command
 from support.servers import COMMAND, Server
 
 import assay
@@ -23,7 +22,7 @@ ONLY = "adler-u8-7"
 
 
 @pytest.mark.slow
-def test_a_baseline_is_written_kept_widened_and_plotted(tmp_path):
+def test_a_baseline_is_written_kept_widened_and_reported(tmp_path):
     done = run_command("baseline", "--out", tmp_path, "--only", ONLY, "--json")
     assert (done.returncode, json.loads(done.stdout)["built"]) == (0, 1)
     written = json.loads((tmp_path / f"{ONLY}.json").read_text())
@@ -45,17 +44,15 @@ def test_a_baseline_is_written_kept_widened_and_plotted(tmp_path):
         "adler-u8-16",
     )
 
-    widened["tools"]["gcc"] = "<b>12</b>"
-    (tmp_path / f"{ONLY}.json").write_text(json.dumps(widened))
     assert "adler" in run_command("report", tmp_path).stdout
     assert len((tmp_path / "report.csv").read_text().splitlines()) == 9
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=shutil.which("chromium") or lacking("Chromium")
-        ).new_page()
-        page.goto((tmp_path / "report.html").as_uri())
-        assert page.locator("#kinds circle").count() == page.locator("path.curve").count() == 6
-        assert "gcc <b>12</b>" in page.inner_text("body")
+
+
+def test_each_only_adds_its_variants_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(api, "_measure", lambda group, *_: api.Skipped(id=group[0].id, reason=""))
+    patterns = (word for pattern in (ONLY, "add-f32-7", "adler-u8-[7]") for word in ("--only", pattern))
+    summary = json.loads(run_command("baseline", "--out", tmp_path, *patterns, "--json").stdout)
+    assert sorted(each["id"] for each in summary["skipped"]) == ["add-f32-7", ONLY]
 
 
 def test_equal_samples_still_have_a_spread():

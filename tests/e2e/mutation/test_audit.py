@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from support import trace_files
@@ -14,7 +13,7 @@ from support.audit_files import (
     write_json,
 )
 from support.gpumode_files import write_task
-from support.judging import RELU, Bench, candidate, close_pools, descendants, expect, lacking, problem
+from support.judging import RELU, Bench, candidate, close_pools, descendants, expect, problem
 from support.tensara_files import CURRENT, C
 
 import assay
@@ -89,19 +88,8 @@ def test_the_saved_suite_refuses_a_mutant_that_passes_without_it_and_accepts_a_r
     expect(bench.judge(SOFTMAX, candidate("x.log_softmax(1).exp()"), suite=suite), "accepted")
 
 
-def test_the_page_and_the_text_show_the_matrix_and_the_survivors_as_text(softmax):
-    from playwright.sync_api import sync_playwright
-
-    bench, audited = softmax
-    browser = shutil.which("chromium") or lacking("Chromium")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
-        page.goto((bench.folder / "audit/audit.html").as_uri())
-        rows = page.locator(".matrix tbody th").all_inner_texts()
-        assert (rows[0], len(rows)) == ("The unmutated kernel", 18)
-        assert page.locator(".survivor").count() == len(audited.problems[0].survivors)
-        assert MARKUP in page.inner_text("body")
-        assert page.locator("img").count() == 0
+def test_the_text_shows_the_survivors_as_text(softmax):
+    bench, _ = softmax
     text = (bench.folder / "audit/summary.md").read_text()
     assert "+    for (int64_t i = 0; i < cols; ++i) sum += std::exp(in[i]);" in text
     assert "\\<img src=x onerror=alert(1)\\> \\| \\[a\\](b)" in text

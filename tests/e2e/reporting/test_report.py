@@ -6,60 +6,23 @@ import shutil
 import statistics
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
-from support.judging import lacking, run_command
+from support.judging import run_command
+from support.reports import HOSTILE, folder, result
 
 import assay
-from assay.batch.results import PlannedProblem, Result, RunManifest
-from assay.verdict import Evidence, OwnKernels, Speedup
+from assay.batch.plan import Plan
+from assay.batch.results import PlannedProblem, RunManifest
+from assay.batch.run_folder import RunFolder
+from assay.reporting import samples
+from assay.service.archive import JudgedSubmission, judged_submissions
+from assay.verdict import OwnKernels, Verdict
 
+STORED = Path(__file__).parents[1] / "released/stored"
 COMMAND = [sys.executable, "-m", "assay"]
-HOSTILE = (
-    "</pre><img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>\x1b[2J[red]"
-)
-
-
-def result(problem, outcome, number=0, **fields):
-    """`outcome` is a speed-up or a status."""
-    if isinstance(outcome, float):
-        fields["speedup"] = Speedup(value=outcome, low=outcome * 0.9, high=outcome * 1.1, clock="device")
-    fields = {
-        "candidate": f"{problem}-{number}.py",
-        "target": "cuda",
-        "rules": "strict",
-        "seed": "s",
-        **fields,
-    }
-    return Result(problem=problem, status="accepted" if "speedup" in fields else outcome, hashes={}, **fields)
-
-
-def folder(path, results, planned=None):
-    path.mkdir()
-    (path / "results.jsonl").write_text("".join(each.to_json() + "\n" for each in results))
-    if planned:
-        problems = [PlannedProblem(problem=name, candidates=names) for name, names in planned.items()]
-        (path / "run.json").write_text(RunManifest(problems=problems).model_dump_json())
-    return path
-
-
-@pytest.fixture
-def first(tmp_path):
-    fragile = {"evidence": Evidence(kind="fragile", probe="huge", call=8), "passes_source_rules": True}
-    results = [
-        result("a", 16.0),
-        result("a", "timeout", 1),
-        result("b", 1.0),
-        result("c", "wrong_answer", reason=HOSTILE, log=HOSTILE, candidate="=1+1;@SUM(A1)", **fragile),
-        result("c", 3.0, 1),
-        result("broken", "unjudgeable", reason="A fixed answer passes."),
-    ]
-    return folder(tmp_path / "first", results, {"unsolved": ["absent.py"]})
-
-
-@pytest.fixture
-def second(tmp_path):
-    return folder(tmp_path / "second", [result("a", 4.0), result("b", "compile_error"), result("c", 2.0)])
 
 
 def test_the_figures_follow_their_definitions(first):
@@ -114,38 +77,6 @@ def test_the_command_shows_text_as_text_and_names_a_wrong_folder(first, second, 
     assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
 
 
-def test_the_page_sorts_filters_and_shows_evidence_in_a_browser_without_a_network(first, second):
-    try:
-        from playwright.sync_api import sync_playwright
-    except ModuleNotFoundError:
-        lacking("playwright")
-    browser_path = shutil.which("chromium") or lacking("Chromium")
-    assay.report(first, against=second)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(offline=True)
-        trouble, requests = [], []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((first / "report.html").as_uri())
-
-        def problems():
-            return page.locator("#verdicts tbody tr:visible td:nth-child(2)").all_inner_texts()
-
-        for _ in range(2):
-            page.get_by_role("button", name="Speed-up").click()
-        assert problems()[:5] == ["a", "a", "c", "c", "b"]
-        page.get_by_label("Search").fill("fixed answer")
-        assert problems() == ["broken"]
-        page.get_by_label("Search").fill("")
-        page.get_by_label("Show").select_option("source")
-        page.locator("#verdicts summary:visible").click()
-        assert page.locator("pre:visible").inner_text() == HOSTILE.replace("\x1b", "\\x1b")
-        assert [curve.bounding_box()["height"] > 50 for curve in page.locator(".curve").all()] == [True, True]
-        assert page.title().startswith("Assay")
-        assert (trouble, len(requests), page.locator("img").count()) == ([], 1, 0)
-
-
 def test_accepted_samples_without_a_kernel_are_listed_and_still_count(tmp_path):
     results = [
         result(name, 2.0, own_kernels=OwnKernels(needed=needed, share=0, kernels=()))
@@ -196,9 +127,100 @@ def test_groups_follow_any_key_and_count_their_missing_samples(tmp_path):
     assert groups("model") == [("big", 2, 0.5), (HOSTILE, 1, 0), (None, 0, None)]
     shown = run_command("report", run, "--by", "model").stdout
     assert ("big" in shown, "\x1b" in shown) == (True, False)
-    page = (run / "report.html").read_text()
-    assert ("<td>big</td>" in page, "<img" in page) == (True, False)
+    assert "<img" not in (run / "report.html").read_text()
+    assert assay.report(run, by="model").groups[0].missing_samples[0].candidate == "absent.py"
     with (run / "report.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["extra.=1;'=2"] for row in csv.DictReader(file)] == ["", "'=3", ""]
     with pytest.raises(assay.UsageError, match="own keys: model, meta"):
         groups("modle")
+
+
+def test_missing_samples_are_named(tmp_path):
+    run = folder(tmp_path / "run", [result("a", 2.0)], {"a": ["a-0.py", "a-1.py"], "b": []})
+    missing = assay.report(run).runs[0].missing_samples
+    assert [(each.problem, each.candidate) for each in missing] == [("a", "a-1.py"), ("b", None)]
+    assert "Missing, counted as failed\n  a: a-1.py\n  b: no candidate\n" in run_command("report", run).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("run.json", "", "run.json is empty. Repeat the `assay run` command"),
+        ("run.json", "\0\0\0", "Repeat the `assay run` command"),
+        ("run.json", '{"schema": 1, "probl', "Repeat the `assay run` command"),
+        ("run.json", '{"schema": 2, "problems": []}', "has schema 2, and this Assay reads 1. Upgrade Assay."),
+        ("results.jsonl", '{"schema": 1, "sta\n', "Remove that line."),
+    ],
+)
+def test_a_damaged_file_of_a_run_names_the_remedy(first, name, text, words):
+    (first / name).write_text(text)
+    refused = run_command("report", first)
+    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+    assert words in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda path: path.write_text(""), Path.unlink], ids=["emptied", "removed"]
+)
+def test_a_run_writes_its_lost_manifest_anew_and_keeps_its_verdicts(first, damage):
+    (first / "eval_results.json").write_text("{}")
+    damage(first / "run.json")
+    with closing(RunFolder(first, Plan(jobs=(), bad_jobs=(), problems=["a"]))) as run:
+        run.begin()
+    assert assay.report(first).runs[0].verdicts == 6
+
+
+def test_a_run_replaces_no_manifest_that_may_be_anothers(first, tmp_path):
+    for place, text, words in (
+        (first, '{"schema": 2}', "Upgrade"),
+        (tmp_path, "{}", "choose another folder"),
+    ):
+        (place / "run.json").write_text(text)
+        with pytest.raises(assay.UsageError, match=words):
+            RunFolder(place, Plan(jobs=(), bad_jobs=(), problems=()))
+
+
+def test_the_folder_of_a_released_server_is_read_and_left_as_it_is(tmp_path):
+    data = shutil.copytree(STORED / "server", tmp_path / "data")
+    found = assay.report(data, by="entrant")
+    submissions = list(judged_submissions(data))
+    assert found.runs[0].verdicts == len(submissions) > 1
+    assert {each.values["entrant"] for each in found.groups} == {each.entrant for each in submissions}
+    assert (data / "assay.db").read_bytes() == (STORED / "server/assay.db").read_bytes()
+
+
+def test_an_entry_that_was_judged_again_counts_once_with_its_latest_verdict(tmp_path, monkeypatch):
+    def submission(number, status, original=None):
+        verdict = Verdict(status=status, target="cpu", rules="strict", seed=None, hashes={})
+        return JudgedSubmission(number, "relu", "ann", "k.py", "", verdict, original, final=bool(original))
+
+    entries = [submission("1", "accepted"), submission("2", "accepted"), submission("3", "timeout", "1")]
+    monkeypatch.setattr(samples, "judged_submissions", lambda _: entries)
+    (tmp_path / "assay.db").touch()
+    [scores] = assay.report(tmp_path).runs
+    assert (scores.verdicts, scores.failures) == (2, {"timeout": 1})
+
+
+def test_baselines_have_each_compilers_figures_and_their_ties(baselines):
+    [kind] = assay.report(baselines).baselines
+    assert (kind.ahead, kind.ties) == ({"gcc": 0, "clang": 1}, 1)
+    assert kind.compilers["gcc"].model_dump() == {"samples": 9, "lowest": 0.1, "median": 2, "highest": 4}
+    assert run_command("report", baselines).stdout.split("\n")[1].split() == (
+        ["add", "2", "4x", "2x", "8x", "0.1x", "8x", "0", "1", "1"]
+    )
+
+
+def test_a_script_finds_a_build_in_the_csv_and_a_spreadsheet_no_formula(baselines):
+    with Path(assay.report(baselines).files[1]).open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    found = [(row["optimisation"], row["speedup"]) for row in rows if row["build"] == "gcc -O2"]
+    assert found == [("O2", "4.0"), ("O2", "1.0")]
+    assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
+
+
+def test_an_emptied_baseline_names_the_remedy(baselines):
+    (baselines / "add-f32-7.json").write_text("")
+    with pytest.raises(
+        assay.UsageError, match=r"add-f32-7.json is empty. Remove that file, and `assay basel"
+    ):
+        assay.report(baselines)

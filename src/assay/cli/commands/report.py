@@ -8,10 +8,12 @@ from assay.cli.output import print_json
 
 
 def report(
-    run: Annotated[Path, argument("A folder that `assay run` or `assay baseline` wrote.")],
+    run: Annotated[Path, argument("The folder of a run, of a server, or of `assay baseline`.")],
     other: Annotated[Path | None, argument("Another run, to compare with.")] = None,
     *,
-    out: Annotated[Path | None, folder("The folder for the files. Default: the first run's.")] = None,
+    out: Annotated[
+        Path | None, folder("The folder for the files. Default: the run's, or a new one in the first of two.")
+    ] = None,
     by: Annotated[
         list[str] | None,
         option(None, "Also score each value of this key of the jobs or verdicts. Repeatable.", metavar="KEY"),
