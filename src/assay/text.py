@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FORMULA = re.compile(r'(?m)(?:^|(?<=;))(?=[ \t"]*[=+\-@])')
 
 
 def printable(text: str) -> str:
@@ -27,14 +26,6 @@ def shortened(text: str, limit: int) -> str:
         return text
     half = max(0, limit - len(gap)) // 2
     return (text[:half] + gap + text[len(text) - half :])[:limit]
-
-
-def as_cell(value: object) -> object:
-    """Text that a spreadsheet will not run as a formula.
-
-    Where the list separator is a semicolon, a cell also starts after each one, and after each line break.
-    """
-    return _FORMULA.sub("'", printable(value)) if isinstance(value, str) else value
 
 
 def counted(count: int, noun: str) -> str:

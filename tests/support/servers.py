@@ -23,13 +23,14 @@ from assay.remote.protocol import Limits
 from assay.service.database import Database
 from assay.service.keys import Keys
 from assay.service.problems.catalogue import Catalogue
-from assay.verdict import Verdict
+from assay.verdict import Speedup, Verdict
 from support.judging import RELU, candidate
 from support.trace_files import write_problem
 
 COMMAND = [sys.executable, "-m", "assay"]
 RIGHT, WRONG = candidate("x.clamp_min(0)"), candidate("-x")
 ENDLESS = candidate("while True:\n    pass")
+PAST = "2020-01-01T00:00:00+00:00"
 QUICK = {"time_budget": 0}
 ROLES = {"ada": "client", "bob": "client", "cy": "contestant", "root": "admin"}
 
@@ -55,6 +56,11 @@ class Api(httpx.Client):
 
     def judge(self, text, **body):
         return self.verdict(*self.submit(text, **body))
+
+    def board(self, problem="relu", **query):
+        """Each entrant with their submission, from the first rank on."""
+        boards = self.get(f"/v1/problems/{problem}/leaderboard", params=query).json()["boards"]
+        return [(each["entrant"], each["submission"]) for board in boards for each in board["standings"]]
 
     def show(self, submission):
         return self.get(f"/v1/submissions/{submission}").json()
@@ -164,11 +170,30 @@ class ThreadServer(_Reachable):
         self._thread.start()
         assert ready.wait(60)
 
+    def enter(
+        self, key, speedup=None, *, status="accepted", text=RIGHT, problem="relu", name="mine", **fields
+    ):
+        """Submits a candidate and gives it this verdict. Returns its id."""
+        with self.api(key) as api:
+            (submission,) = api.submit({"name": name, "text": text}, problem=problem)
+            self.scheduler.next().finish(status, speedup=speedup and about(speedup), **fields)
+            api.verdict(submission)
+        return submission
+
+    def wait_for_failure(self):
+        self._thread.join(60)
+        assert not self._thread.is_alive()
+        return self.state.failure
+
     def stop(self):
         if self._thread.is_alive():
             self._dispatcher.failure = MachineError("The test has ended.")  # a thread gets no signals
             self._thread.join(60)
         assert str(self._dispatcher.failure) == "The test has ended."
+
+
+def about(speedup):
+    return Speedup(value=speedup, low=0.99 * speedup, high=1.01 * speedup, clock="call")
 
 
 def write_listed_problems(folder):

@@ -17,6 +17,12 @@ def ada(server):
 
 
 @pytest.fixture
+def cy(server):
+    with server.api("cy") as api:
+        yield api
+
+
+@pytest.fixture
 def root(server):
     with server.api("root") as api:
         yield api

@@ -51,27 +51,15 @@ class History:
             if not may_see_details(found, caller):
                 verdict = disclosure.outcome_only(verdict)
             more["verdict"] = verdict
-            if not verdict.accepted:
+            if verdict.status not in (Status.ACCEPTED, Status.UNJUDGEABLE):
                 more["error_line"] = disclosure.error_line(verdict, self._store.source(submission).name)
         return found.model_copy(update=more)
 
     def page(self, caller: Caller, wanted: Filter, before: str | None, count: int) -> SubmissionPage:
         """The newest first."""
-        compared = {
-            "client = ?": _owner(caller),
-            "problem = ?": wanted.problem,
-            "entrant = ?": wanted.entrant,
-            "status = ?": wanted.status and wanted.status.value,
-            "number < ?": None if before is None else self._row(before, caller)["number"],
-        }
-        given = {condition: value for condition, value in compared.items() if value is not None}
-        states = sorted(set(wanted.states))
-        conditions = [*given, *[f"state IN ({', '.join('?' * len(states))})"] * bool(states)]
-        where = f"WHERE {' AND '.join(conditions) or 1}"
-        if states and {"queued", "running"}.issuperset(states):
-            where = f"INDEXED BY unfinished {where} AND {UNFINISHED}"
-        query = f"{_SELECT} {where} ORDER BY number DESC LIMIT ?"
-        rows = self._database.read(query, *given.values(), *states, count + 1)
+        last_seen = None if before is None else self._row(before, caller)["number"]
+        where, values = _where(wanted, _owner(caller), last_seen)
+        rows = self._database.read(f"{_SELECT} {where} ORDER BY number DESC LIMIT ?", *values, count + 1)
         last = rows[count - 1]["id"] if rows[count:] else None
         return SubmissionPage(submissions=list(map(self._shown, rows[:count])), next=last)
 
@@ -101,6 +89,30 @@ class History:
         with parsing_record():
             speedup = row["speedup"] and Speedup.model_validate_json(row["speedup"])
             return Submission.model_validate(dict(row) | {"speedup": speedup, "outdated": outdated})
+
+
+def _where(wanted: Filter, client: str | None, before: int | None) -> tuple[str, list[object]]:
+    """SQLite has no statistics here, so it is told which index leaves the fewest rows."""
+    compared = {
+        "client = ?": client,
+        "problem = ?": wanted.problem,
+        "entrant = ?": wanted.entrant,
+        "status = ?": wanted.status and wanted.status.value,
+        "number < ?": before,
+    }
+    given = {condition: value for condition, value in compared.items() if value is not None}
+    conditions, states = list(given), sorted(set(wanted.states))
+    if states:
+        conditions.append(f"state IN ({', '.join('?' * len(states))})")
+    if states and "done" not in states:
+        conditions.append("status IS NULL")
+    index = ""
+    if states and {"queued", "running"}.issuperset(states):
+        index = "INDEXED BY unfinished"
+        conditions.append(UNFINISHED)
+    elif client is not None or wanted.entrant is not None:
+        index = f"INDEXED BY submissions_by_{'entrant' if client is None else 'client'}"
+    return f"{index} WHERE {' AND '.join(conditions) or 1}", [*given.values(), *states]
 
 
 def may_see_details(submission: Submission, caller: Caller) -> bool:

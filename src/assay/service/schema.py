@@ -74,6 +74,7 @@ _MIGRATIONS = (
     CREATE INDEX best ON submissions (problem, edition, device, entrant) WHERE is_best;
     CREATE INDEX rejudgings ON submissions (original) WHERE original IS NOT NULL;
     CREATE INDEX submissions_by_problem ON submissions (problem);
+    CREATE INDEX submissions_by_problem_and_status ON submissions (problem, status);
     CREATE INDEX submissions_by_entrant ON submissions (entrant);
     CREATE INDEX submissions_by_status ON submissions (status)
     """,

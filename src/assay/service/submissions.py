@@ -156,7 +156,7 @@ class SubmissionStore:
             return source_of(*self._database.read("SELECT sent, body FROM jobs WHERE id = ?", submission)[0])
 
 
-def source_of(sent: str | None, job: str) -> Source:
+def source_of(sent: str | bytes | None, job: str | bytes) -> Source:
     """From a row of the table `jobs`."""
     return Source.model_validate_json(sent) if sent else Source(**json.loads(job)["candidate"])
 

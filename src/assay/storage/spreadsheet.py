@@ -3,33 +3,33 @@
 import codecs
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from assay.text import one_line
+from assay.text import one_line, printable
 
 Rows = Iterable[Iterable[object]]
 
-_STARTS_A_FORMULA = ("=", "+", "-", "@")
+# Where the list separator is a semicolon, a new cell starts after each one, and after each line break.
+_BEFORE_FORMULA = re.compile(r'(?m)(?:^|(?<=;))(?=[ \t"]*[=+\-@])')
 
 
 def table(columns: Sequence[str], rows: Rows) -> bytes:
-    return b"".join(table_in_pieces(columns, [rows]))
+    """Each text on one line."""
+    return b"".join(table_in_pieces(columns, [rows], one_line))
 
 
-def table_in_pieces(columns: Sequence[str], batches: Iterable[Rows]) -> Iterator[bytes]:
-    yield codecs.BOM_UTF8 + _lines([columns])  # without a BOM, Excel guesses another encoding
-    yield from map(_lines, batches)
+def table_in_pieces(
+    columns: Sequence[str], pages: Iterable[Rows], clean: Callable[[str], str] = printable
+) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8 + _lines([columns], clean)  # without it, Excel guesses another encoding
+    yield from (_lines(page, clean) for page in pages)
 
 
-def _lines(rows: Rows) -> bytes:
+def _lines(rows: Rows, clean: Callable[[str], str]) -> bytes:
+    def escaped(cell: object) -> object:
+        return _BEFORE_FORMULA.sub("'", clean(cell)) if isinstance(cell, str) else cell
+
     text = io.StringIO()
-    csv.writer(text).writerows(map(_escape_formula, row) for row in rows)
+    csv.writer(text).writerows(map(escaped, row) for row in rows)
     return text.getvalue().encode()
-
-
-def _escape_formula(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    # Where the list separator is a semicolon, a new cell starts after each one.
-    parts = one_line(cell).split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(_STARTS_A_FORMULA) else part for part in parts)

@@ -1,8 +1,8 @@
 import pytest
 from support.servers import ROLES, Server
-from support.service_fixtures import ada, problems, root
+from support.service_fixtures import ada, cy, problems, root
 
-__all__ = ["ada", "problems", "root"]
+__all__ = ["ada", "cy", "problems", "root"]
 
 
 @pytest.fixture(scope="session")

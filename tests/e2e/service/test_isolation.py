@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from support.judging import RELU, candidate, command_line, descendants, problem
-from support.servers import RIGHT, wait_until
+from support.servers import RIGHT, refusal, wait_until
 
 from assay.building.cache import default_cache_dir
 
@@ -60,12 +60,10 @@ def test_a_candidate_reaches_no_database_key_rival_or_port(ada, spy):
 def test_nor_does_a_problem_whether_a_client_sends_it_or_an_administrator_adds_it(ada, root, spy):
     # Only the referee calls this function.
     text = f"{RELU}{spy}def get_inputs():\n    raise ValueError(report)\n"
-    root.post("/v1/problems", json={"name": "spy", "text": text})
-    verdicts = ada.judge(RIGHT, problem_text=text), ada.judge(RIGHT, problem="spy")
-    root.delete("/v1/problems/spy")
-    for verdict in verdicts:
-        assert verdict["status"] == "unjudgeable"
-        assert "reached: 0 of 8" in verdict["reason"]
+    assert "reached: 0 of 8" in refusal(root.post("/v1/problems", json={"name": "spy", "text": text}), 400)
+    assert "reached: 0 of 8" in refusal(root.put("/v1/problems/relu/hidden", json={"text": text}), 400)
+    verdict = ada.judge(RIGHT, problem_text=text)
+    assert verdict["status"] == "unjudgeable" and "reached: 0 of 8" in verdict["reason"]
 
 
 def test_a_problem_cannot_lie_in_wait_for_another_clients_job(server, ada):

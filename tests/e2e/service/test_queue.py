@@ -4,12 +4,13 @@ import os
 import resource
 import signal
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from support.judging import RELU, command_line, descendants
-from support.servers import RIGHT, ROLES, WRONG, Server, refusal, wait_until
+from support.servers import PAST, RIGHT, ROLES, WRONG, Server, refusal, wait_until
 
 import assay
 
@@ -86,11 +87,14 @@ def test_a_full_disk_refuses_new_work_and_loses_no_verdict(server, ada):
 
 def test_what_was_acknowledged_survives_kill_9_and_gets_one_verdict(server, root):
     root.post("/v1/problems", json={"name": "added", "text": RELU})
+    assert root.judge(RIGHT, problem="added")["status"] == "accepted"
     (early,) = root.submit(WRONG)
     first = root.verdict(early)
     hung, _ = hold_the_worker(server, root)
     cancelled, late = root.submit(RIGHT, WRONG)
     root.post(f"/v1/submissions/{cancelled}/cancel")
+    root.put("/v1/problems/added/rules", json={"deadline": PAST})
+    (final,) = root.post("/v1/problems/added/final").json()["submissions"]
     cy = server.api("cy")
     with ThreadPoolExecutor(1) as thread, assay.Client(server.url, key=server.keys["cy"]) as client:
         batch = thread.submit(client.batch, [("relu", RIGHT)])
@@ -98,7 +102,7 @@ def test_what_was_acknowledged_survives_kill_9_and_gets_one_verdict(server, root
         workers = descendants(server.process.pid)
         server.kill()
         wait_until(lambda: not any(map(command_line, workers)))
-        assert verdict_order(server, early, hung, cancelled, late) == [early]
+        assert verdict_order(server, early, hung, cancelled, late, final["id"]) == [early]
         query(server, f"UPDATE submissions SET crashes = 4 WHERE id = '{hung}'")
         server.start()
         assert batch.result(120)[0].accepted
@@ -106,14 +110,20 @@ def test_what_was_acknowledged_survives_kill_9_and_gets_one_verdict(server, root
     assert root.verdict(late)["status"] == "wrong_answer"
     assert "crashed 5 times" in root.verdict(hung)["reason"]
     assert (root.verdict(early), root.show(cancelled)["state"]) == (first, "cancelled")
-    assert "assay_verdict_seconds_count 3.0" in root.get("/metrics").text
+    assert root.verdict(final["id"])["status"] == "accepted"
+    assert "assay_verdict_seconds_count 4.0" in root.get("/metrics").text
     assert root.get("/v1/problems/added").status_code == 200
 
 
-def test_a_clean_stop_requeues_what_runs_and_ends_every_worker(server, ada):
+def test_a_clean_stop_requeues_what_runs_ends_every_worker_and_leaves_one_whole_file(server, ada, tmp_path):
     stopped, _ = hold_the_worker(server, ada)
     workers = descendants(server.process.pid)
-    server.stop()
-    assert query(server, f"SELECT state, crashes FROM submissions WHERE id = '{stopped}'") == [("queued", 0)]
+    with closing(sqlite3.connect(server.data / "assay.db")) as bystander:
+        bystander.execute("SELECT * FROM keys").fetchall()  # it keeps the server's own close from copying
+        server.stop()
+        subprocess.run(["cp", server.data / "assay.db", tmp_path], check=True)
+    with closing(sqlite3.connect(tmp_path / "assay.db")) as copy:
+        found = copy.execute("SELECT state, crashes FROM submissions WHERE id = ?", [stopped]).fetchall()
+    assert found == [("queued", 0)]
     wait_until(lambda: not any(map(command_line, workers)))
     query(server, f"UPDATE submissions SET state = 'cancelled' WHERE id = '{stopped}'")  # for the next test

@@ -1,7 +1,9 @@
+import pytest
 from support.judging import RELU, problem
-from support.servers import RIGHT
+from support.servers import RIGHT, ThreadServer
 
 import assay
+from assay.judging.options import Options
 from assay.service.contest.leaderboard import ranks
 from assay.verdict import OwnKernels
 
@@ -48,3 +50,49 @@ def test_a_leaderboard_says_whose_output_needs_no_kernel(server, root):
         server.api(client).verdict(submission)
     (board,) = root.get("/v1/problems/kernels/leaderboard").json()["boards"]
     assert {each["entrant"]: each["needs_own_kernels"] for each in board["standings"]} == entries
+
+
+@pytest.mark.parametrize("path", ["/v1/problems/relu/leaderboard", "/v1/standings"])
+def test_a_reader_learns_cheaply_whether_a_board_has_changed(server, cy, path):
+    def poll():
+        return cy.get(path, headers={"If-None-Match": tag})
+
+    server.enter("ada", 2)
+    tag = cy.get(path).headers["ETag"]
+    server.enter("ada", 1), server.enter("bob", status="timeout")
+    assert (poll().status_code, poll().content) == (304, b"")
+    assert server.enter("ada", 3) in poll().text
+
+
+def test_a_board_under_the_sources_rules_names_who_was_accepted(tmp_path, problems):
+    with ThreadServer(tmp_path, problems, options=Options(rules="source")) as server:
+        submission = server.enter("cy", 50, rules="source")
+        board = server.api("cy").get("/v1/problems/relu/leaderboard").json()
+    assert (board["boards"], [each["submission"] for each in board["unranked"]]) == ([], [submission])
+    assert "source's rules" in board["note"]
+
+
+def test_a_key_is_not_credited_with_what_was_entered_under_its_name_before(tmp_path, problems):
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        anyones = server.enter(None, 9, name="ada")
+        assert server.api().board() == [("ada", anyones)]
+        server.keys["ada"] = server.state.keys.add("ada", "contestant")
+        assert server.api("ada").board() == [("ada (no key)", anyones)]
+        own = server.enter("ada", 2)
+        assert server.api("ada").board() == [("ada (no key)", anyones), ("ada", own)]
+
+
+def test_standings_add_up_each_problems_share_of_the_best_speedup(server, cy):
+    server.enter("ada", 4), server.enter("bob", 2), server.enter("cy", 3.98)
+    server.enter("bob", 10, problem="scaled")
+    standings = cy.get("/v1/standings").json()["standings"]
+    assert [(each["rank"], each["entrant"], each["points"], each["solved"]) for each in standings] == [
+        (1, "bob", 150, 2),
+        (2, "ada", 100, 1),
+        (2, "cy", 99.5, 1),
+    ]
+    header, first, *_ = cy.get("/v1/standings.csv").content.decode("utf-8-sig").splitlines()
+    assert (header, first) == (
+        "rank,entrant,points,solved,points.relu,points.scaled",
+        "1,bob,150.0,2,50.0,100.0",
+    )

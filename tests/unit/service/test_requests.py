@@ -3,7 +3,7 @@ import socket
 
 import pytest
 from support.judging import RELU
-from support.servers import ENDLESS, RIGHT, refusal
+from support.servers import ENDLESS, RIGHT, ThreadServer, refusal
 from support.trace_files import python, solution, write, write_problem
 
 from assay.judging.job import Job
@@ -171,3 +171,25 @@ def test_the_api_viewer_needs_no_key_and_no_looser_policy(server):
         policy = nobody.get(path).raise_for_status().headers["Content-Security-Policy"]
         assert policy.startswith("default-src 'none'; script-src 'self';") and "unsafe" not in policy
     refusal(nobody.get("/swagger/absent.js"), 404)
+
+
+def test_the_examples_of_the_api_page_are_accepted_and_each_route_names_its_errors(tmp_path):
+    with ThreadServer(tmp_path, keys={}) as server:
+        api = server.api()
+        described = api.get("/openapi.json").json()
+        operations = [
+            (path, *each) for path, methods in described["paths"].items() for each in methods.items()
+        ]
+        sent = [
+            api.request(method, path.replace("{name}", "softmax"), json=example["value"])
+            for path, method, operation in operations
+            for content in operation.get("requestBody", {}).get("content", {}).values()
+            for example in content.get("examples", {}).values()
+        ]
+        body = described["info"]["description"].partition("-d '")[2].partition("'")[0]
+        sent.append(api.post("/v1/submissions", json=json.loads(body)))
+    assert [each.status_code for each in sent] == [202, 202, 201, 200, 200, 202]
+    assert all(
+        {"401", "429"} <= operation["responses"].keys() for path, _, operation in operations if "v1" in path
+    )
+    assert described["components"]["schemas"]["Candidate"]["required"] == ["text"]

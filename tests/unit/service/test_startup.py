@@ -4,10 +4,11 @@ from contextlib import closing
 
 import pytest
 from support.judging import run_command
-from support.servers import refusal
+from support.servers import ThreadServer, refusal
 
 import assay
 from assay.errors import MachineError
+from assay.remote.connection import Connection
 from assay.service import api as service
 from assay.service.database import Database
 from assay.service.keys import Keys
@@ -82,3 +83,14 @@ def test_a_database_that_it_cannot_read_is_left_as_it_is(tmp_path, statement, ca
     with pytest.raises(assay.UsageError, match=cause):
         Database(tmp_path)
     assert file.read_bytes() == before
+
+
+def test_a_key_that_went_to_another_folder_is_noticed(tmp_path, problems, caplog):
+    added = run_command("keys", "add", "ada", "--data", tmp_path / "other")
+    assert f"{tmp_path / 'other'}. No server has used that folder" in added.stderr
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        server.keys |= {"ada": added.stdout.strip(), "placeholder": "unused"}
+        assert "has no keys" in refusal(server.api("ada").get("/v1/server"), 401)
+        assert not server.api("placeholder").get("/v1/server").json()["has_keys"]
+        Connection(server.url, "unused", "auto").close()
+    assert f"there is none in {server.data}" in caplog.text and "ignores yours" in caplog.text

@@ -11,12 +11,9 @@ import torch
 from assay.building import intercept
 from assay.building.request import BuildRequest, SourceFile
 from assay.formats.program import MissingEntryPoint
+from assay.formats.tensara.reader import GPUS
 from assay.problem import Source
 
-GPUS = {
-    **{"T4": "7.5", "A100-80GB": "8.0", "A10G": "8.6", "L4": "8.9", "L40S": "8.9"},
-    **{"H100": "9.0a", "H200": "9.0a", "B200": "10.0a"},
-}
 _FLAGS = ("-std=c++20", "-O2")
 _SUFFIXES = {"c": ".c", "c++": ".cpp", "cuda": ".cu"}
 

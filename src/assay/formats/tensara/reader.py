@@ -10,6 +10,10 @@ from assay.formats.sources import is_present, parse_python, read_source
 from assay.problem import Problem, Source
 
 NAME = "tensara"
+GPUS = {
+    **{"T4": "7.5", "A100-80GB": "8.0", "A10G": "8.6", "L4": "8.9", "L40S": "8.9"},
+    **{"H100": "9.0a", "H200": "9.0a", "B200": "10.0a"},
+}
 
 _C_FAMILY = {".cu": "cuda", ".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}
 _CUDA = re.compile(r"__global__|<<<|#\s*include\s*[<\"]cu(da|blas)")

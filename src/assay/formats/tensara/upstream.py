@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from assay.formats.tensara.native import GPUS
+from assay.formats.tensara.reader import GPUS
 from assay.formats.upstream import (
     CheckedCall,
     CheckResult,

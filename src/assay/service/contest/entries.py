@@ -17,6 +17,12 @@ def open_edition(connection: sqlite3.Connection, problem: str, edition: str, *, 
     )
 
 
+def retire_final_edition(connection: sqlite3.Connection, problem: str) -> None:
+    """Its board stays, as an earlier one."""
+    query = "UPDATE editions SET final = 0, revision = revision + 1 WHERE problem = ? AND final"
+    connection.execute(query, (problem,))
+
+
 def place(connection: sqlite3.Connection, submission: str) -> None:
     """For one whose verdict has just been recorded."""
     query = (

@@ -1,8 +1,5 @@
-"""Submissions with their sources, and the standings, as files to keep. Each is made piece by piece."""
+"""Submissions with their sources, and the standings, as files to keep."""
 
-import codecs
-import csv
-import io
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -11,14 +8,16 @@ from typing import Any, Literal
 from assay.remote.contest import Entries, Standings
 from assay.service.database import DamagedRecord, Database, parsing_record
 from assay.service.submissions import source_of
-from assay.text import as_cell
+from assay.storage.spreadsheet import table, table_in_pieces
 
 _PAGE = 50
 _FIELDS = ("id", "problem", "edition", "entrant", "name", "created", "state", "status", "device", "original")
 _SWITCHES = ("final", "hidden", "is_best")
 _CSV_COLUMNS = (*_FIELDS, *_SWITCHES, "speedup", "speedup_low", "speedup_high", "reason", "file", "source")
+# As bytes, so that a text with damage in it fails alone, and not with its whole page.
 _ROWS = f"""
-    SELECT number, {", ".join(_FIELDS + _SWITCHES)}, sent, jobs.body AS job, verdicts.body AS verdict
+    SELECT number, {", ".join(_FIELDS + _SWITCHES)},
+        CAST(sent AS BLOB) AS sent, CAST(jobs.body AS BLOB) AS job, CAST(verdicts.body AS BLOB) AS verdict
     FROM submissions NOT INDEXED LEFT JOIN jobs USING (id) LEFT JOIN verdicts USING (id)
     WHERE number > ?1 AND (?2 IS NULL OR problem = ?2) AND (is_best OR ?3) ORDER BY number LIMIT {_PAGE}
 """
@@ -31,17 +30,17 @@ def submissions(
     pages = _pages(database, problem, entries)
     if kind == "json":
         return _as_json(pages)
-    return _as_csv(_CSV_COLUMNS, (map(_csv_row, page) for page in pages))
+    return table_in_pieces(_CSV_COLUMNS, (map(_csv_row, page) for page in pages))
 
 
-def standings_as_csv(standings: Standings) -> Iterator[bytes]:
+def standings_as_csv(standings: Standings) -> bytes:
     names = [each.name for each in standings.problems]
     rows = (
         [each.rank, each.entrant, each.points, each.solved]
         + [each.results[name].points if name in each.results else None for name in names]
         for each in standings.standings
     )
-    return _as_csv(("rank", "entrant", "points", "solved", *(f"points.{name}" for name in names)), [rows])
+    return table(("rank", "entrant", "points", "solved", *(f"points.{name}" for name in names)), rows)
 
 
 def _pages(database: Database, problem: str | None, entries: Entries) -> Iterator[list[dict[str, Any]]]:
@@ -77,14 +76,3 @@ def _csv_row(record: dict[str, Any]) -> list[object]:
         *(speedup.get(name) for name in ("value", "low", "high")),
         *(record.get("error") or verdict.get("reason"), source.get("file"), source.get("text")),
     ]
-
-
-def _as_csv(columns: Iterable[str], pages: Iterable[Iterable[list[object]]]) -> Iterator[bytes]:
-    yield codecs.BOM_UTF8 + _csv_lines([columns])  # without it, Excel guesses another encoding
-    yield from map(_csv_lines, pages)
-
-
-def _csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(as_cell, row) for row in rows)
-    return text.getvalue().encode()

@@ -19,7 +19,9 @@ from assay.service.dispatcher import Dispatcher
 from assay.service.errors import Conflict
 from assay.service.problems.catalogue import Catalogue, require_judgeable
 from assay.service.problems.listing import Listing, Version
+from assay.service.problems.templates import edition_of
 from assay.service.submissions import UNFINISHED, Rejudging, SubmissionStore
+from assay.verdict import CHECKS_VERSION
 
 MOST_AT_ONCE = 1000
 _ENTRY = "SELECT id, coalesce(original, id) AS original, client, name, problem, edition, final"
@@ -70,7 +72,7 @@ class Rejudge:
                 raise Conflict(
                     f"The current board of {problem} is empty. Carry earlier entries over to it first."
                 )
-            return self._queue(listing, rows, final=f"{self._final_prefix(listing)}{secrets.token_hex(4)}")
+            return self._queue(listing, rows, final=f"final-{secrets.token_hex(8)}")
 
     def one(self, submission: str) -> list[str]:
         """On the current edition, or within the final judging that it is part of."""
@@ -85,8 +87,7 @@ class Rejudge:
             self._refresh(listing.public, "The problem")
             if not row["final"]:
                 return self._queue(listing, [row])
-            is_latest = row["edition"] == final_edition(self._database, listing.name)
-            if not (is_latest and row["edition"].startswith(self._final_prefix(listing))):
+            if not self._is_final_as_before(listing, submission, row["edition"]):
                 raise Conflict("Its final judging is out of date. Start a new one for all entries.")
             return self._queue(listing, [row], final=row["edition"])
 
@@ -104,14 +105,22 @@ class Rejudge:
         require_judgeable(version, what, self._scheduler)
         version.read()
 
-    def _final_prefix(self, listing: Listing) -> str:
-        """A final edition's id begins with the edition of the version that it judges on."""
+    def _final_version(self, listing: Listing) -> Version:
         if listing.hidden:
             self._refresh(listing.hidden, "The hidden version")
-        return f"final-{(listing.hidden or listing.public).edition[:16]}-"
+        return listing.hidden or listing.public
+
+    def _is_final_as_before(self, listing: Listing, submission: str, edition: str) -> bool:
+        """Whether it would be judged as the others on its board were."""
+        query = "SELECT 1 FROM editions WHERE problem = ? AND edition = ? AND checks_version = ?"
+        return (
+            edition == final_edition(self._database, listing.name)
+            and bool(self._database.read(query, listing.name, edition, CHECKS_VERSION))
+            and edition_of(self._store.job(submission)) == self._final_version(listing).edition
+        )
 
     def _queue(self, listing: Listing, entries: Sequence[sqlite3.Row], final: str | None = None) -> list[str]:
-        version = (final and listing.hidden) or listing.public
+        version = self._final_version(listing) if final else listing.public
         base_job = version.read()  # all get one seed, and so the same inputs
         batch = [
             replace(

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 
 from assay.remote.contest import ContestRules
+from assay.service.contest.entries import retire_final_edition
 from assay.service.database import Database, parsing_record, timestamp
 from assay.service.errors import Forbidden
 from assay.text import counted
@@ -19,6 +20,8 @@ def rules_of(database: Database, problem: str) -> ContestRules:
 def set_rules(database: Database, problem: str, rules: ContestRules) -> None:
     with database.writing() as connection:
         connection.execute("INSERT OR REPLACE INTO rules VALUES (?, ?)", (problem, rules.model_dump_json()))
+        if is_open(rules):
+            retire_final_edition(connection, problem)
 
 
 def is_open(rules: ContestRules) -> bool:

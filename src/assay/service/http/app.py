@@ -17,6 +17,7 @@ from assay.service.http import contest_routes, problem_routes, submission_routes
 from assay.service.http.middleware import AccessMiddleware, error_response, response_to
 from assay.service.http.openapi import INTRODUCTION, errors
 from assay.service.http.pages import add_pages
+from assay.service.http.precedence import PrecedenceMiddleware
 from assay.service.http.state import AppState, CallerDep, StateDep
 from assay.service.keys import LOCAL
 from assay.text import shortened
@@ -50,7 +51,9 @@ def make_app(state: AppState, hosts: Collection[str] | None) -> ASGIApp:
     for router in (submission_routes.router, problem_routes.router, contest_routes.router, _router, tensara):
         app.include_router(router)
     add_pages(app)
-    return AccessMiddleware(app, state.keys, state.limits, state.dispatcher.metrics, hosts)
+    return AccessMiddleware(
+        PrecedenceMiddleware(app), state.keys, state.limits, state.dispatcher.metrics, hosts
+    )
 
 
 @_router.get("/health")

@@ -1,10 +1,13 @@
 """Boards and standings, and what an organiser does with the entries."""
 
+import logging
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Send
 
+from assay.errors import AssayError
 from assay.remote.contest import EntrantList, Entries, Leaderboard, RejudgeRequest, Standings
 from assay.remote.protocol import Name, SubmissionList
 from assay.service.contest import export
@@ -16,6 +19,16 @@ from assay.service.http.state import AdminDep, CallerDep, StateDep
 router = APIRouter(prefix="/v1", tags=["Contest"])
 
 _MEDIA_TYPES = {"csv": "text/csv", "json": "application/json"}
+_LOG = logging.getLogger("assay")
+
+
+class _Download(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        """Its status has been sent by the time that reading fails. The client sees a body that breaks off."""
+        try:
+            await super().stream_response(send)
+        except AssayError as error:
+            _LOG.error("An export broke off. %s", error)
 
 
 @router.get("/problems/{name}/leaderboard", response_model=Leaderboard, responses=errors(404) | NOT_MODIFIED)
@@ -52,8 +65,8 @@ async def get_standings(request: Request, state: StateDep, _: CallerDep) -> Resp
     "/standings.csv", response_class=Response, responses=errors() | {200: {"content": {"text/csv": {}}}}
 )
 def get_standings_as_csv(state: StateDep, _: CallerDep) -> Response:
-    rows = export.standings_as_csv(standings(state.database, state.catalogue.all()))
-    return Response(b"".join(rows), media_type="text/csv", headers=_download("standings.csv"))
+    table = export.standings_as_csv(standings(state.database, state.catalogue.all()))
+    return Response(table, media_type="text/csv", headers=_download("standings.csv"))
 
 
 @router.get("/entrants", responses=errors(403))
@@ -101,9 +114,7 @@ def export_submissions(
 ) -> Response:
     """For administrators. Submissions with their sources and, in JSON, their whole verdicts."""
     chunks = export.submissions(state.database, format, problem, entries)
-    return StreamingResponse(
-        chunks, media_type=_MEDIA_TYPES[format], headers=_download(f"submissions.{format}")
-    )
+    return _Download(chunks, media_type=_MEDIA_TYPES[format], headers=_download(f"submissions.{format}"))
 
 
 def _download(file: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Runs the HTTP server on a socket, until a signal comes or the service fails."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import Callable
 
@@ -43,4 +44,8 @@ def run_server(app: ASGIApp, state: AppState, bound: socket.socket, ready: Calla
         proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_S,
     )
-    _Server(config, state, ready).run([bound])
+    gc.freeze()  # each full collection would stop all requests, to look through the imported modules again
+    try:
+        _Server(config, state, ready).run([bound])
+    finally:
+        gc.unfreeze()

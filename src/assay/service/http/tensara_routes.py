@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict
 from assay.errors import AssayError, UsageError
 from assay.formats.sources import source_from_text
 from assay.formats.tensara import reader
-from assay.formats.tensara.native import GPUS
 from assay.judging.job import Job
 from assay.judging.options import Options, Procedure
 from assay.remote.protocol import Label
@@ -99,7 +98,7 @@ def make_router() -> APIRouter:
 def is_served(gpu: str, devices: list[str], target: str) -> bool:
     """A server without GPUs stands in for any, so that a site can be tried out."""
     if target == "cpu":
-        return gpu.upper() in (*GPUS, "CPU")
+        return gpu.upper() in (*reader.GPUS, "CPU")
     words = set(re.split(r"[\s-]", gpu.upper()))
     return bool(devices) and all(words <= set(re.split(r"[\s-]", name.upper())) for name in devices)
 
@@ -158,7 +157,7 @@ async def _judge(
             yield {"status": "COMPILING"}
         code = None
         if route.shows_code and new.job.candidate.language == "cuda":
-            code = await disassemble(new.job.candidate.text, GPUS.get(gpu))
+            code = await disassemble(new.job.candidate.text, reader.GPUS.get(gpu))
             for event in events.machine_code(code):
                 yield event
         if route.start_status and not (code and code.does_not_compile):

@@ -14,7 +14,8 @@ from assay.judging.options import Options
 from assay.judging.scheduler import Scheduler
 from assay.remote.contest import NewProblem
 from assay.remote.protocol import NAME
-from assay.service.database import Database, parsing_record
+from assay.service.contest.entries import retire_final_edition
+from assay.service.database import DamagedRecord, Database, parsing_record
 from assay.service.errors import Conflict, NotFound
 from assay.service.problems import checking, listing
 from assay.service.problems.listing import HIDDEN_FOLDER, Listing, Version
@@ -33,9 +34,7 @@ class Catalogue:
         for name in () if folders else listing.example_names():
             self._list_or_warn(name, functools.partial(listing.from_example, name, options))
         for name, body in database.read("SELECT name, body FROM problems ORDER BY name"):
-            with parsing_record():
-                new = NewProblem.model_validate_json(body)
-            self._list_or_warn(name, functools.partial(listing.from_request, new))
+            self._list_or_warn(name, functools.partial(_stored, body))
         for name, text in database.read("SELECT problem, text FROM hidden_versions"):
             self._restore_hidden(name, text)
 
@@ -56,7 +55,10 @@ class Catalogue:
 
         def check_all() -> None:
             for each in listings:
-                for version, what in ((each.public, each.name), (each.hidden, f"The hidden {each.name}")):
+                for version, what in (
+                    (each.public, each.name),
+                    (each.hidden, f"{each.name}'s hidden version"),
+                ):
                     if version and not stopped.is_set():
                         _check_or_warn(version, what, scheduler)
 
@@ -87,6 +89,7 @@ class Catalogue:
             connection.execute("DELETE FROM problems WHERE name = ?", (name,))
             connection.execute("DELETE FROM rules WHERE problem = ?", (name,))
             _store_hidden(connection, name, None)
+            retire_final_edition(connection, name)
         self._listings.pop(name, None)
 
     def set_hidden(self, name: str, text: str | None, scheduler: Scheduler) -> None:
@@ -111,7 +114,7 @@ class Catalogue:
         try:
             self._check_is_free(name)
             self._listings[name] = read()
-        except UsageError as error:
+        except (UsageError, DamagedRecord) as error:
             _LOG.warning("%r is not listed. %s", name, error)
 
     def _list_folder(self, folder: Path, options: Options) -> None:
@@ -144,6 +147,12 @@ def require_judgeable(version: Version, what: str, scheduler: Scheduler) -> None
     version.finding.require_judgeable(what)
 
 
+def _stored(body: str) -> Listing:
+    with parsing_record():
+        new = NewProblem.model_validate_json(body)
+    return listing.from_request(new)
+
+
 def _checked_hidden(public: Listing, text: str, scheduler: Scheduler) -> Version:
     hidden = public.hidden_version(text)
     if hidden.problem.format != (wanted := public.public.problem.format):
@@ -158,7 +167,7 @@ def _check_or_warn(version: Version, what: str, scheduler: Scheduler) -> None:
     except UsageError as error:
         version.finding = checking.Finding("broken", str(error))
     if version.finding.is_unjudgeable:
-        _LOG.warning("%s cannot be judged, so it takes no submissions. %s", what, version.finding.reason)
+        _LOG.warning("%s cannot be judged. %s", what, version.finding.reason)
 
 
 def _store_hidden(connection: sqlite3.Connection, name: str, text: str | None) -> None:
