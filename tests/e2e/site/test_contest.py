@@ -3,7 +3,7 @@ import csv
 import pytest
 from support.judging import RELU
 from support.servers import ThreadServer
-from support.site import button, editor, enter, expect, judged, link, look_again, timed, write
+from support.site import button, editor, enter, expect, judged, link, look_again, timed, verdict, write
 
 from assay.judging.options import Options
 
@@ -98,6 +98,9 @@ def test_an_organiser_runs_a_contest_from_its_problem_to_its_export(page, server
     link(page, "Standings").click()
     link(page, "100.0").click()
     expect(editor(page, "Source")).to_have_text("entry_of_cy")
+    contestants = page.context.new_page()
+    enter(contestants, server, "cy", page.url.removeprefix(server.url))
+    expect(verdict(contestants)).to_contain_text("judged on hidden workloads")
 
     link(page, "Organiser").click()
     link(page, "added").click()

@@ -2,6 +2,7 @@ import re
 
 import pytest
 from support.site import button, editor, enter, expect, judge, judged, lines_of, link, sign_in, verdict, write
+from support.tensara_files import CURRENT
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +104,14 @@ def test_a_submission_can_be_downloaded_and_edited_again_without_losing_the_draf
     button(page, "Undo").click()
     page.reload()
     expect(editor(page)).to_have_text("draft")
+
+
+def test_the_signature_is_the_starter_and_python_is_not_sent_as_cuda(page, server, root):
+    root.post("/v1/problems", json={"name": "leaky", "text": CURRENT}).raise_for_status()
+    enter(page, server, "cy", "/problems/leaky")
+    expect(editor(page)).to_contain_text('extern "C" void solution(')
+    judge(page, "def solution(x, slope, y, shape): ...")
+    expect(verdict(page)).to_contain_text("solution.py")
 
 
 def test_the_keyboard_alone_indents_judges_and_leaves_the_editor(page, server):

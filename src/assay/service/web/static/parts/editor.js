@@ -5,6 +5,7 @@ import { element } from "../lib/dom.js";
 import { languageOf } from "./languages.js";
 
 const STYLE_NONCE = document.querySelector("script[nonce]").nonce;
+const LONG_LINE = /^.{400}/m; // such as a problem in JSON
 
 /** Chrome would give the new text the old one's colour, in a style attribute that the policy forbids. */
 function typeOverSelection({ inputType, data }, view) {
@@ -43,6 +44,7 @@ export class Editor {
       cm.EditorView.cspNonce.of(STYLE_NONCE),
       cm.EditorView.contentAttributes.of({ "aria-label": title, tabindex: 0 }),
       cm.lineNumbers(),
+      !onChange && LONG_LINE.test(text) ? cm.EditorView.lineWrapping : [],
       cm.lintGutter(),
       cm.syntaxHighlighting(cm.classHighlighter),
       cm.keymap.of(cm.searchKeymap),

@@ -20,9 +20,11 @@ function embeddedC({ name, from, to }, input) {
 
 const PYTHON = pythonLanguage.configure({ wrap: parseMixed(embeddedC) });
 
+export const isPython = (text) => PYTHON_LINE.test(text);
+
 /** A problem may take several languages, so the text tells where it can, and the file's suffix otherwise. */
 export function languageOf(name, text) {
   if (/\.s$/i.test(name)) return ASSEMBLY;
-  if (PYTHON_LINE.test(text)) return PYTHON;
+  if (isPython(text)) return PYTHON;
   return C_FILE.test(name) || C_LINE.test(text) ? C : PYTHON;
 }

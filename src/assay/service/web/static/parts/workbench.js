@@ -6,6 +6,7 @@ import { element, fill, note, row } from "../lib/dom.js";
 import { Draft } from "../lib/drafts.js";
 import { readText } from "../lib/files.js";
 import { Editor } from "./editor.js";
+import { isPython } from "./languages.js";
 
 const UNCONFIRMED =
   "The server did not answer, so this may or may not have been entered. " +
@@ -89,6 +90,7 @@ export class Workbench {
 
   /** Resolves to the submission, and to the candidate that it was made of. */
   async send() {
+    this.#fitSuffix();
     const candidate = { name: this.name, text: this.editor.text };
     if (!candidate.text.trim()) throw new Error("The editor is empty.");
     // The key stays with the draft, also over a reload, until the draft changes or the server acknowledges it.
@@ -101,6 +103,12 @@ export class Workbench {
     } catch (error) {
       throw error instanceof NoAnswer ? new Error(UNCONFIRMED, { cause: error }) : error;
     }
+  }
+
+  /** The name that the page proposed, such as solution.cu, must not have Python compiled as CUDA. */
+  #fitSuffix() {
+    if (this.name !== this.#problem.candidate_file || !isPython(this.editor.text)) return;
+    this.#name.value = this.name.replace(/\.\w+$/, ".py");
   }
 
   async #open(file, mostBytes) {
