@@ -127,6 +127,7 @@ class Database:
                 yield self._writer
 
     def read(self, query: str, *values: object) -> list[sqlite3.Row]:
+        self._check_is_open()
         with self._translating("read"):
             try:
                 reader = self._readers.get_nowait()
@@ -170,9 +171,12 @@ class Database:
             with self.writing() as connection:
                 schema.migrate(connection, self.path)
 
-    def _check_is_writable(self) -> None:
+    def _check_is_open(self) -> None:
         if self._is_closed:
             raise MachineError("The server is stopping.")
+
+    def _check_is_writable(self) -> None:
+        self._check_is_open()
         # SQLite would go on writing to a file that no longer has a name.
         if not (self.damage or (self.path.exists() and os.path.samestat(self._file, self.path.stat()))):
             self.damage = DamagedDatabase(self.path, "it was removed or replaced while in use")

@@ -12,7 +12,7 @@ from assay.verdict import Part, Status, Verdict
 
 _FLAG_NAMES = (*Options().as_in_verdict(), "target", "rules", "seed")
 _FLAG = re.compile(rf"(?<![\w-])--(?:{'|'.join(name.replace('_', '-') for name in _FLAG_NAMES)})(?![\w=-])")
-_BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z`])")
+_BETWEEN_SENTENCES = re.compile(r"(?<=\.) ")
 _HIDDEN = "It was judged on hidden workloads, so only administrators see more."
 _STOPPED = (Status.TIMEOUT, Status.MEMORY_FAULT, Status.RUNTIME_ERROR, Status.OUT_OF_MEMORY)
 

@@ -6,7 +6,7 @@ import math
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -60,6 +60,15 @@ def _copy(source: sqlite3.Connection, copy: sqlite3.Connection, destination: Pat
         raise MachineError(f"Cannot write {destination / FILE}: {error}.") from None
 
 
+@contextmanager
+def opened(folder: Path, problem: str | None) -> Iterator[Database]:
+    """A misspelt folder or problem must not look like one without submissions."""
+    with closing(Database(require_data_folder(folder))) as database:
+        if problem and not database.read("SELECT 1 FROM submissions WHERE problem = ? LIMIT 1", problem):
+            raise UsageError(f"{folder} holds no submission to {problem}.")
+        yield database
+
+
 def prune(
     folder: Path, days: float, *, problem: str | None = None, boards: bool = False, dry_run: bool = False
 ) -> int:
@@ -69,9 +78,7 @@ def prune(
     """
     if not (math.isfinite(days) and 0 <= days <= _MOST_DAYS):
         raise UsageError(f"The age must be from 0 to {_MOST_DAYS:,} days, not {days:g}.")
-    with closing(Database(require_data_folder(folder))) as database:
-        if problem and not database.read("SELECT 1 FROM submissions WHERE problem = ? LIMIT 1", problem):
-            raise UsageError(f"{folder} holds no submission to {problem}.")
+    with opened(folder, problem) as database:
         before = timestamp(datetime.now(timezone.utc) - timedelta(days=days))
         count = sum(_prune_in_steps(database, (problem, before, boards, _under_quota(database)), dry_run))
         if not dry_run:

@@ -121,7 +121,7 @@ def _facts(state: AppState, listing: Listing, entrant: str) -> dict[str, Any]:
 def _details(state: AppState, listing: Listing, entrant: str) -> ListedProblemDetails:
     template = listing.public.template
     return ListedProblemDetails(
-        **_facts(state, listing, entrant) | asdict(listing.description),
+        **_facts(state, listing, entrant) | asdict(listing.description.on(state.scheduler.target)),
         text=template.problem.source.text,
         workloads=list(listing.public.finding.workloads),
         options=RequestOptions.of(template.options),

@@ -69,7 +69,7 @@ class Catalogue:
         self._check_is_free(new.name)
         added = listing.from_request(new)
         require_judgeable(added.public, "The problem", scheduler)
-        if new.hidden_text is not None:
+        if new.hidden_text:
             added.hidden = _checked_hidden(added, new.hidden_text, scheduler)
         with self._database.writing() as connection:
             body = new.model_dump_json(exclude={"hidden_text"})
@@ -172,7 +172,7 @@ def _check_or_warn(version: Version, what: str, scheduler: Scheduler) -> None:
 
 def _store_hidden(connection: sqlite3.Connection, name: str, text: str | None) -> None:
     connection.execute("DELETE FROM hidden_versions WHERE problem = ?", (name,))
-    if text is not None:
+    if text:
         connection.execute("INSERT INTO hidden_versions VALUES (?, ?)", (name, text))
 
 

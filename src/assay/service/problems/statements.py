@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from assay.errors import UsageError
 from assay.formats.cfunction import reader as cfunction
@@ -24,6 +24,7 @@ from assay.text import encodable, one_line, shortened
 _FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---\n?", re.DOTALL)
 _LEADING_COMMENT = re.compile(r"\s*(?:/\*+(.*?)\*/|((?://[^\n]*\n)+))", re.DOTALL)
 _LONGEST_SUMMARY = 200
+_CUDA_FILE = "solution.cu"
 _TENSARA_C_TYPES = {"float16": "__half", "float8": "uint8_t", "float4": "uint8_t"}
 
 
@@ -36,6 +37,11 @@ class Description:
     candidate_file: str
     starter: str
     files: dict[str, str]
+
+    def on(self, target: str) -> "Description":
+        """Without a GPU, the same signature serves for C++."""
+        needs_gpu = self.candidate_file == _CUDA_FILE
+        return replace(self, candidate_file="solution.cpp") if needs_gpu and target == "cpu" else self
 
 
 @dataclass(frozen=True)
@@ -153,9 +159,9 @@ def _traceset(problem: Problem) -> _Task:
 def _tensara(problem: Problem) -> _Task:
     return _Task(
         _docstring(problem.source.text, ""),
-        "Define `solution`, in CUDA or as a Python function with these arguments. It writes to its outputs.",
+        "Define `solution`, with this signature or as a Python function. It writes to its outputs.",
         _tensara_signature(problem.source.text),
-        "solution.cu",
+        _CUDA_FILE,
     )
 
 

@@ -1,7 +1,6 @@
 """`assay data`"""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -48,9 +47,9 @@ def export(
     data: Data = None,
 ) -> None:
     """Print the submissions with their sources."""
-    from assay.service.archive import require_data_folder
     from assay.service.contest.export import submissions
-    from assay.service.database import Database, data_folder
+    from assay.service.database import data_folder
+    from assay.service.maintenance import opened
 
-    with closing(Database(require_data_folder(data_folder(data)))) as database:
+    with opened(data_folder(data), problem) as database:
         sys.stdout.buffer.writelines(submissions(database, kind, problem, entries))
