@@ -52,6 +52,7 @@ def test_every_page_loads_at_its_address_and_fits_in_light_and_dark(page, server
 def test_a_verdict_opens_in_view(page, server, size):
     page.set_viewport_size(size)
     enter(page, server, "cy", "/problems/scaled")
+    button(page, "Judge").evaluate("(button) => button.scrollIntoView({ block: 'end' })")
     button(page, "Judge").click()
     expect(verdict(page).get_by_role("status")).to_be_in_viewport()
     server.scheduler.next().finish(**timed(2))

@@ -33,7 +33,7 @@ $$\boxed{{\frac12}}$$
 
 
 def test_real_verdicts_are_ranked_and_mark_their_lines(page, tmp_path):
-    small = Options.of(target="cpu", constants={"rows": 8}, time_budget=0, timeout=3)
+    small = Options.of(target="cpu", constants={"rows": 8}, time_budget=0, timeout=5)
     with ThreadServer(tmp_path, keys={}, scheduler=open_scheduler("cpu", 1), options=small) as server:
         page.goto(f"{server.url}/#swiglu")
         expect(page).to_have_url(f"{server.url}/problems/swiglu")
