@@ -25,8 +25,8 @@ _BUSY_S = 10.0
 class DamagedDatabase(MachineError):
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(
-            f"{path} is damaged: {shortened(one_line(str(cause)), 200)}. Move it away, with its -wal and "
-            f"-shm files, and put a backup in its place, or what `sqlite3 {FILE} .recover` can save."
+            f"{path} is damaged: {shortened(one_line(str(cause)), 200)}. Move its folder away, and put a "
+            "backup in its place. Without one, `assay data export` saves what can still be read."
         )
 
 
