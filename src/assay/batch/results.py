@@ -51,14 +51,14 @@ def read_results(folder: Path) -> list[Result]:
     path = folder / RESULTS
     latest: dict[tuple[str, str, int], Result] = {}
     try:
-        with path.open("rb") as file:
+        with path.open(encoding="utf-8", errors="surrogateescape") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    if text := line.removeprefix(b"\xef\xbb\xbf").strip():
+                    if text := line.removeprefix("\ufeff").strip():
                         result = Result.model_validate_json(text)
                         latest[result.place] = result
                 except ValidationError as error:
-                    if line.endswith(b"\n"):
+                    if line.endswith("\n"):
                         remedy = "Remove that line. The same `assay run` command then judges its job again."
                         raise _refusal(f"{path}:{number}", "is not a verdict", error, remedy) from None
     except OSError as error:

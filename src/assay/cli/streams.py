@@ -29,9 +29,13 @@ class _Stream(io.FileIO):
 
 class _Stdout(_Stream):
     def on_failure(self, error: OSError) -> None:
-        if isinstance(error, BrokenPipeError):
-            raise ReaderGone from None
-        raise MachineError(f"Cannot write to stdout: {error.strerror}.") from None
+        raise stdout_failure(error) from None
+
+
+def stdout_failure(error: OSError) -> Exception:
+    if isinstance(error, BrokenPipeError):
+        return ReaderGone()
+    return MachineError(f"Cannot write to stdout: {error.strerror}.")
 
 
 def guard() -> None:

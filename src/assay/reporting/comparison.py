@@ -1,6 +1,6 @@
 """What became of each problem from one run to another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, get_args
 
 from assay.reporting.figure import Figure, geometric_mean
@@ -138,13 +138,16 @@ def _other_conditions(first: Run, second: Run) -> Iterator[Note]:
 
 
 def _other_options(first: Run, second: Run, matches: dict[str, str]) -> Iterator[Note]:
-    firsts = ((first.problems[one][:1], second.problems[other][:1]) for one, other in matches.items())
-    pairs = [(*one, *other) for one, other in firsts if any(one) and any(other)]
+    ours, theirs = _options(first), _options(second)
+    both = [(one, other) for one, other in matches.items() if one in ours and other in theirs]
     for option in _OPTIONS_OF_A_SCORE:
-        if names := [
-            a.problem for a, b in pairs if a and b and a.options.get(option) != b.options.get(option)
-        ]:
+        if names := [one for one, other in both if ours[one].get(option) != theirs[other].get(option)]:
             yield Note(id=f"other-{option}", message=f"The runs differ in --{option}, on {listed(names)}.")
+
+
+def _options(run: Run) -> dict[str, Mapping[str, object]]:
+    """Those of each problem's first verdict."""
+    return {result.problem: result.options for result in reversed(run.results)}
 
 
 def _edited(names: Sequence[str]) -> Iterator[Note]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Final
 
@@ -19,6 +19,7 @@ from assay.verdict import Part, Status
 Sample = Result | None
 """None stands for a planned candidate without a verdict, which counts as a failure."""
 MISSING: Final = "missing"
+_MOST_NAMED = 100_000  # a run that has just begun may lack millions of verdicts
 
 
 class MissingSample(Part):
@@ -64,7 +65,7 @@ class Run:
     def missing(self) -> list[MissingSample]:
         return [
             MissingSample(problem=problem, candidate=self.planned_candidate(problem, index))
-            for problem, index in self.without_verdict
+            for problem, index in islice(self.without_verdict, _MOST_NAMED)
         ]
 
     def planned_candidate(self, problem: str, index: int) -> str | None:
@@ -115,6 +116,6 @@ def _as_result(submission: JudgedSubmission) -> Result:
     return Result(
         **dict(verdict),
         problem=submission.problem or f"unlisted-{verdict.hashes.get('problem', '')[:12]}",
-        candidate=submission.original or submission.id,
-        extra={key: getattr(submission, key) for key in ("entrant", "name", "created", "final")},
+        candidate=f"{submission.entrant}/{submission.original or submission.id}",
+        extra={key: getattr(submission, key) for key in ("id", "entrant", "name", "created", "final")},
     )

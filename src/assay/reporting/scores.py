@@ -76,7 +76,7 @@ def score(run: Run) -> Scores:
         run=run.name,
         problems=len(scored),
         verdicts=len(results),
-        missing=len(run.missing),
+        missing=len(run.without_verdict),
         missing_samples=tuple(run.missing),
         fast_p={f"{p:g}": _fast_p(speedups, p, len(scored)) for p in THRESHOLDS} if scored else {},
         pass_at_k={k: statistics.fmean(pass_at_k(len(each), sum(each), k) for each in outcomes) for k in ks},

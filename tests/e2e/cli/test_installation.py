@@ -30,8 +30,10 @@ def test_a_wheel_holds_all_that_a_verdict_on_a_native_kernel_needs(tmp_path):
         "__init__.pyi",
         "py.typed",
         "timing/watcher.ptx",
+        "pages/base.html",
+        "vendor/plot.LICENSE.txt",
         "service/web/docs.html",
-        "service/web/page.js",
+        "service/web/static/main.js",
         "service/examples/softmax.problem.txt",
     ):
         assert (site / "assay" / name).is_file()

@@ -72,3 +72,11 @@ def test_ctrl_c_during_an_import_ends_the_command_quietly(module, action, tmp_pa
     # Its stdin stays open, so the command cannot end by itself.
     with subprocess.Popen(program, stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=tmp_path) as process:
         assert (process.wait(60), process.stderr.read()) == (130, b"")
+
+
+def test_the_mcp_server_names_a_full_disk_too():
+    pytest.importorskip("mcp")
+    with Path("/dev/full").open("wb") as full:
+        request = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
+        done = subprocess.run([*COMMAND, "mcp"], input=request, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (3, b"assay: Cannot write to stdout: No space left on device.\n")

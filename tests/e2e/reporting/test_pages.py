@@ -158,6 +158,8 @@ def test_the_page_of_two_runs_opens_on_the_problems_that_changed(page, two_runs)
     assert column(page, "changes", 1)[0].split() == ["old/slower.py", "=", "/srv/new/slower.py"]
     assert column(page, "changes", 5)[0].startswith("0.0833x")
     assert page.locator("#scatter [aria-label=dot] path").count() == 3
+    page.locator("#scatter [aria-label=dot] path").first.hover()
+    assert "12x to 1x" in page.locator("#scatter [aria-label=tip] text").text_content()
 
 
 def test_the_baselines_page_has_each_compilers_figures_the_ties_and_every_sample(page, baselines):

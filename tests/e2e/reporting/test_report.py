@@ -2,6 +2,7 @@ import csv
 import functools
 import itertools
 import json
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -51,9 +52,10 @@ def test_a_run_with_nothing_to_score_has_a_report(tmp_path, results):
     assert (scores.problems, scores.fast_p, scores.speedup) == (0, {}, None)
 
 
-def test_a_run_in_progress_is_read_up_to_its_last_whole_line(second):
-    with (second / "results.jsonl").open("a") as file:
-        file.write('{"schema": 1, "sta')
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_run_in_progress_is_read_up_to_its_last_whole_line(second, line_end):
+    path, half_a_character = second / "results.jsonl", "µ".encode()[:1]
+    path.write_bytes(path.read_bytes().replace(b"\n", line_end) + b'{"reason": "' + half_a_character)
     assert assay.report(second).runs[0].verdicts == 3
 
 
@@ -216,6 +218,33 @@ def test_a_script_finds_a_build_in_the_csv_and_a_spreadsheet_no_formula(baseline
     found = [(row["optimisation"], row["speedup"]) for row in rows if row["build"] == "gcc -O2"]
     assert found == [("O2", "4.0"), ("O2", "1.0")]
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize(
+    ("emptied", "words", "remedy"),
+    [
+        ("audit/summary.json", "judge problem.py right.py --suite audit", "Repeat the `assay audit` command"),
+        ("audit/suite.json", "judge problem.py right.py --suite audit", "Repeat the `assay audit` command"),
+        ("sealed/manifest.json", "seal check sealed", "`assay seal build`"),
+        (
+            "bisection/report.json",
+            "bisect right.py --out bisection --accepted 'cat {}' --candidate 'wc {}'",
+            "Remove the folder",
+        ),
+    ],
+)
+def test_the_emptied_files_of_other_commands_name_the_remedy_too(
+    tmp_path, monkeypatch, emptied, words, remedy
+):
+    for source in (STORED, STORED.with_name("project")):
+        shutil.copytree(source, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    Path("sealed/benchmark_kernel.so").touch()
+    Path(emptied).write_text("")
+    refused = run_command(*shlex.split(words))
+    assert (refused.returncode, emptied in refused.stderr, remedy in refused.stderr) == (2, True, True), (
+        refused
+    )
 
 
 def test_an_emptied_baseline_names_the_remedy(baselines):

@@ -1,5 +1,6 @@
 """A report's summary for people."""
 
+import math
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -33,9 +34,9 @@ def show_baselines(found: Report) -> None:
     columns = (Column(title, justify="right") for title in titles)
     table = Table("kind, by modelled cycles", *columns, box=None, collapse_padding=True)
     for each in found.baselines:
-        own = each.compilers.values()
-        medians = each.median, *(compiler.median for compiler in own)
-        speedups = *medians, min(compiler.lowest for compiler in own), each.highest
+        own = each.compilers
+        medians = each.median, *(own[name].median if name in own else math.nan for name in COMPILERS)
+        speedups = *medians, min((found.lowest for found in own.values()), default=math.nan), each.highest
         counts = each.ahead["gcc"], each.ties, each.ahead["clang"]
         cells = str(each.variants), *(f"{value:.3g}x" for value in speedups), *map(str, counts)
         table.add_row(Text(one_line(each.kind)), *cells)

@@ -18,6 +18,7 @@ from pydantic import Field, JsonValue
 
 from assay.cli.mcp import answers
 from assay.cli.mcp.session import Session, read_entrants, read_job
+from assay.cli.streams import stdout_failure
 from assay.comparing import procedure
 from assay.context import Cancelled, RunContext
 from assay.errors import AssayError
@@ -86,7 +87,20 @@ def serve(session: Session) -> None:
     # The SDK's read of stdin cannot be interrupted. Assay's processes end when this one does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with closing(session):
+        _run_on_stdio(server)
+
+
+def _run_on_stdio(server: _Server) -> None:
+    """The SDK writes to its own copy of stdout, from a group of tasks."""
+    try:
         server.run("stdio")
+    except Exception as error:
+        cause = error
+        while members := getattr(cause, "exceptions", None):
+            cause = members[0]
+        if isinstance(cause, OSError):
+            raise stdout_failure(cause) from None
+        raise
 
 
 class _Tools:
