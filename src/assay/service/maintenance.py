@@ -34,7 +34,7 @@ _PRUNABLE = f"""
 
 def back_up(folder: Path, destination: Path) -> int:
     """Makes `destination` what `folder` is at one moment. Returns how many submissions that holds."""
-    if (destination / FILE).exists():
+    if any(destination.glob(f"{FILE}*")):  # a -wal file of another would be taken for the copy's
         raise UsageError(f"{destination} holds a database already. Choose another folder.")
     with read_only(folder) as source, writing(destination / FILE):
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)

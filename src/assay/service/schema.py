@@ -66,8 +66,8 @@ _MIGRATIONS = (
     INSERT INTO editions (problem, edition, final, checks_version, created)
         SELECT problem, edition, 0, iif(json_valid(body), json_extract(body, '$.checks_version'), NULL), since
         FROM (
-            SELECT problem, edition, id, created AS since, min(number) AS first FROM submissions WHERE counts
-            GROUP BY problem, edition
+            SELECT problem, edition, id, created AS since, min(number) AS first FROM submissions
+            WHERE counts OR (problem NOT NULL AND state IN ('queued', 'running')) GROUP BY problem, edition
         ) LEFT JOIN verdicts USING (id) ORDER BY first;
     CREATE INDEX unfinished ON submissions (client, original, state) WHERE state IN ('queued', 'running');
     CREATE INDEX counting ON submissions (problem, edition, device, entrant, low DESC) WHERE counts;

@@ -51,16 +51,13 @@ class Catalogue:
 
     def check_in_background(self, scheduler: Scheduler, stopped: threading.Event) -> None:
         """One at a time, so that a long list holds up neither the start nor any submission."""
-        listings = self.all()
+        versions = {each.name: each.public for each in self.all()}
+        versions |= {f"{each.name}'s hidden version": each.hidden for each in self.all() if each.hidden}
 
         def check_all() -> None:
-            for each in listings:
-                for version, what in (
-                    (each.public, each.name),
-                    (each.hidden, f"{each.name}'s hidden version"),
-                ):
-                    if version and not stopped.is_set():
-                        _check_or_warn(version, what, scheduler)
+            for what, version in versions.items():
+                if not stopped.is_set():
+                    _check_or_warn(version, what, scheduler)
 
         threading.Thread(target=check_all, name="assay-problems", daemon=True).start()
 
