@@ -114,6 +114,7 @@ def comparisons(step: str, options: argparse.Namespace, paths: list[str]) -> dic
         found = {"pace": second.against_first, "ratio": second.over_first.value, "runs": second.runs}
         return found | {"seconds": time.monotonic() - start}
 
+    os.environ["ASSAY_CACHE_DIR"] = str(fresh_cache(options.folder / step, options.folder / "prepared"))
     with closing(LocalScheduler("cuda")) as scheduler, ThreadPoolExecutor(options.at_once) as pool:
         names = (f"{step} {number}" for number in range(options.count))
         found = list(pool.map(lambda name: kept(options.folder, name, once), names))
