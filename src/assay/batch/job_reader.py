@@ -12,13 +12,14 @@ from assay.batch.jobs_file import candidate_text, own_keys
 from assay.batch.plan import BadJob, Plan, PlannedJob
 from assay.batch.rows import Fields
 from assay.batch.run_folder import Place
-from assay.errors import UnknownConstantError, UsageError
+from assay.errors import UsageError
 from assay.formats import open_candidate
 from assay.formats.flashinfer_trace.traces import has_traces
 from assay.formats.reading import InputFile
 from assay.formats.sources import source_from_text
 from assay.judging.job import Job
 from assay.judging.options import Choices, Options
+from assay.judging.shared_constants import SharedConstants
 from assay.verdict import CHECKS_VERSION
 
 
@@ -39,8 +40,7 @@ class JobReader:
         self.refused: set[Place] = set()
         self._plan, self._choices, self._seed, self._is_remote = plan, choices, seed, is_remote
         self._options = Options.of(**choices)
-        self._unused_constants = dict.fromkeys(self._options.constants, "")
-        """The run's that no problem has had so far, each with the first refusal of it."""
+        self._constants = SharedConstants(self._options.constants)
         self._first_places: dict[tuple[Path | None, Path | None], Place] = {}
 
     def check(self, planned: PlannedJob) -> bool:
@@ -59,17 +59,12 @@ class JobReader:
         """Raises UsageError for a constant of the run that no problem has."""
         seen: set[int] = set()
         for planned in self._plan.jobs:
-            if not self._unused_constants:
+            if not self._constants.unused:
                 return
             problem = hash(planned.problem_path or _row_of(planned)["problem_text"])
             if problem not in seen and self.check(planned):  # one good job shows what its problem has
                 seen.add(problem)
-        for name, refusal in self._unused_constants.items():
-            if refusal:  # otherwise no job could be read that far, and each is reported
-                raise UsageError(
-                    f"No problem of this run has a constant named {name}. Correct that --set, or leave it "
-                    f"out. For one of them: {refusal}"
-                )
+        self._constants.check_each_is_used()
 
     def read(self, planned: PlannedJob, random_seed: str, target: str | None = None) -> Job | None:
         """`random_seed` is for a job that has no seed of its own or from the run."""
@@ -102,21 +97,9 @@ class JobReader:
         """The run's constants apply where the problem has them. A job's own must all exist."""
         own = own_choices(row, self._plan.folder, is_remote=self._is_remote)
         options = merged(self._choices, own) if own else self._options
-        while True:
-            try:
-                job = _read_job(planned, row, options, seed)
-                break
-            except UnknownConstantError as error:
-                if (name := error.constant) in own.get("constants", ()):
-                    raise
-                if name in self._unused_constants:
-                    self._unused_constants[name] = self._unused_constants[name] or str(error)
-                constants = dict(options.constants)
-                del constants[name]
-                options = options.model_copy(update={"constants": constants})
-        for name in options.constants:
-            self._unused_constants.pop(name, None)
-        return job
+        return self._constants.read(
+            lambda known: _read_job(planned, row, known, seed), options, required=own.get("constants") or ()
+        )
 
     def refuse(self, planned: PlannedJob, error: BaseException | None) -> None:
         self.bad_jobs.append(BadJob.at(planned.named_in, planned.line, str(error)))

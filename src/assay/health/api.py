@@ -88,7 +88,7 @@ def _read(found: Found, reader: JobReader) -> tuple[dict[Path, Job], dict[Path, 
             jobs[path] = reader.read(path)
         except UsageError as error:
             unreadable[path] = str(error)
-    reader.check_each_constant_is_used()
+    reader.constants.check_each_is_used()
     return jobs, {path: _unreadable(path, reason) for path, reason in unreadable.items()}
 
 

@@ -128,7 +128,7 @@ def test_wrong_usage_names_its_cause(tmp_path):
         ([tmp_path / "missing.py"], "No such file"),
         ([tmp_path / "b"], "There is no problem"),
         ([tmp_path / "c"], "folders deep"),
-        ([tmp_path / "a", "--set", "row=7"], "No problem takes --set row"),
+        ([tmp_path / "a", "--set", "row=7"], "No problem has a constant named row"),
     ]:
         finished = check(*words)
         assert (finished.returncode, phrase in finished.stderr) == (2, True), finished.stderr
