@@ -54,7 +54,9 @@ class Run:
                     names = {"problem": planned.problem, "candidate": candidate}
                     without_verdict[planned.problem, index] = {**(labels or {}), **names}
         for result in results.values():
-            problems.setdefault(result.problem, []).append(result)
+            samples = problems.setdefault(result.problem, [])
+            without_verdict.pop((result.problem, len(samples)), None)  # it was planned without a candidate
+            samples.append(result)
         return cls(encodable(str(folder)), problems, without_verdict)
 
     @property
@@ -103,7 +105,8 @@ def _results_in(folder: Path) -> list[Result]:
     if not is_present(folder, folder=True):
         raise UsageError(f"There is no folder {folder}. Name the --out of a run, or a server's --data.")
     if is_data_folder(folder):
-        return list(map(_as_result, judged_submissions(folder)))
+        latest = {each.original or each.id: each for each in judged_submissions(folder)}
+        return list(map(_as_result, latest.values()))
     raise UsageError(
         f"{folder} has no {RESULTS}, no baselines and no server's database. "
         "Name the --out of `assay run` or `assay baseline`, or the --data of `assay serve`."
@@ -111,7 +114,7 @@ def _results_in(folder: Path) -> list[Result]:
 
 
 def _as_result(submission: JudgedSubmission) -> Result:
-    """An entry that was judged again has its original's place, so only its latest verdict counts."""
+    """An entry that was judged again keeps the name of its original."""
     verdict = submission.verdict
     return Result(
         **dict(verdict),

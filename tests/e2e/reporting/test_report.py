@@ -138,7 +138,9 @@ def test_groups_follow_any_key_and_count_their_missing_samples(tmp_path):
 
 
 def test_missing_samples_are_named(tmp_path):
-    run = folder(tmp_path / "run", [result("a", 2.0)], {"a": ["a-0.py", "a-1.py"], "b": []})
+    run = folder(
+        tmp_path / "run", [result("a", 2.0), result("c", 1.0)], {"a": ["a-0.py", "a-1.py"], "b": [], "c": []}
+    )
     missing = assay.report(run).runs[0].missing_samples
     assert [(each.problem, each.candidate) for each in missing] == [("a", "a-1.py"), ("b", None)]
     assert "Missing, counted as failed\n  a: a-1.py\n  b: no candidate\n" in run_command("report", run).stdout
