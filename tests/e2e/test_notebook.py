@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from assay import Status, Verdict
-from assay.verdict import Note, WorkloadResult
+from assay.verdict import Evidence, Note, WorkloadResult
 
 NOTEBOOK = Path(__file__).resolve().parents[2] / "examples" / "notebook.ipynb"
 
@@ -50,3 +50,11 @@ def test_the_html_drops_the_judges_own_frames_from_a_log():
     verdict = Verdict(status=Status.TIMEOUT, log=log, target="cpu", rules="strict", seed=None, hashes={})
     html = verdict._repr_html_()
     assert ("line 3 in kernel" in html, "main.py" in html) == (True, False)
+
+
+@pytest.mark.parametrize(("replay", "advice"), [("assay judge", "with --set rows=3"), ("", "with rows=3")])
+def test_a_smaller_case_names_the_flag_only_where_it_can_be_given(replay, advice):
+    evidence = Evidence(kind="wrong", probe="stock", call=1, smaller_case={"rows": "3"})
+    fields = {"target": "cpu", "rules": "strict", "seed": None, "hashes": {}}
+    verdict = Verdict(status=Status.WRONG_ANSWER, evidence=evidence, replay=replay, **fields)
+    assert advice in verdict._repr_html_()

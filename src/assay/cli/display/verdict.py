@@ -71,8 +71,9 @@ def headlines_of(verdict: Verdict) -> Iterator[Text]:
     if verdict.reason:
         yield Text(printable(verdict.reason))
     if verdict.evidence and verdict.evidence.smaller_case:
+        flag = "--set " if verdict.replay else ""  # a server's problem has no replay, and takes no flags
         settings = " ".join(
-            f"--set {name}={value.replace(' ', '')}" for name, value in verdict.evidence.smaller_case.items()
+            f"{flag}{name}={value.replace(' ', '')}" for name, value in verdict.evidence.smaller_case.items()
         )
         yield Text(f"It also fails with {printable(settings)}")
     if not verdict.accepted and verdict.passes_source_rules:
