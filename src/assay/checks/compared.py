@@ -49,11 +49,11 @@ class Allowance:
     is_final: bool
     """False if more perturbed runs could still widen it, for a result with few mismatches."""
 
-    def rules_out(self, expected: Outputs, actual: Outputs) -> bool:
-        """Whether `check` is certain to find a mismatch. This is much faster than calling it."""
+    def certain_mismatches(self, expected: Outputs, actual: Outputs) -> int:
+        """0 unless `check` is certain to find a mismatch. This is much faster than calling it."""
         want = expected[self.output]
-        tolerated = 0 if self.is_final else RARE_SHARE * want.numel()
-        return comparison.count_further_than(self.distances, want, actual[self.output]) > tolerated
+        count = comparison.count_further_than(self.distances, want, actual[self.output])
+        return count if self.is_final or count > RARE_SHARE * want.numel() else 0
 
 
 @dataclass(frozen=True)

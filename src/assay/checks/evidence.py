@@ -33,12 +33,27 @@ def explain(
 
 
 def summarise(evidence: Evidence, inputs: str) -> str:
-    place = evidence.output + (f"[{', '.join(map(str, evidence.index))}]" if evidence.index else "")
+    place = _place(evidence.output, evidence.index)
     margin = f" ± {evidence.allowed_error}" if float(evidence.allowed_error) else ""
     return (
         f"{evidence.kind.capitalize()} on {inputs}: {place} is {evidence.actual}, "
         f"expected {evidence.expected}{margin}. {evidence.pattern}"
     )
+
+
+def briefly(output: str, expected: torch.Tensor, actual: torch.Tensor, least: int, inputs: str) -> str:
+    """For float outputs that are known to be wrong, without a full comparison."""
+    distances = (expected - actual).abs_().nan_to_num_(torch.inf).masked_fill_(~expected.isfinite(), 0)
+    index = tuple(map(int, _coordinates(distances.argmax().cpu(), expected.shape)))
+    got, want = (_number(float(each[index])) for each in (actual, expected))
+    return (
+        f"Wrong on {inputs}: {_place(output, index)} is {got}, expected {want}. "
+        f"Of {expected.numel():,} elements, {least:,} or more differ."
+    )
+
+
+def _place(output: str, index: Sequence[int] | None) -> str:
+    return output + (f"[{', '.join(map(str, index))}]" if index else "")
 
 
 def _kind(comparison: TensorComparison, probe: Probe) -> Literal["imprecise", "fragile", "wrong"]:

@@ -144,7 +144,7 @@ def schema_is_sound(runner: MutantRunner, control: Control, built: BuiltMutant) 
 def try_mutant(runner: MutantRunner, control: Control, built: BuiltMutant, *, is_native: bool) -> Trial:
     """Raises DoesNotLoad."""
     limit_s = min(max(_LEAST_CALL_LIMIT_S, _HANG_FACTOR * control.longest_call_s), 10 * DEFAULT_TIMEOUT_S)
-    request = MutantRequest(call_limit_s=limit_s, explain=True)
+    request = MutantRequest(call_limit_s=limit_s)
     # On the host a stray write could reach anything in the process.
     cases_run = CaseRun(runner, built, request, needs_own_worker=is_native and not runner.is_on_gpu)
     in_suites = only(control.cases, {name for names in control.suites.values() for name in names})
@@ -155,7 +155,7 @@ def try_mutant(runner: MutantRunner, control: Control, built: BuiltMutant, *, is
     if cases_run.dies_on_own_inputs or control.base in cases_run.failures:
         return cases_run.trial(in_suites)
     cases_run.run(control.cases, 2)
-    again = CaseRun(runner, built, MutantRequest(call_limit_s=limit_s, salt=1))
+    again = CaseRun(runner, built, request.model_copy(update={"salt": 1}))
     again.run(only(control.cases, cases_run.failures.keys() - set(cases_run.fatal)), 1)
     return cases_run.trial(in_suites, repeatable=(*again.failures, *cases_run.fatal))
 

@@ -10,7 +10,7 @@ from assay.checks.checker import check
 from assay.checks.chunks import chunks
 from assay.checks.compared import Decision, Mismatch, OutputTraits, UsualErrors
 from assay.checks.comparison import certainly_close, compare
-from assay.checks.evidence import explain
+from assay.checks.evidence import briefly, explain
 from assay.checks.narrow_types import RoundedValues, rounded
 from assay.checks.probes import DEFAULT_INPUTS
 from assay.checks.reruns import Reruns
@@ -253,3 +253,11 @@ def test_values_are_rounded_again_after_a_change_in_place():
     assert not torch.equal(changed, changed.bfloat16().float())
     assert rest.count_nonzero() <= 2  # a tensor's extremes may stay
     assert torch.equal(product, rounded(rounded(rounded(x, "bf16") * 1.1, "bf16")[1:] * 1.3, "bf16"))
+
+
+def test_a_brief_reason_names_the_worst_element_whose_expected_value_is_finite():
+    expected, actual = torch.tensor([[torch.inf, 1], [2, 3]]), torch.tensor([[0, 1.5], [9, 3]])
+    assert briefly("y", expected, actual, 2, "ties") == (
+        "Wrong on ties: y[1, 0] is 9, expected 2. Of 4 elements, 2 or more differ."
+    )
+    assert "y is nan, expected 1." in briefly("y", torch.tensor(1.0), torch.tensor(torch.nan), 1, "ties")

@@ -71,5 +71,7 @@ def test_what_one_mismatch_rules_out_is_a_mismatch(first, second):
         return checker.check(expected, actual, DEFAULT_INPUTS, Tolerances([torch.float32]), reference)
 
     allowance = getattr(check(damaged(*first)), "allowance", None) or check(damaged(1, 3)).allowance
-    assert allowance.rules_out(expected, damaged(8000, 3))
-    assert not allowance.rules_out(expected, damaged(*second)) or check(damaged(*second)).output == "y"
+    assert allowance.certain_mismatches(expected, damaged(8000, 3))
+    assert (
+        not allowance.certain_mismatches(expected, damaged(*second)) or check(damaged(*second)).output == "y"
+    )

@@ -42,7 +42,7 @@ class WorkloadChecker:
     circumstance: str = ""
     """What is special about the calls. In a refusal it follows the probe's description."""
     explains: bool = True
-    """Otherwise a wrong answer is refused without evidence, which is much quicker."""
+    """Otherwise a wrong answer may be refused with only a brief reason, which is much quicker."""
     meter: AccuracyMeter | None = None
 
     @classmethod
@@ -258,8 +258,10 @@ class WorkloadChecker:
                 return self._compare_distributions(actual, call)
             return True
         allowance = None if explains or oracle.facts.traits.selects else oracle.cache.allowances.get(sample)
-        if allowance and allowance.rules_out(expected, actual):
-            raise WorkerFault(Status.WRONG_ANSWER, "")
+        if allowance and (count := allowance.certain_mismatches(expected, actual)):
+            name, inputs = allowance.output, sample.probe.description + self.circumstance
+            reason = evidence.briefly(name, expected[name], actual[name], count, inputs)
+            raise WorkerFault(Status.WRONG_ANSWER, reason)
         found = oracle.compare_with_admission(expected, actual, call, self.meter)
         if not isinstance(found, Mismatch):
             return found is Decision.UNDECIDED
@@ -272,7 +274,7 @@ class WorkloadChecker:
             return self._refuse_unless_allowed(found, expected[found.output].shape, sample.probe)
         if found.allowance and not (allowance and allowance.is_final):
             oracle.cache.allowances[sample] = found.allowance
-        raise WorkerFault(Status.WRONG_ANSWER, "")
+        raise self.mismatch(found, expected[found.output].shape, sample.probe)
 
     def _refuse_unless_allowed(self, found: Mismatch, shape: Sequence[int], probe: Probe) -> bool:
         fault, allowed = self.mismatch(found, shape, probe), self.context.spec.options.allow
