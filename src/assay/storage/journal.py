@@ -128,7 +128,8 @@ class Journal(Mapping[Key, Entry], Generic[Key, Entry]):
             return self._kind.model_validate_json(text)
         except ValidationError as error:
             # A crash leaves the start of an object, or zeros. Anything else is not ours to truncate.
-            if error.errors()[0]["type"] != "json_invalid" or not text.startswith((b"{", b"\0")):
+            is_torn = text.startswith((b"{", b"\0")) and b"\r" not in text
+            if error.errors()[0]["type"] != "json_invalid" or not is_torn:
                 raise UsageError(
                     f"{self.path}:{number} was not written by this version of Assay. "
                     "Remove that line, or choose another folder."

@@ -72,3 +72,10 @@ def test_it_has_one_writer_and_leaves_a_foreign_file_alone(tmp_path):
     with pytest.raises(UsageError, match="log:1 was not written by"):
         opened(tmp_path / "log")
     assert [path.read_text() for path in tmp_path.iterdir()] == ['{"mine": 1}\n']
+
+
+def test_entries_whose_line_ends_were_changed_to_cr_are_not_taken_for_a_torn_line(tmp_path):
+    (path := tmp_path / "log").write_bytes(content := b'{"key": 1}\r{"key": 2}\r')
+    with pytest.raises(UsageError, match="log:1 was not written by"):
+        opened(path)
+    assert path.read_bytes() == content
