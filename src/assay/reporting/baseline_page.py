@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from assay.compiler_baseline import COMPILERS, LEVELS, Baseline
 from assay.reporting.baseline_scores import KindScores, best_builds, by_compiler, kind_of, samples_of
-from assay.storage.spreadsheet import table
+from assay.storage.spreadsheet import Verbatim, table
 from assay.templates import offline_page
 
 _COLUMNS = (
     *("variant", "cpu", "compiler", "level", "modelled_cycles", "instructions", "sampled"),
-    # A spreadsheet takes a bare -O2 for a formula, so `level` is escaped. Scripts can read these instead.
-    *("optimisation", "build", "speedup"),
+    *("build", "speedup"),
 )
 
 
@@ -44,10 +43,11 @@ def as_csv(baselines: Sequence[Baseline]) -> bytes:
 def _build_rows(baseline: Baseline) -> Iterator[tuple[object, ...]]:
     speedups = dict(samples_of(baseline))
     for build in baseline.own_builds:
+        level = Verbatim(build.level) if build.level in LEVELS else build.level
         yield (
-            *(build.variant, baseline.cpu, build.compiler, build.level),
+            *(build.variant, baseline.cpu, build.compiler, level),
             *(build.cycles, build.instructions, build.sampled),
-            *(build.level.removeprefix("-"), build.title, speedups.get(build, 1.0)),
+            *(build.title, speedups.get(build, 1.0)),
         )
 
 

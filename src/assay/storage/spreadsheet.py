@@ -14,6 +14,10 @@ Rows = Iterable[Iterable[object]]
 _BEFORE_FORMULA = re.compile(r'(?m)(?:^|(?<=;))(?=[ \t"]*[=+\-@])')
 
 
+class Verbatim(str):
+    """One of Assay's own words, which scripts must find as it is. Never a user's text."""
+
+
 def table(columns: Sequence[str], rows: Rows) -> bytes:
     """Each text on one line."""
     return b"".join(table_in_pieces(columns, [rows], one_line))
@@ -28,7 +32,8 @@ def table_in_pieces(
 
 def _lines(rows: Rows, clean: Callable[[str], str]) -> bytes:
     def escaped(cell: object) -> object:
-        return _BEFORE_FORMULA.sub("'", clean(cell)) if isinstance(cell, str) else cell
+        is_free_text = isinstance(cell, str) and not isinstance(cell, Verbatim)
+        return _BEFORE_FORMULA.sub("'", clean(str(cell))) if is_free_text else cell
 
     text = io.StringIO()
     csv.writer(text).writerows(map(escaped, row) for row in rows)

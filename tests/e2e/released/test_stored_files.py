@@ -61,7 +61,7 @@ def test_a_folder_gets_the_report_that_the_release_gave_it(folder):
     assert_has_all_of(json.loads(report.to_json()), read_json(STORED / folder / "report.json"))
     released, written = (Path(root, folder, "report.csv").read_text() for root in (STORED, "stored"))
     for old, new in zip(released.splitlines(), written.splitlines(), strict=True):
-        assert new.startswith(old)
+        assert new.startswith(old.replace(",'-O", ",-O"))  # the release's quote before a level was a fault
 
 
 @pytest.mark.parametrize(
