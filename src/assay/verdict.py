@@ -13,7 +13,7 @@ Clock = Literal["device", "call", "source", "modelled"]
 Arithmetic = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8"]
 """From the finest to the coarsest."""
 Rules = Literal["strict", "source"]
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Count = Annotated[int, Field(ge=0, lt=2**63, examples=[1])]  # or the API's page shows the limit
 
 
 class Status(StrEnum):

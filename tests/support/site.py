@@ -3,7 +3,19 @@
 from assay.verdict import Speedup, Times, Timing, WorkloadResult
 
 MARKUP = "<img src=x onerror=alert(1)></pre><b>bold</b>"
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 700}
+FAULTS_OF_LAYOUT = """() => {
+    const isBroken = (node, { index, 0: word }) => {
+        const range = new Range();
+        range.setStart(node, index);
+        range.setEnd(node, index + word.length);
+        return range.getClientRects().length > 1 && range.getBoundingClientRect().height > 30;
+    };
+    const texts = [...document.querySelectorAll("table *")].flatMap((each) => [...each.childNodes]);
+    const words = (node) => [...(node.data ?? "").matchAll(/\\w+/g)];
+    const broken = texts.flatMap((node) => words(node).filter((word) => isBroken(node, word)));
+    const overflow = document.documentElement.scrollWidth - innerWidth;
+    return [...broken.map(String), ...(overflow > 0 ? [`${overflow} px too wide`] : [])];
+}"""
 
 
 def expect(target):
@@ -35,6 +47,10 @@ def lines_of(page, title="Kernel"):
 
 def marked_lines(page):
     return page.locator(".cm-line:has(.cm-lintRange-error)")
+
+
+def faults_of_layout(page):
+    return page.evaluate(FAULTS_OF_LAYOUT)
 
 
 def sign_in(page, key):

@@ -1,20 +1,18 @@
 """The pages of a run, of two runs, of baselines and of an audit, in Chromium."""
 
-import itertools
 from pathlib import Path
 
 import pytest
 from support.audit_files import audit, own_mutants, row
-from support.browser import browser
+from support.browser import browser, view
 from support.judging import Bench
 from support.reports import HOSTILE, folder, result
 
 import assay
 from assay.mutation.folder import write
 
-__all__ = ["browser"]
+__all__ = ["browser", "view"]
 
-DESKTOP, PHONE = 1280, 360
 STORED = Path(__file__).parents[1] / "released/stored"
 SHOWN = HOSTILE.replace("\x1b", "\\x1b")
 LONG = "/a_long_folder_of_benchmarks/level1/50_conv_standard_2D__square_input__square_kernel"
@@ -36,9 +34,9 @@ LEAST_CONTRAST = """() => {
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, view):
     """Fails on any message in the console, which includes a breach of the policy, and on any request."""
-    page, trouble = browser.new_page(offline=True), []
+    page, trouble = browser.new_page(**view, offline=True), []
     page.set_default_timeout(20_000)
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
@@ -76,7 +74,7 @@ def opened(page, button):
 
 
 @pytest.mark.parametrize("kind", ["run", "comparison", "baselines", "audit"])
-def test_a_page_fits_and_is_legible_at_both_widths_in_both_schemes(page, kind, request, tmp_path):
+def test_a_page_fits_and_is_legible_in_light_and_dark(page, kind, request, tmp_path):
     if kind == "audit":
         path = Path(request.getfixturevalue("audited").out, "audit.html")
     elif kind == "baselines":
@@ -88,8 +86,8 @@ def test_a_page_fits_and_is_legible_at_both_widths_in_both_schemes(page, kind, r
         path = assay.report(run, against=other, by="problem").files[0]
     visit(page, path)
     opened(page, page.locator(".disclosure").first)
-    for width, scheme in itertools.product((PHONE, DESKTOP), ("light", "dark")):
-        page.set_viewport_size({"width": width, "height": 800})
+    width = page.viewport_size["width"]
+    for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
         assert page.evaluate("document.documentElement.scrollWidth") == width

@@ -1,31 +1,18 @@
-import importlib.util
-import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from support.judging import lacking
+from support.browser import browser, view
 from support.servers import ThreadServer
 from support.service_fixtures import problems, root
-from support.site import DESKTOP
+from support.site import faults_of_layout
 
-__all__ = ["problems", "root"]
-
-
-@pytest.fixture(scope="module")  # while Playwright runs, no other test can start an event loop
-def browser():
-    path = shutil.which("chromium") or lacking("Chromium")
-    if not importlib.util.find_spec("playwright"):
-        lacking("playwright")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+__all__ = ["browser", "problems", "root", "view"]
 
 
 @pytest.fixture
-def page(browser):
-    """Fails on a script's error, a breach of the Content-Security-Policy, or a request to another host."""
-    context = browser.new_context(viewport=DESKTOP, locale="en-GB", timezone_id="Europe/Berlin")
+def page(browser, view):
+    """Fails on a script's error, a breach of the policy, a request to another host, or a broken layout."""
+    context = browser.new_context(**view, locale="en-GB", timezone_id="Europe/Berlin")
     context.set_default_timeout(60_000)
     trouble, urls = [], []
 
@@ -41,6 +28,7 @@ def page(browser):
     )
     context.on("request", lambda request: urls.append(request.url))
     yield context.new_page()
+    trouble += [fault for page in context.pages for fault in faults_of_layout(page)]
     context.close()
     assert not trouble
     assert len({urlsplit(url).netloc for url in urls if url.startswith("http")}) == 1

@@ -1,32 +1,17 @@
 import pytest
-from support.site import DESKTOP, PHONE, button, enter, expect, judged, timed, verdict
+from support.site import button, enter, expect, faults_of_layout, judged, timed, verdict
 
 pytestmark = pytest.mark.slow
 
-FAULTS_OF_LAYOUT = """() => {
-    const isBroken = (node, { index, 0: word }) => {
-        const range = new Range();
-        range.setStart(node, index);
-        range.setEnd(node, index + word.length);
-        return range.getClientRects().length > 1 && range.getBoundingClientRect().height > 30;
-    };
-    const texts = [...document.querySelectorAll("table *")].flatMap((each) => [...each.childNodes]);
-    const words = (node) => [...(node.data ?? "").matchAll(/\\w+/g)];
-    const broken = texts.flatMap((node) => words(node).filter((word) => isBroken(node, word)));
-    const overflow = document.documentElement.scrollWidth - innerWidth;
-    return [...broken.map(String), ...(overflow > 0 ? [`${overflow} px too wide`] : [])];
-}"""
 BRIGHTNESS = """() => ["color", "backgroundColor"]
     .map((part) => getComputedStyle(document.body)[part].match(/\\d+/g))
     .map((channels) => channels.reduce((sum, each) => sum + each / 765, 0))"""
 
 
-@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
-def test_every_page_loads_at_its_address_and_fits_in_light_and_dark(page, server, size):
+def test_every_page_loads_at_its_address_and_fits_in_light_and_dark(page, server):
     accepted = judged(server, "cy", name="a_long_name_" * 12, **timed(2))
     failed = judged(server, "ada", "x = 1 " * 99, "compile_error", reason="word" * 99, detail="word " * 99)
     server.api("cy").submit("pass")
-    page.set_viewport_size(size)
     enter(page, server, "root")
     for path, title in {
         "/": "Problems",
@@ -45,12 +30,10 @@ def test_every_page_loads_at_its_address_and_fits_in_light_and_dark(page, server
             page.emulate_media(color_scheme=scheme)
             text, background = page.evaluate(BRIGHTNESS)
             assert sign * (background - text) > 0.7
-            assert page.evaluate(FAULTS_OF_LAYOUT) == [], path
+            assert faults_of_layout(page) == [], path
 
 
-@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
-def test_a_verdict_opens_in_view(page, server, size):
-    page.set_viewport_size(size)
+def test_a_verdict_opens_in_view(page, server):
     enter(page, server, "cy", "/problems/scaled")
     button(page, "Judge").evaluate("(button) => button.scrollIntoView({ block: 'end' })")
     button(page, "Judge").click()
