@@ -171,6 +171,20 @@ def test_what_a_problem_does_to_torch_does_not_reach_the_next(change, referees):
     assert len(referees) == 2
 
 
+def test_a_problem_that_registers_an_operator_can_be_judged_again_and_a_broken_one_stays_broken():
+    top = (
+        "torch.library.define('mine::scale', '(Tensor x) -> Tensor')\n"
+        "torch.library.impl('mine::scale', 'default', lambda x: x * {})"
+    )
+    jobs = [
+        job(problem("torch.ops.mine.scale(x)", top=top.format(factor)), candidate(f"x * {factor}"))
+        for factor in (2, 2, 3)
+    ]
+    *right, broken = judged([*jobs, job(problem("x", top="1 / 0"), ITSELF)], 1)
+    assert [verdict.status for verdict in right] == ["accepted"] * 3
+    assert expect(broken, "unjudgeable", "ZeroDivisionError").attempts == 2
+
+
 @holds_the_lease
 def test_nothing_else_runs_while_a_verdict_is_timed(bench):
     spin = """

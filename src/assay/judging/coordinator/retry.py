@@ -79,6 +79,8 @@ class RetryPolicy:
                 return {"compiles": True}
             case "waited_for_another":
                 return {"has_waited_for_another": True}
+            case "used_processes":
+                return {"has_new_processes": True}
             case "contended":
                 return {"slots": min(SLOTS, max(2 * state.slots, SLOTS // 4))} if self._for_audit else {}
 

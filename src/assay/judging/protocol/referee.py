@@ -99,6 +99,8 @@ class RetryState(Record):
     """Its candidate was ended for a long kernel, which was another process's."""
     compiles: bool = False
     """The compile error of its dry run has not come back on the device."""
+    has_new_processes: bool = False
+    """The problem has failed in processes that had served an earlier verdict."""
 
 
 class RefereeRequest(Record):
@@ -171,6 +173,7 @@ class Retry(Record):
         "gpu_is_shared",
         "compiles",
         "waited_for_another",
+        "used_processes",
     ]
     probe: str = ""
     slots: Annotated[int, Field(ge=0, le=MOST_SHARED_SLOTS)] = 0

@@ -133,7 +133,8 @@ class _RefereeAttempt:
                 role=fault.role, context=fault.context, workload=fault.workload, had_co_tenants=is_contended
             )
         if fault.role != "candidate":
-            return Finished(
+            retry = self._retry_in_new_processes() if fault.status is Status.RUNTIME_ERROR else None
+            return retry or Finished(
                 status=Status.UNJUDGEABLE,
                 reason=str(fault),
                 detail=fault.detail,
@@ -166,12 +167,17 @@ class _RefereeAttempt:
                 return self._sharing.retry_for_memory()
             reason = f"The problem does not fit in memory. {reason}"
             return Finished(status=Status.UNJUDGEABLE, reason=reason, suspect="out_of_memory")
-        return Finished(
+        return self._retry_in_new_processes() or Finished(
             status=Status.UNJUDGEABLE,
             reason=f"The problem fails. {reason}",
             detail=detail,
             suspect="disturbance" if self._findings.candidate_has_run else None,
         )
+
+    def _retry_in_new_processes(self) -> Retry | None:
+        """Some things can be done only once in a process, such as registering an operator."""
+        is_final = self._session.is_new or self._request.retry.has_new_processes
+        return None if is_final or self._findings.candidate_has_run else Retry(cause="used_processes")
 
     def _find_who_keeps_the_gpu_busy(self) -> Outcome:
         from assay.timing.device_timer import DeviceTimer
