@@ -5,6 +5,7 @@ import signal
 import sys
 import traceback
 from types import FrameType
+from typing import NoReturn
 
 _RETRY_S = 0.02
 
@@ -18,9 +19,18 @@ def guard() -> None:
 
 def _on_interrupt(_number: int, frame: FrameType | None) -> None:
     """An import is left to finish: extension modules print an interruption, or turn it into another error."""
-    if not any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+    stack = (each for each, _ in traceback.walk_stack(frame))
+    imports = [each for each in stack if "importlib._bootstrap" in each.f_code.co_filename]
+    if not (importer := imports and imports[-1].f_back):
         raise KeyboardInterrupt
-    _interrupt_soon()
+    # At the importer's next instruction, so that the command does nothing more.
+    importer.f_trace, importer.f_trace_opcodes = _interrupt, True
+    sys.settrace(lambda *_: None)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """Python stops tracing once a trace function raises."""
+    raise KeyboardInterrupt
 
 
 def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -74,6 +74,14 @@ def test_ctrl_c_during_an_import_ends_the_command_quietly(module, action, tmp_pa
         assert (process.wait(60), process.stderr.read()) == (130, b"")
 
 
+def test_after_ctrl_c_during_an_import_only_that_import_goes_on(tmp_path):
+    (tmp_path / "outer.py").write_text("import inner\nprint('imported')")
+    (tmp_path / "inner.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    text = "from assay.cli.interrupts import guard\nguard()\nimport outer; print('deleted')"
+    done = subprocess.run([sys.executable, "-c", text], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.stdout, done.stderr.split()[-1]) == ("imported\n", "KeyboardInterrupt")
+
+
 def test_the_mcp_server_names_a_full_disk_too():
     pytest.importorskip("mcp")
     with Path("/dev/full").open("wb") as full:
