@@ -23,7 +23,7 @@ def check_guarded_call(checker: WorkloadChecker, probe: Probe) -> tuple[str, Cal
         is_caught = fault.status in (Status.WRONG_ANSWER, Status.MEMORY_FAULT)
         if is_caught or fault.fatal or fault.role != "candidate":
             raise
-        skip_reason, result = f"the candidate does not run with guarded allocations ({fault})", None
+        skip_reason, result = f"the candidate fails in the call with guarded allocations ({fault})", None
         checker.context.findings.warn("memory-not-checked", f"Allocations were not checked: {skip_reason}.")
     if result and result.reply.overruns:
         raise WorkerFault(Status.MEMORY_FAULT, f"It writes {result.reply.overruns[0]}.")
