@@ -99,15 +99,20 @@ class RunFolder:
 
 def _check_is_ours(folder: Path) -> None:
     """Results show that the folder is a run's, even if its manifest is lost. Their journal checks them."""
-    has_results = is_present(folder / RESULTS) and (folder / RESULTS).stat().st_size > 0
+    has_results = _has_content(folder / RESULTS)
+    remedy = "Remove that file, or choose another folder."
     try:
-        manifest = read_manifest(folder, "Remove that file, or choose another folder.")
+        manifest = read_manifest(folder, remedy) if _has_content(folder / MANIFEST) else None
     except UsageError as error:
         if has_results and not isinstance(error, LaterSchemaError):
             return
         raise
     if not (manifest or has_results) and (theirs := kernelbench_files.existing_kernelbench_files(folder)):
         raise UsageError(f"{theirs[0]} is not Assay's, and would be replaced. Choose another folder.")
+
+
+def _has_content(path: Path) -> bool:
+    return is_present(path) and path.stat().st_size > 0
 
 
 def _key(result: Result) -> Key:

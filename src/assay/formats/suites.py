@@ -46,7 +46,8 @@ def read_suite(path: Path) -> Suite:
 def suite_for(place: Path, problem: Problem, problem_path: str) -> Suite:
     """`place` is a suite's file, or an audit's folder. A problem audited with several kernels gets all."""
     if not is_present(place, folder=True):
-        return read_suite(place)
+        with remedy("`assay audit` writes a suite."):
+            return read_suite(place)
     audits = _audits_of(place, problem, problem_path)
     files = [each.strengthened.file for each in audits if each.strengthened and each.strengthened.file]
     if not files:

@@ -80,7 +80,8 @@ function disclosure(label, content, properties = {}) {
 
 /** Each word, and each phrase in quotes. An underscore stands for a space, as in wrong_answer. */
 function searchTerms(query) {
-  return (query.match(/"[^"]*"?|[^\s"]+/g) ?? []).map((term) => searchable(term.replaceAll('"', "")));
+  const straight = query.replace(/[“”„]/g, '"'); // as a phone types them
+  return (straight.match(/"[^"]*"?|[^\s"]+/g) ?? []).map((term) => searchable(term.replaceAll('"', "")));
 }
 
 const searchable = (text) => spaced(text).toLowerCase();
@@ -98,15 +99,24 @@ function sortedBy(rows, column, sign) {
  * A table to search, filter and sort, of which only one page is in the document.
  * A column has a `title` and the `text` that it shows, which is all that is searched. It may have a `number`
  * to sort by, a `className`, and `show` to lay its text out. `filters` maps a title to a test of a row.
+ * A search lifts `firstFilter`, which the reader has not chosen.
  */
 class DataTable {
   constructor(root, { name, columns, rows, filters = {}, firstFilter = "All" }) {
     Object.assign(this, { columns, rows, filters: { All: () => true, ...filters }, texts: new Map() });
-    const oninput = () => this.select();
+    let isFilterChosen = false;
+    const onSearch = () => {
+      if (!isFilterChosen) this.filter.value = "All";
+      this.select();
+    };
+    const onFilter = () => {
+      isFilterChosen = true;
+      this.select();
+    };
     const counts = Object.entries(this.filters).map(([title, test]) => [title, rows.filter(test).length]);
     const options = counts.filter(([, count]) => count).map(([value, count]) => new Option(`${value} (${whole(count)})`, value, false, value === firstFilter));
-    this.search = element("input", { type: "search", placeholder: "Search", ariaLabel: `Search the ${name}`, oninput });
-    this.filter = element("select", { ariaLabel: `Filter the ${name}`, hidden: options.length < 2, oninput }, options);
+    this.search = element("input", { type: "search", placeholder: "Search", ariaLabel: `Search the ${name}`, oninput: onSearch });
+    this.filter = element("select", { ariaLabel: `Filter the ${name}`, hidden: options.length < 2, oninput: onFilter }, options);
     this.count = element("output");
     this.body = element("tbody");
     this.previous = element("button", { type: "button", onclick: () => this.turn(-1) }, "Previous");

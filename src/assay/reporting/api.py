@@ -22,6 +22,7 @@ from assay.reporting.spreadsheet import as_csv, comparison_as_csv
 from assay.text import encodable
 
 _PAGE, _CSV, _JSON, _CHANGES = "report.html", "report.csv", "report.json", "comparison.csv"
+_MOST_NAME_CHARACTERS = 60  # of up to four bytes each
 
 
 def report(
@@ -67,12 +68,13 @@ def _no_garbage_collection() -> Iterator[None]:
 
 
 def _out_folder(sources: Sequence[Path], out: Path | None) -> Path:
-    """A comparison never takes the place of either run's own report."""
+    """A comparison never takes the place of either run's own report, or of one with a third run."""
     folder = out or sources[0]
     if len(sources) == 2:
         first, second = (Path(os.path.realpath(each)) for each in sources)
         if other := {second: first, first: second}.get(Path(os.path.realpath(folder))):
-            return folder / f"against-{other.name}"
+            own_parts = other.relative_to(os.path.commonpath([first, second])).parts or (other.name,)
+            return folder / f"against-{'-'.join(own_parts)[-_MOST_NAME_CHARACTERS:]}"
     return folder
 
 
@@ -90,7 +92,7 @@ def _report_runs(runs: Sequence[Run], keys: Sequence[str], folder: Path) -> Repo
     check_keys(runs, keys)
     found = Report(
         runs=tuple(map(score, runs)),
-        comparison=compare(runs[0], runs[1], encodable(str(folder / _CHANGES))) if runs[1:] else None,
+        comparison=compare(runs[0], runs[1], keys, encodable(str(folder / _CHANGES))) if runs[1:] else None,
         files=_paths(folder),
         groups=tuple(group for each in runs if keys for group in score_groups(each, keys)),
     )

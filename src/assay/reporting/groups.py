@@ -30,6 +30,13 @@ def split(run: Run, keys: Sequence[str]) -> list[tuple[dict[str, JsonValue], Run
     return list(groups.values())
 
 
+def own_keys(runs: Sequence[Run]) -> list[str]:
+    """The names of the jobs' own keys."""
+    judged = (result.extra for run in runs for result in run.results)
+    planned = (labels for run in runs for labels in run.without_verdict.values())
+    return list(dict.fromkeys(name for keys in (*judged, *planned) for name in keys))
+
+
 def check_keys(runs: Sequence[Run], keys: Sequence[str]) -> None:
     known = [
         *((result, {}) for run in runs for result in run.results),
@@ -37,9 +44,7 @@ def check_keys(runs: Sequence[Run], keys: Sequence[str]) -> None:
     ]
     for key in keys:
         if key not in Result.model_fields and all(_value(*each, key) is _ABSENT for each in known):
-            own = dict.fromkeys(
-                name for result, labels in known for name in (result.extra if result else labels)
-            )
+            own = own_keys(runs)
             raise UsageError(
                 f"No job or verdict has the key {key!r:.80}. The jobs' own keys: "
                 f"{shortened(', '.join(own), 300) or 'none'}. A verdict's are written as in machine.device."

@@ -16,23 +16,26 @@ class _Problem(NamedTuple):
     """The hashes of its files. Empty while it has no verdict."""
 
 
-def match(first: Run, second: Run) -> dict[str, str]:
-    """The second run's name for each problem that both have."""
+def match(first: Run, second: Run) -> tuple[dict[str, str], list[str]]:
+    """The second run's name for each problem that both have, and the names of those that were edited."""
     ours, theirs = _problems(first), _problems(second)
-    matches: dict[str, str] = {}
-
-    def take(pairs: Iterator[tuple[_Problem, _Problem]]) -> None:
-        for one, other in list(pairs):
-            matches[ours.pop(one.name).name] = theirs.pop(other.name).name
-
+    by_path = list(_by_path(list(ours.values()), list(theirs.values())))
+    matches, edited = {}, []
     for key in (
         lambda each: (each.content, each.path),  # a run may hold one content under several names
         lambda each: each.content and (each.content, each.path[-1:]),
         lambda each: each.content,
     ):
-        take(_with_equal(key, list(ours.values()), list(theirs.values())))
-    take(_by_path(list(ours.values()), list(theirs.values())))
-    return matches
+        for one, other in _with_equal(key, list(ours.values()), list(theirs.values())):
+            matches[ours.pop(one.name).name] = theirs.pop(other.name).name
+    for one, other in by_path:
+        if one.name in ours and other.name in theirs:
+            del ours[one.name], theirs[other.name]
+            if one.content and other.content:
+                edited.append(one.name)
+            else:
+                matches[one.name] = other.name
+    return matches, edited
 
 
 def _problems(run: Run) -> dict[str, _Problem]:
@@ -60,17 +63,13 @@ def _with_equal(
 
 
 def _by_path(ours: Sequence[_Problem], theirs: Sequence[_Problem]) -> Iterator[tuple[_Problem, _Problem]]:
-    """Where a content is unknown: one path must be the end of the other, and of no third."""
-    pairs = {*_endings(ours, theirs), *((one, other) for other, one in _endings(theirs, ours))}
-    lefts, rights = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
-    for one, other in pairs:
-        if lefts[one] == rights[other] == 1 and not (one.content and other.content):
-            yield one, other
+    """Those whose paths end alike, and unlike any other's in either run. The longest endings come first."""
+    left, right = _by_own_ending(ours), _by_own_ending(theirs)
+    for ending in sorted((each for each in left if each in right), key=len, reverse=True):
+        yield left[ending], right[ending]
 
 
-def _endings(longer: Sequence[_Problem], shorter: Sequence[_Problem]) -> Iterator[tuple[_Problem, _Problem]]:
-    by_path = {each.path: each for each in shorter}
-    for each in longer:
-        endings = (each.path[start:] for start in range(len(each.path)))
-        if found := next(filter(None, map(by_path.get, endings)), None):
-            yield each, found
+def _by_own_ending(problems: Sequence[_Problem]) -> dict[tuple[str, ...], _Problem]:
+    endings = [(each.path[start:], each) for each in problems for start in range(len(each.path))]
+    counts = Counter(ending for ending, _ in endings)
+    return {ending: each for ending, each in endings if counts[ending] == 1 or ending == each.path}

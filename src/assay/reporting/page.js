@@ -83,7 +83,7 @@ function drawScatter() {
       fill: (row) => colour(CHANGE_TONES[row.change] ?? "dim"),
       symbol: (row) => (row.change === "same" ? "circle" : "triangle"),
       rotate: (row) => (row.change === "slower" ? 180 : 0),
-      title: (row) => `${row.sides[0].problem}\n${times(before(row))} to ${times(after(row))}`,
+      title: (row) => `${row.sides[0].problem} ${row.group}\n${times(before(row))} to ${times(after(row))}`,
       tip: true,
     };
     return {
@@ -100,7 +100,7 @@ function drawScatter() {
 }
 
 function listChanges() {
-  const names = (row, nameOf) => [...new Set(row.sides.map((side, run) => side && nameOf({ ...side, run })).filter(Boolean))];
+  const names = (row) => [...new Set(row.sides.map((side, run) => side && shortName({ ...side, run }, "problem")).filter(Boolean))];
   const title = (row) => report.changeTitles[row.change];
   const side = (heading, index) => intervalColumn(heading, (row) => row.sides[index]?.speedup, (row) => row.sides[index]?.status ?? "");
   const filters = Object.entries(report.changeTitles).map(([kind, text]) => [text, (row) => row.change === kind]);
@@ -114,8 +114,8 @@ function listChanges() {
       {
         title: "Problem",
         className: "name",
-        text: (row) => names(row, (side) => side.problem).join("\n"),
-        show: (row) => names(row, (side) => shortName(side, "problem")).map((name, index) => element(index ? "div" : "span", {}, index ? "= " : "", pathName(name))),
+        text: (row) => [...names(row), row.group].join("\n"),
+        show: (row) => [...names(row).map((name, index) => element(index ? "div" : "span", {}, index ? "= " : "", pathName(name))), element("div", {}, row.group)],
       },
       { title: "Change", className: "short", text: title, show: (row) => toned(CHANGE_TONES[row.change] ?? "dim", title(row)) },
       side("First", 0),
@@ -149,7 +149,7 @@ function listVerdicts() {
   const has = (status) => (row) => row.status === status;
   const isRefused = (row) => !(row.status in STATUS_TONES);
   const runName = (row) => report.runs[row.run].name;
-  const name = (title, key) => ({ title, className: "name", text: (row) => row[key], show: (row) => row[key] && pathName(shortName(row, key)) });
+  const name = (title, key) => ({ title, className: "name", text: (row) => shortName(row, key), show: (row) => row[key] && pathName(shortName(row, key)) });
   const run = { title: "Run", className: "run", text: runName, show: (row) => toned(RUN_COLOURS[row.run], runName(row)) };
   stateFolders(byId("verdicts"), ["problem", "candidate"]);
   new DataTable(byId("verdicts"), {

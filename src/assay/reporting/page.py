@@ -62,6 +62,7 @@ def _change_row(change: Change) -> dict[str, object]:
 
     return {
         "change": change.change,
+        "group": change.group_text,
         "sides": [side(change.first), side(change.second)],
         "ratio": interval(change.second_over_first),
     }

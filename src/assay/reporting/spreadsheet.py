@@ -20,6 +20,7 @@ _SIDE_COLUMNS = ("problem", "candidate", "status", "speedup", "speedup_low", "sp
 _CHANGE_COLUMNS = (
     *("problem", "change", "ratio", "ratio_low", "ratio_high"),
     *(f"{side}_{name}" for side in ("first", "second") for name in _SIDE_COLUMNS),
+    "group",
 )
 _MOST_OWN_COLUMNS = 200
 _MOST_CELL_CHARACTERS = 30_000  # a cell in Excel holds 32,767
@@ -48,6 +49,7 @@ def comparison_as_csv(comparison: Comparison) -> bytes:
                 *_ends(each.second_over_first),
                 *_side(each.first),
                 *_side(each.second),
+                each.group_text,
             )
             for each in comparison.changes
         ),

@@ -61,6 +61,8 @@ def value_text(value: object) -> str:
 
 
 def comparison_text(comparison: Comparison) -> str:
+    if comparison.of_kind("unjudgeable") and not comparison.problems:
+        return "Each problem that the runs have in common is unjudgeable in one of them."
     if not comparison.problems:
         return "The runs have no problem in common. Problems are matched by their content."
     text = (

@@ -50,7 +50,7 @@ def read_only(folder: Path) -> Iterator[sqlite3.Connection]:
     path = require_data_folder(folder) / FILE
     with opening(path), closing(connect(path, "ro")) as connection:
         if not schema.version_of(connection, path):
-            raise UsageError(f"{path} is empty.")
+            raise UsageError(f"{path} is empty. If it once held submissions, put a backup in its place.")
         yield connection
 
 

@@ -117,6 +117,80 @@ def test_runs_under_other_conditions_get_a_warning(tmp_path):
     ]
 
 
+def test_each_size_of_a_sweep_is_compared_apart_in_any_order(tmp_path):
+    def at(rows, speedup):
+        return result("a", speedup, rows, extra={"set": {"rows": rows}}, options={"set": {"rows": str(rows)}})
+
+    comparison = compared(tmp_path, [at(1, 1.0), at(2, 27.0), at(3, 1.0)], [at(2, 1.0), at(1, 1.0)])
+    assert [(each.change, each.group["set"]["rows"]) for each in comparison.changes] == [
+        ("slower", 2),
+        ("first_run_only", 3),
+        ("same", 1),
+    ]
+    assert comparison.warnings == ()
+    assert (
+        'a {"set": {"rows": 2}}: 27x to 1x'
+        in run_command("report", tmp_path / "first", tmp_path / "second").stdout
+    )
+
+
+def test_later_samples_are_compared_by_a_key_and_otherwise_named(tmp_path):
+    first, second = (
+        folder(
+            tmp_path / name,
+            [result("a", 1.0, extra={"model": name}), result("a", speedup, 1, extra={"model": name})],
+        )
+        for name, speedup in (("old", 12.0), ("new", 1.0))
+    )
+    for by, changes, warnings in (
+        ([], ["same"], ["later-samples"]),
+        (["model"], ["same"], ["later-samples"]),
+        (["candidate"], ["slower", "same"], []),
+    ):
+        comparison = assay.report(first, against=second, by=by).comparison
+        assert [each.change for each in comparison.changes] == changes
+        assert [note.id for note in comparison.warnings] == warnings
+
+
+@pytest.mark.parametrize(
+    ("options", "baseline", "warnings"),
+    [
+        ({"baseline": "./base.py", "sanitize": False}, "1", []),
+        ({"baseline": "base.py"}, "2", ["other-baseline"]),
+        (
+            {"baseline": "base.py", "require_own_kernels": True, "rtol": 0.1},
+            "1",
+            ["other-rtol", "other-require-own-kernels"],
+        ),
+    ],
+)
+def test_a_baseline_counts_by_its_content_and_each_check_by_its_option(tmp_path, options, baseline, warnings):
+    before = result("a", 1.0, options={"baseline": "base.py"}, hashes={"problem": "a", "baseline": "1"})
+    after = result("a", 1.0, options=options, hashes={"problem": "a", "baseline": baseline})
+    assert [note.id for note in compared(tmp_path, [before], [after]).warnings] == warnings
+
+
+def test_under_another_root_an_edit_is_named_and_an_unjudged_problem_matches(tmp_path):
+    before = [result(f"/home/x/{name}.py", 1.0) for name in ("edited", "unjudged")]
+    after = [result("/home/y/edited.py", 1.0, hashes={"problem": "new"})]
+    comparison = compared(tmp_path, before, after, {"/home/y/unjudged.py": ["k.py"]})
+    assert ("/home/x/unjudged.py", "/home/y/unjudged.py") in pairs(comparison)
+    assert [note.message.split()[-1] for note in comparison.warnings] == ["/home/x/edited.py."]
+
+
+def test_common_problems_that_are_all_unjudgeable_are_not_called_absent(tmp_path):
+    runs = [folder(tmp_path / name, [result("a", each)]) for name, each in (("x", 1.0), ("y", "unjudgeable"))]
+    shown = run_command("report", *runs).stdout
+    assert "in common is unjudgeable" in shown and "  a, a-0.py" in shown
+
+
+def test_comparisons_with_two_runs_of_one_name_are_both_kept(first, tmp_path):
+    for name in ("m1", "m2"):
+        (tmp_path / name).mkdir()
+        found = assay.report(first, against=folder(tmp_path / name / "out", [result("a", 1.0)]))
+        assert found.files[0] == str(first / f"against-{name}-out/report.html")
+
+
 @pytest.mark.parametrize(
     ("out", "written"),
     [

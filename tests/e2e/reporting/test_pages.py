@@ -111,6 +111,7 @@ def test_search_takes_statuses_and_several_words_and_only_matches_what_is_shown(
     for query, found in {
         "wrong_answer": ["relu", "gelu"],
         '"wrong answer"': ["relu", "gelu"],
+        "“wrong answer”": ["relu", "gelu"],
         " DIFFERS  relu ": ["relu"],
         "timeout": ["tanh"],
         "secret": [],
@@ -119,6 +120,19 @@ def test_search_takes_statuses_and_several_words_and_only_matches_what_is_shown(
     }.items():
         page.get_by_label("Search the verdicts").fill(query)
         assert column(page, "verdicts", 1) == found, query
+
+
+def test_search_passes_over_a_shared_folder_and_finds_a_problem_that_did_not_change(page, tmp_path):
+    first, second = (
+        folder(tmp_path / name, [result(f"{LONG}/relu", 1.0), result(f"{LONG}/gelu", speedup)])
+        for name, speedup in (("first", 1.0), ("second", 2.0))
+    )
+    visit(page, assay.report(first, against=second).files[0])
+    for section, name in (("changes", "problems"), ("verdicts", "verdicts")):
+        page.get_by_label(f"Search the {name}").fill("benchmarks")
+        assert column(page, section, 1) == []
+    page.get_by_label("Search the problems").fill("relu")
+    assert [each.strip() for each in column(page, "changes", 1)] == ["relu"]
 
 
 def test_verdicts_are_sorted_filtered_and_opened(page, first, second):

@@ -174,6 +174,14 @@ def test_a_run_writes_its_lost_manifest_anew_and_keeps_its_verdicts(first, damag
     assert assay.report(first).runs[0].verdicts == 6
 
 
+def test_an_emptied_manifest_without_results_is_written_anew_too(tmp_path):
+    for name in ("run.json", "results.jsonl"):
+        (tmp_path / name).touch()
+    with closing(RunFolder(tmp_path, Plan(jobs=(), bad_jobs=(), problems=["a"]))) as run:
+        run.begin()
+    assert assay.report(tmp_path).runs[0].missing == 1
+
+
 def test_a_run_replaces_no_manifest_that_may_be_anothers(first, tmp_path):
     for place, text, words in (
         (first, '{"schema": 2}', "Upgrade"),

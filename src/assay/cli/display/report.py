@@ -64,7 +64,9 @@ def show_report(found: Report) -> None:
 
 def _show_samples(console: Console, scores: Scores, whose: str) -> None:
     def reasons(samples: Sequence[Listed]) -> list[str]:
-        return [f"{each.candidate}: {shortened(one_line(each.reason), 160)}" for each in samples]
+        return [
+            f"{each.problem}, {each.candidate}: {shortened(one_line(each.reason), 160)}" for each in samples
+        ]
 
     missing = [f"{each.problem}: {each.candidate or 'no candidate'}" for each in scores.missing_samples]
     for title, lines in (
@@ -94,7 +96,7 @@ def _change_line(change: Change) -> str:
     outcomes = (
         f"{each.speedup.value:.3g}x" if each.speedup else each.status.replace("_", " ") for each in sides
     )
-    line = f"{change.problem}: {' to '.join(outcomes)}"
+    line = f"{change.title}: {' to '.join(outcomes)}"
     if ratio := change.second_over_first:
         line += f", {max(ratio.value, 1 / ratio.value):.3g} times {change.change}"
     return line
