@@ -94,8 +94,11 @@ def parsing_record() -> Iterator[None]:
 class Database:
     """Thread-safe. Each read has a connection of its own, so that it waits for no write and no other read."""
 
-    def __init__(self, folder: Path, *, verify: bool = False) -> None:
-        """Creates or migrates it. With `verify`, damage anywhere in the file is refused first."""
+    def __init__(self, folder: Path, *, verify: bool = False, salvage: bool = False) -> None:
+        """Creates or migrates it. With `verify`, damage anywhere in the file is refused first.
+
+        With `salvage`, a file that was cut short can still be read.
+        """
         if shown := next((path for path in toolchain_paths() if folder.resolve().is_relative_to(path)), None):
             raise UsageError(f"Candidates can read {shown}, so the data folder {folder} must lie elsewhere.")
         self.path = folder / FILE
@@ -104,9 +107,10 @@ class Database:
         self._write_lock = threading.Lock()
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
         self._is_closed = False
+        self._salvage = salvage
         with opening(self.path), ExitStack() as on_failure:
             self._create_file()
-            self._writer = connect(self.path, "rw")
+            self._writer = self._connect()
             on_failure.callback(self._writer.close)
             version = schema.version_of(self._writer, self.path)
             if verify:
@@ -132,7 +136,7 @@ class Database:
             try:
                 reader = self._readers.get_nowait()
             except queue.Empty:
-                reader = connect(self.path, "rw")
+                reader = self._connect()
             try:
                 return reader.execute(query, values).fetchall()
             finally:
@@ -156,6 +160,12 @@ class Database:
                 _LOG.warning("%s-wal still holds a part of the database. Keep the two together.", self.path)
             self._writer.close()
 
+    def _connect(self) -> sqlite3.Connection:
+        connection = connect(self.path, "rw")
+        if self._salvage:
+            connection.execute("PRAGMA writable_schema = ON")  # SQLite then overlooks missing pages
+        return connection
+
     def _create_file(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():
@@ -168,6 +178,7 @@ class Database:
         with locked(self.path.parent, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_alone:
             if not (is_new or is_alone):
                 raise UsageError(f"Another server, of an older Assay, is using {self.path}. Stop it first.")
+            self._writer.execute("PRAGMA writable_schema = OFF")
             with self.writing() as connection:
                 schema.migrate(connection, self.path)
 

@@ -61,9 +61,9 @@ def _copy(source: sqlite3.Connection, copy: sqlite3.Connection, destination: Pat
 
 
 @contextmanager
-def opened(folder: Path, problem: str | None) -> Iterator[Database]:
+def opened(folder: Path, problem: str | None, *, salvage: bool = False) -> Iterator[Database]:
     """A misspelt folder or problem must not look like one without submissions."""
-    with closing(Database(require_data_folder(folder))) as database:
+    with closing(Database(require_data_folder(folder), salvage=salvage)) as database:
         if problem and not database.read("SELECT 1 FROM submissions WHERE problem = ? LIMIT 1", problem):
             raise UsageError(f"{folder} holds no submission to {problem}.")
         yield database

@@ -128,6 +128,20 @@ def test_a_damaged_record_costs_only_its_own_submission(tmp_path, problems):
         assert ["error" in each for each in exported] == [True, True, False]
 
 
+@pytest.mark.parametrize("damage", ["zeroed", "truncated"])
+def test_an_export_saves_all_that_damage_has_spared(tmp_path, problems, damage):
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        ids = server.api().submit(*(f"{RIGHT}# number {number}.{' ' * 2000}" for number in range(60)))
+    content = bytearray((file := server.data / "assay.db").read_bytes())
+    page = content.index(b"# number 20." if damage == "zeroed" else b"# number 59.") // 4096 * 4096
+    content[page : page + 4096] = bytes(4096)
+    file.write_bytes(content if damage == "zeroed" else content[:page])
+    done = run_command("data", "export", "--data", server.data)
+    assert done.returncode == 3 and "only what could still be read" in done.stderr
+    saved = [each["id"] for each in json.loads(done.stdout)["submissions"]]
+    assert 50 <= len(saved) < 60 and saved == [each for each in ids if each in saved]
+
+
 def test_a_backup_of_a_running_server_is_one_whole_file(tmp_path, server):
     submission = server.enter("cy", 2)
     done = run_command("data", "backup", tmp_path / "copy", "--data", server.data)

@@ -5,12 +5,14 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from assay.errors import MachineError
 from assay.remote.contest import Entries, Standings
-from assay.service.database import DamagedRecord, Database, parsing_record
+from assay.service.database import DamagedDatabase, DamagedRecord, Database, parsing_record
 from assay.service.submissions import source_of
 from assay.storage.spreadsheet import table, table_in_pieces
 
 _PAGE = 50
+_MOST_DAMAGED_IN_A_ROW = 100_000  # where the end is damaged, nothing else says that it is the end
 _FIELDS = ("id", "problem", "edition", "entrant", "name", "created", "state", "status", "device", "original")
 _SWITCHES = ("final", "hidden", "is_best")
 _CSV_COLUMNS = (*_FIELDS, *_SWITCHES, "speedup", "speedup_low", "speedup_high", "reason", "file", "source")
@@ -19,18 +21,21 @@ _ROWS = f"""
     SELECT number, {", ".join(_FIELDS + _SWITCHES)},
         CAST(sent AS BLOB) AS sent, CAST(jobs.body AS BLOB) AS job, CAST(verdicts.body AS BLOB) AS verdict
     FROM submissions NOT INDEXED LEFT JOIN jobs USING (id) LEFT JOIN verdicts USING (id)
-    WHERE number > ?1 AND (?2 IS NULL OR problem = ?2) AND (is_best OR ?3) ORDER BY number LIMIT {_PAGE}
+    WHERE number > ?1 AND (?2 IS NULL OR problem = ?2) AND (is_best OR ?3) ORDER BY number LIMIT ?4
 """
 
 
 def submissions(
     database: Database, kind: Literal["csv", "json"], problem: str | None, entries: Entries
 ) -> Iterator[bytes]:
-    """The oldest first."""
+    """The oldest first. After damage it raises MachineError, once the rest makes a whole file."""
     pages = _pages(database, problem, entries)
     if kind == "json":
-        return _as_json(pages)
-    return table_in_pieces(_CSV_COLUMNS, (map(_csv_row, page) for page in pages))
+        yield from _as_json(pages)
+    else:
+        yield from table_in_pieces(_CSV_COLUMNS, (map(_csv_row, page) for page in pages))
+    if database.damage:
+        raise MachineError(f"{database.path} is damaged, so the export has only what could still be read.")
 
 
 def standings_as_csv(standings: Standings) -> bytes:
@@ -44,9 +49,17 @@ def standings_as_csv(standings: Standings) -> bytes:
 
 
 def _pages(database: Database, problem: str | None, entries: Entries) -> Iterator[list[dict[str, Any]]]:
-    last = 0
-    while rows := database.read(_ROWS, last, problem, entries == "all"):
-        last = rows[-1]["number"]
+    """From the first damage on they hold one row each, so that it costs no other."""
+    last, failures, size = 0, 0, _PAGE
+    while failures < _MOST_DAMAGED_IN_A_ROW:
+        try:
+            rows = database.read(_ROWS, last, problem, entries == "all", size)
+        except DamagedDatabase:
+            last, failures, size = last + (size == 1), failures + 1, 1
+            continue
+        if not rows:
+            return
+        last, failures = rows[-1]["number"], 0
         yield list(map(_record, rows))
 
 

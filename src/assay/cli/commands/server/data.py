@@ -51,5 +51,5 @@ def export(
     from assay.service.database import data_folder
     from assay.service.maintenance import opened
 
-    with opened(data_folder(data), problem) as database:
+    with opened(data_folder(data), problem, salvage=True) as database:
         sys.stdout.buffer.writelines(submissions(database, kind, problem, entries))
