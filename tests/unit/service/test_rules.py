@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.servers import PAST, RIGHT, ThreadServer, refusal
 
+from assay.verdict import MACHINE_FAILURE
+
 
 def post(api, count=1, name="mine", **headers):
     body = {"problem": "relu", "candidates": [{"name": name, "text": RIGHT}] * count}
@@ -41,8 +43,8 @@ def test_simultaneous_submissions_do_not_exceed_a_quota(server, cy, root):
 
 def test_a_quota_spares_old_submissions_and_the_machines_faults(server, cy, root):
     set_rules(root, quota=1, quota_hours=24)
-    server.enter("cy", status="unjudgeable")
-    server.enter("cy", status="wrong_answer")
+    server.enter("cy", status="unjudgeable", warnings=[MACHINE_FAILURE])
+    server.enter("cy", status="unjudgeable", reason="It needs CuPy.", log=MACHINE_FAILURE.model_dump_json())
     assert "1 submission in 24 h" in refusal(post(cy), 403)
     with server.state.database.writing() as connection:
         connection.execute("UPDATE submissions SET created = ?", (PAST,))
@@ -79,6 +81,7 @@ def test_only_an_administrator_runs_a_contest(server, ada):
         ("DELETE", "problems/relu/hidden", None),
         ("POST", "problems/relu/rejudge", None),
         ("POST", "problems/relu/final", None),
+        ("PATCH", "problems/relu", {}),
         ("POST", f"submissions/{submission}/rejudge", None),
         ("GET", "export", None),
     ]:

@@ -9,6 +9,10 @@ from assay.service.contest.entries import retire_final_edition
 from assay.service.database import Database, parsing_record, timestamp
 from assay.service.errors import Forbidden
 from assay.text import counted
+from assay.verdict import MACHINE_FAILURE
+
+_MACHINE_FAILED = f'"id":"{MACHINE_FAILURE.id}"'
+"""No text inside a verdict can hold this, since JSON escapes its quotes."""
 
 
 def rules_of(database: Database, problem: str) -> ContestRules:
@@ -35,14 +39,16 @@ def counted_since(rules: ContestRules) -> str:
 
 
 def quota_left(database: Database, problem: str, rules: ContestRules, entrant: str) -> int | None:
-    """A cancelled submission counts, since its stages may have told how it fares."""
+    """Only a failure of the machine is free. Any other end may have told how the candidate fares."""
     if rules.quota is None:
         return None
     query = (
         "SELECT count(*) FROM submissions INDEXED BY submissions_by_entrant WHERE entrant = ? AND problem = ?"
-        " AND created >= ? AND original IS NULL AND status IS NOT 'unjudgeable'"
+        " AND created >= ? AND original IS NULL AND NOT (status IS 'unjudgeable' AND EXISTS ("
+        " SELECT 1 FROM verdicts WHERE verdicts.id = submissions.id AND instr(body, ?)))"
     )
-    return max(0, rules.quota - int(database.read(query, entrant, problem, counted_since(rules))[0][0]))
+    ((used,),) = database.read(query, entrant, problem, counted_since(rules), _MACHINE_FAILED)
+    return max(0, rules.quota - int(used))
 
 
 def check_admits(database: Database, problem: str, entrants: Iterable[str]) -> None:
