@@ -33,6 +33,15 @@ class NewProblem(RequestBody):
     options: RequestOptions = RequestOptions()
 
 
+class ProblemChange(RequestBody):
+    """What is left out stays as it is."""
+
+    text: str | None = None
+    """A new text starts a new board."""
+    starter: str | None = None
+    statement: str | None = None
+
+
 class ContestRules(RequestBody):
     deadline: Annotated[AwareDatetime, AfterValidator(_in_utc)] | None = None
     """From then on, the problem takes no submissions."""
@@ -99,6 +108,8 @@ class NewHiddenVersion(RequestBody):
 class HiddenVersion(ResponseBody):
     text: str
     workloads: list[str]
+    health: ProblemHealth
+    health_reason: str
     removable: bool
     """It was set through the API."""
 

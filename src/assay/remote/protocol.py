@@ -76,6 +76,8 @@ class Candidate(RequestBody):
     text: str
     files: Annotated[dict[RelativePath, str], Field(max_length=MAX_EXTRA_FILES)] = {}
     """Others that it includes or imports, by relative path."""
+    file: Annotated[str, Field(max_length=200)] = ""
+    """Its file's name, if `name` is not one. Then this suffix tells what the text is."""
 
 
 class SubmittedSource(Candidate):

@@ -7,6 +7,7 @@ from typing import TypeVar
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.judging.tracebacks import without_judge_frames
+from assay.problem import Source
 from assay.service.problems.templates import without_paths
 from assay.verdict import Part, Status, Verdict
 
@@ -46,9 +47,11 @@ def outcome_only(verdict: Verdict) -> Verdict:
     return Verdict(**{name: getattr(verdict, name) for name in kept}, reason=_HIDDEN, seed=None, hashes={})
 
 
-def error_line(verdict: Verdict, file: str) -> int | None:
+def error_line(verdict: Verdict, source: Source) -> int | None:
     """In the candidate's main file, whose suffix a compiler may have seen as another."""
-    name = rf"{re.escape(PurePosixPath(file).stem)}\.\w+"
+    name = rf"{re.escape(PurePosixPath(source.name).stem)}\.\w+"
+    if verdict.target == "aarch64":  # its compilers see every candidate under one name
+        name = r"kernel\.c" if source.language == "c" else r"kernel\.[sS]"
     frame = rf'File "(?:[^"\n]*/)?{name}", line (\d{{1,9}})'
     found = (
         re.findall(rf"(?<![\w.-]){name}:(\d{{1,9}}):", verdict.reason)

@@ -52,7 +52,7 @@ class History:
                 verdict = disclosure.outcome_only(verdict)
             more["verdict"] = verdict
             if verdict.status not in (Status.ACCEPTED, Status.UNJUDGEABLE):
-                more["error_line"] = disclosure.error_line(verdict, self._store.source(submission).name)
+                more["error_line"] = disclosure.error_line(verdict, self._store.source(submission))
         return found.model_copy(update=more)
 
     def page(self, caller: Caller, wanted: Filter, before: str | None, count: int) -> SubmissionPage:

@@ -4,6 +4,7 @@ import pytest
 from support.judging import RELU
 from support.servers import ThreadServer
 from support.site import button, editor, enter, expect, judged, link, look_again, timed, verdict, write
+from support.trace_files import write_problem
 
 from assay.judging.options import Options
 
@@ -77,6 +78,13 @@ def test_an_organiser_runs_a_contest_from_its_problem_to_its_export(page, server
     write(page, f"{RELU}# hidden", "Hidden version")
     button(page, "Check and save").click()
     expect(button(page, "Remove them")).to_be_visible()
+    page.get_by_label("Statement").fill("Be right.")
+    page.get_by_text("The problem and the starter").click()
+    write(page, "pass", "Starter")
+    button(page, "Save the problem").click()
+    expect(page.locator("main")).to_contain_text("The problem is saved")
+    problem = root.get("/v1/problems/added").json()
+    assert (problem["statement"], problem["starter"], problem["quota"]) == ("Be right.", "pass", 5)
 
     judged(server, "cy", "entry_of_cy", problem="added", **timed(2))
     button(page, "Judge the final entries").click()
@@ -130,10 +138,23 @@ def test_entries_of_an_earlier_version_stay_visible_and_can_be_judged_again(page
         expect(page.locator("tbody")).to_contain_text("3x")
 
 
+def test_settings_show_a_broken_hidden_version_and_where_one_of_several_files_goes(page, tmp_path):
+    for name, text in (("relu", RELU), ("relu/hidden", RELU + "def (")):
+        (tmp_path / "listed" / name).mkdir(parents=True)
+        (tmp_path / "listed" / name / "problem.py").write_text(text)
+    write_problem(tmp_path / "listed/scaled")
+    with ThreadServer(tmp_path, tmp_path / "listed") as server:
+        enter(page, server, "root", "/organiser/problems/relu")
+        expect(page.locator(".note.bad")).to_contain_text("SyntaxError")
+        page.goto(f"{server.url}/organiser/problems/scaled")
+        expect(page.locator("main")).to_contain_text("into hidden/ in its folder")
+
+
 def test_the_api_viewer_shows_the_routes_and_can_call_them(page, server):
     page.goto(f"{server.url}/problems/relu")
     link(page, "API").click()
     expect(page.locator("#viewer")).to_contain_text("/checker-{gpu}")
+    expect(page.locator("#viewer")).to_contain_text(f"SERVER={server.url}")
     page.locator("#operations-Server-health button").first.click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

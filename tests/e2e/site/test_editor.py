@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from support.servers import ThreadServer
 from support.site import button, editor, enter, expect, judge, judged, lines_of, link, sign_in, verdict, write
 from support.tensara_files import CURRENT
 
@@ -106,12 +107,41 @@ def test_a_submission_can_be_downloaded_and_edited_again_without_losing_the_draf
     expect(editor(page)).to_have_text("draft")
 
 
-def test_the_signature_is_the_starter_and_python_is_not_sent_as_cuda(page, server, root):
+def test_the_signature_is_the_starter_and_the_text_decides_the_language(page, server, root):
+    def language_of(text):
+        judge(page, text)
+        (scheduled := server.scheduler.next()).finish()
+        expect(verdict(page)).to_contain_text("accepted")
+        return scheduled.job.candidate.language
+
     root.post("/v1/problems", json={"name": "leaky", "text": CURRENT}).raise_for_status()
     enter(page, server, "cy", "/problems/leaky")
     expect(editor(page)).to_contain_text('extern "C" void solution(')
-    judge(page, "def solution(x, slope, y, shape): ...")
-    expect(verdict(page)).to_contain_text("solution.py")
+    assert language_of("def solution(x, slope, y, shape): ...") == "python"
+    assert language_of("void solution() {}") == "c++"
+    page.get_by_label("Name").fill("try 2")
+    assert language_of("void solution() { }") == "c++"
+
+    script = "async (text) => (await import('/static/parts/languages.js')).fittingFile('candidate.c', text)"
+    assert [page.evaluate(script, text) for text in ("axpy:\n ret", "void f() {}")] == [
+        "candidate.s",
+        "candidate.c",
+    ]
+
+
+def test_without_keys_the_entrant_outlasts_a_file_and_a_change_of_problem(page, tmp_path, problems):
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        page.goto(f"{server.url}/problems/relu")
+        page.get_by_label("Entrant").fill("carol")
+        with page.expect_file_chooser() as chooser:
+            button(page, "Open a file").click()
+        chooser.value.set_files({"name": "fast.py", "mimeType": "text/plain", "buffer": b"pass"})
+        expect(editor(page)).to_have_text("pass")
+        button(page, "Judge").click()
+        assert server.scheduler.next().job.candidate.name == "fast.py"
+        assert [each["entrant"] for each in server.api().get("/v1/entrants").json()["entrants"]] == ["carol"]
+        page.goto(f"{server.url}/problems/scaled")
+        expect(page.get_by_label("Entrant")).to_have_value("carol")
 
 
 def test_the_keyboard_alone_indents_judges_and_leaves_the_editor(page, server):

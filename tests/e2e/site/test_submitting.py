@@ -18,6 +18,10 @@ def test_a_repeated_press_enters_one_submission_until_it_has_its_verdict(page, s
     button(page, "Judge").dblclick()
     expect(verdict(page)).to_be_visible()
     button(page, "Judge").click()
+    link(page, "Leaderboard").click()
+    link(page, "Solve").click()
+    button(page, "Judge").click()
+    expect(verdict(page)).to_be_visible()
     server.scheduler.next().finish()
     expect(verdict(page)).to_contain_text("accepted")
     assert entered(root) == ["scaled"]

@@ -3,6 +3,7 @@ import json
 import pytest
 from support.servers import RIGHT, WRONG, refusal
 
+from assay.problem import Source
 from assay.service.disclosure import error_line, without_flags
 from assay.verdict import Note, Verdict
 
@@ -79,7 +80,22 @@ TRACEBACK = (
     ],
 )
 def test_the_line_of_a_failure_is_found(refused, line):
-    assert error_line(refused, "k.py") == line
+    assert error_line(refused, Source(name="k.py", text="")) == line
+
+
+@pytest.mark.parametrize(
+    ("language", "reason", "line"),
+    [
+        ("c", "kernel.c:2:41: error: undeclared", 2),
+        ("assembly", "kernel.s:4:3: error: unrecognized instruction", 4),
+        ("c", "kernel.s:40:3: error: in the compiler's listing", None),
+    ],
+)
+def test_the_error_line_of_a_c_problem_is_found_under_its_compilers_name(language, reason, line):
+    refused = Verdict(
+        status="compile_error", reason=reason, target="aarch64", rules="strict", seed=None, hashes={}
+    )
+    assert error_line(refused, Source(name="mine.py", text="", language=language)) == line
 
 
 def test_an_entrant_is_advised_no_flag(server, cy):

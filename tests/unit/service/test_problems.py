@@ -3,7 +3,7 @@ import json
 import pytest
 from support import gpumode_files, tensara_files
 from support.judging import RELU
-from support.servers import RIGHT, ManualScheduler, ThreadServer, refusal, wait_until
+from support.servers import PAST, RIGHT, ManualScheduler, ThreadServer, refusal, wait_until
 from support.trace_files import write_problem
 
 import assay
@@ -114,3 +114,62 @@ def test_a_failure_of_the_machine_is_not_held_against_a_problem(tmp_path, proble
         assert "try again" in refusal(root.post("/v1/problems", json={"name": "new", "text": RELU}), 503)
         wait_until(lambda: root.get("/v1/problems/relu").json()["health"] == "not_checked")
         assert root.submit(RIGHT)
+
+
+def test_an_added_problem_is_changed_without_losing_its_rules_or_entries(tmp_path, problems):
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        api = server.api()
+        api.post("/v1/problems", json={"name": "new", "text": RELU, "hidden_text": RELU, "starter": "pass"})
+        api.put("/v1/problems/new/rules", json={"quota": 3})
+        entry = server.enter(None, 2, problem="new")
+        assert "SyntaxError" in refusal(api.patch("/v1/problems/new", json={"text": PLAIN + "def ("}), 400)
+        assert "format" in refusal(api.patch("/v1/problems/new", json={"text": PLAIN}), 400)
+        refusal(api.patch("/v1/problems/relu", json={"statement": "Mine."}), 409)
+        assert api.patch("/v1/problems/new", json={"statement": "Mended."}).json()["summary"] == "Mended."
+    with ThreadServer(tmp_path, problems, keys={}) as server:
+        api = server.api()
+        assert api.board("new") == [("mine", entry)]
+        shown = api.patch("/v1/problems/new", json={"text": RELU + "# new"}).json()
+        assert [shown[key] for key in ("statement", "starter", "quota", "has_hidden")] == [
+            "Mended.",
+            "pass",
+            3,
+            True,
+        ]
+        assert api.board("new") == [] and api.show(entry)["outdated"]
+
+
+def test_an_edit_to_a_listed_folder_reaches_the_page_the_check_and_the_jobs_together(tmp_path):
+    def save(name, text):
+        (path := tmp_path / "listed/relu" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def shown():
+        return root.get("/v1/problems/relu").json()
+
+    checked, scheduler = [], ManualScheduler()
+    scheduler.validate = lambda each: (checked.append(each.job.problem.source), each.finish())
+    for name, text in {
+        "problem.py": f"import helper\n{RELU}",
+        "helper.py": "K = 2",
+        "hidden/problem.py": RELU,
+    }.items():
+        save(name, text)
+    with ThreadServer(tmp_path, tmp_path / "listed", scheduler=scheduler) as server:
+        root = server.api("root")
+        wait_until(lambda: len(checked) == 2 and shown()["health"] == "sound")
+        save("helper.py", "K = 3")
+        entry = server.enter("cy", 2)
+        wait_until(lambda: shown()["health"] == "sound")
+        judged = server.state.submissions.job(entry).problem.source.companions
+        assert judged == shown()["files"] == checked[-1].companions == {"helper.py": "K = 3"}
+        assert len(checked) == 3
+
+        save("hidden/problem.py", RELU + "def (")
+        assert root.get("/v1/problems/relu/hidden").json()["health"] == "broken"
+        save("hidden/problem.py", "SECRET")
+        assert shown()["health"] == "broken" and str(tmp_path) not in shown()["health_reason"]
+        save("hidden/problem.py", RELU + "# mended")
+        root.put("/v1/problems/relu/rules", json={"deadline": PAST})
+        root.post("/v1/problems/relu/final").raise_for_status()
+        assert scheduler.next().job.problem.source.text.endswith("# mended")

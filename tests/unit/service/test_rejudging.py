@@ -94,6 +94,16 @@ def test_the_final_judging_waits_for_the_end_and_then_decides_the_standings(serv
     assert (list(editions(cy)), leader()) == (["current", "earlier"], "cy")
 
 
+def test_the_final_judging_leaves_out_no_entrant_of_an_earlier_board(server, root, monkeypatch):
+    server.enter("bob", 3)
+    monkeypatch.setattr("assay.service.problems.templates.CHECKS_VERSION", 99)
+    server.enter("cy", 2)
+    close(root)
+    assert refusal(root.post("/v1/problems/relu/final"), 409).endswith("judge those first: bob.")
+    finish(server, root, *queued(root, "problems/relu/rejudge"), status="unjudgeable")
+    assert len(queued(root, "problems/relu/final")) == 1
+
+
 @pytest.mark.parametrize("role", ["cy", "ada"])
 def test_an_entrant_learns_only_the_outcome_on_hidden_workloads(server, root, role):
     entrant = server.api(role)

@@ -181,14 +181,14 @@ def test_the_examples_of_the_api_page_are_accepted_and_each_route_names_its_erro
             (path, *each) for path, methods in described["paths"].items() for each in methods.items()
         ]
         sent = [
-            api.request(method, path.replace("{name}", "softmax"), json=example["value"])
+            api.request(method, path.replace("{name}", "my_softmax"), json=example["value"])
             for path, method, operation in operations
             for content in operation.get("requestBody", {}).get("content", {}).values()
             for example in content.get("examples", {}).values()
         ]
         body = described["info"]["description"].partition("-d '")[2].partition("'")[0]
         sent.append(api.post("/v1/submissions", json=json.loads(body)))
-    assert [each.status_code for each in sent] == [202, 202, 201, 200, 200, 202]
+    assert [each.status_code for each in sent] == [202, 202, 201, 200, 200, 200, 202]
     assert all(
         {"401", "429"} <= operation["responses"].keys() for path, _, operation in operations if "v1" in path
     )

@@ -21,6 +21,7 @@ from assay.service.problems.catalogue import Catalogue, require_judgeable
 from assay.service.problems.listing import Listing, Version
 from assay.service.problems.templates import edition_of
 from assay.service.submissions import UNFINISHED, Rejudging, SubmissionStore
+from assay.text import listed
 from assay.verdict import CHECKS_VERSION
 
 MOST_AT_ONCE = 1000
@@ -32,6 +33,10 @@ _OUTDATED = f"""
         WHERE (id = coalesce(old.original, old.id) OR original = coalesce(old.original, old.id))
             AND edition = ?2 AND state != 'cancelled' AND status IS NOT 'unjudgeable'
     ) GROUP BY coalesce(original, id) ORDER BY min(number) LIMIT {MOST_AT_ONCE}
+"""
+_LEFT_OUT = """
+    SELECT entrant FROM submissions WHERE is_best AND problem = ?1 AND NOT final
+    EXCEPT SELECT entrant FROM submissions WHERE problem = ?1 AND edition = ?2
 """
 
 
@@ -55,7 +60,7 @@ class Rejudge:
 
     def outdated(self, problem: str, entries: Entries) -> list[str]:
         """Those of earlier editions that the current one has not judged."""
-        listing = self._catalogue.find(problem)
+        listing = self._catalogue.current(problem)
         with self._lock:
             self._refresh(listing.public, "The problem")
             rows = self._database.read(_OUTDATED, problem, listing.public.edition, entries == "all")
@@ -63,7 +68,7 @@ class Rejudge:
 
     def final(self, problem: str) -> list[str]:
         """Each entrant's best, on a board of its own."""
-        listing = self._catalogue.find(problem)
+        listing = self._catalogue.current(problem)
         with self._lock:
             self._check_is_over(problem)
             self._refresh(listing.public, "The problem")
@@ -71,6 +76,12 @@ class Rejudge:
             if not (rows := self._database.read(query, problem, listing.public.edition)):
                 raise Conflict(
                     f"The current board of {problem} is empty. Carry earlier entries over to it first."
+                )
+            if left_out := [
+                each for (each,) in self._database.read(_LEFT_OUT, problem, listing.public.edition)
+            ]:
+                raise Conflict(
+                    f"These have entries only on earlier boards, so judge those first: {listed(left_out)}."
                 )
             return self._queue(listing, rows, final=f"final-{secrets.token_hex(8)}")
 
@@ -83,7 +94,7 @@ class Rejudge:
             query = f"SELECT 1 FROM submissions WHERE (id = ?1 OR original = ?1) AND +{UNFINISHED}"
             if self._database.read(query, row["original"]):
                 raise Conflict("It is being judged already.")
-            listing = self._catalogue.find(row["problem"])
+            listing = self._catalogue.current(row["problem"])
             self._refresh(listing.public, "The problem")
             if not row["final"]:
                 return self._queue(listing, [row])

@@ -71,6 +71,7 @@ SUBMISSION = _examples(
     a_problem_of_your_own={"problem_text": _PROBLEM, "candidates": [{"text": _KERNEL}]},
 )
 PROBLEM = _examples(a_problem={"name": "my_softmax", "text": _PROBLEM, "statement": "Softmax over each row."})
+PROBLEM_CHANGE = _examples(a_new_statement={"statement": "Softmax over each row of `x`."})
 HIDDEN_VERSION = _examples(
     more_workloads={"text": _PROBLEM + '\nWORKLOADS = [{"rows": 64}, {"rows": 777}]\n'}
 )

@@ -50,7 +50,7 @@ def parse_submissions(request: SubmitRequest, caller: Caller, catalogue: Catalog
         return _with_one_seed(request.candidates, template, template.job(seed=request.seed))
     if request.seed is not None or request.options != RequestOptions():
         raise UsageError("A listed problem has its own options and seeds.")
-    version = catalogue.find(str(request.problem)).public
+    version = catalogue.current(str(request.problem)).public
     if version.finding.is_unjudgeable:
         raise Conflict(f"{request.problem} cannot be judged, so tell the organiser. {version.finding.reason}")
     base_job = version.read()
@@ -89,7 +89,7 @@ def _with_one_seed(candidates: list[Candidate], template: JobTemplate, base_job:
 
 
 def _source(candidate: Candidate) -> Source:
-    name = one_line(candidate.name)
+    name = one_line(candidate.file or candidate.name)
     suffix = next((suffix for suffix in _SUFFIXES if name.endswith(suffix)), ".py")
     file = name if NAME.fullmatch(name) and PurePosixPath(name).suffix == suffix else f"candidate{suffix}"
     source = source_from_text(candidate.text, file, "candidate")

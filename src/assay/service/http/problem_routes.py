@@ -12,6 +12,7 @@ from assay.remote.contest import (
     ListedProblemDetails,
     NewHiddenVersion,
     NewProblem,
+    ProblemChange,
     ProblemList,
 )
 from assay.remote.protocol import Name, RequestOptions
@@ -51,12 +52,22 @@ def add_problem(
 def get_problem(
     name: Name, state: StateDep, caller: CallerDep, entrant: Entrant = ""
 ) -> ListedProblemDetails:
-    return _details(state, state.catalogue.find(name), caller.name or one_line(entrant))
+    return _details(state, state.catalogue.current(name), caller.name or one_line(entrant))
+
+
+@router.patch("/{name}", responses=errors(400, 403, 404, 413, 422, more={409: "It lies in a folder"}))
+def change_problem(
+    name: Name, change: Annotated[ProblemChange, openapi.PROBLEM_CHANGE], state: StateDep, caller: AdminDep
+) -> ListedProblemDetails:
+    """For administrators. Its rules, its hidden version and its entries stay. A new text is checked first."""
+    parsing.digest(change)
+    parsing.check_size("The problem", *change.model_dump(exclude_none=True).values())
+    return _details(state, state.catalogue.change(name, change, state.scheduler), caller.name)
 
 
 @router.delete("/{name}", status_code=204, responses=errors(403, 404, more={409: "It lies in a folder"}))
 def remove_problem(name: Name, state: StateDep, _: AdminDep) -> None:
-    """For administrators. Submissions to it keep their verdicts."""
+    """For administrators. Its rules and its hidden version go too. Submissions keep their verdicts."""
     state.catalogue.remove(name)
 
 
@@ -73,12 +84,14 @@ def set_rules(
 @router.get("/{name}/hidden", responses=errors(403, 404))
 def get_hidden_version(name: Name, state: StateDep, _: AdminDep) -> HiddenVersion:
     """For administrators. The version of the problem that its final judging uses."""
-    listing = state.catalogue.find(name)
+    listing = state.catalogue.current(name)
     if not (hidden := listing.hidden):
         raise NotFound(f"{name} has no hidden version.")
     return HiddenVersion(
         text=hidden.template.problem.source.text,
         workloads=list(hidden.finding.workloads),
+        health=hidden.finding.health,
+        health_reason=hidden.finding.reason,
         removable=not listing.has_hidden_folder,
     )
 

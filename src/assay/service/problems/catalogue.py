@@ -2,17 +2,19 @@
 
 import functools
 import logging
+import queue
 import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from assay.errors import UsageError
 from assay.formats.sources import is_present
 from assay.judging.options import Options
 from assay.judging.scheduler import Scheduler
-from assay.remote.contest import NewProblem
+from assay.remote.contest import NewProblem, ProblemChange
 from assay.remote.protocol import NAME
 from assay.service.contest.entries import retire_final_edition
 from assay.service.database import DamagedRecord, Database, parsing_record
@@ -22,6 +24,8 @@ from assay.service.problems.listing import HIDDEN_FOLDER, Listing, Version
 
 _LOG = logging.getLogger("assay")
 _AFTER_ALL_SUBMISSIONS = sys.maxsize
+_POLL_S = 1.0
+_STORED = "SELECT body FROM problems WHERE name = ?"
 
 
 class Catalogue:
@@ -29,6 +33,8 @@ class Catalogue:
         """`options` hold for the folders' problems, or else the examples."""
         self._database = database
         self._listings: dict[str, Listing] = {}
+        self._changing = threading.Lock()
+        self._unchecked: queue.SimpleQueue[Listing] = queue.SimpleQueue()
         for folder in folders:
             self._list_folder(folder, options)
         for name in () if folders else listing.example_names():
@@ -49,15 +55,26 @@ class Catalogue:
             return found
         raise NotFound(f"There is no listed problem named {name}.")
 
+    def current(self, name: str) -> Listing:
+        """As its files are now, so that what is shown, checked and judged is the same."""
+        found = self.find(name)
+        with self._changing:
+            if found.follow_files():
+                self._unchecked.put(found)
+        return found
+
     def check_in_background(self, scheduler: Scheduler, stopped: threading.Event) -> None:
         """One at a time, so that a long list holds up neither the start nor any submission."""
-        versions = {each.name: each.public for each in self.all()}
-        versions |= {f"{each.name}'s hidden version": each.hidden for each in self.all() if each.hidden}
+        for each in self.all():
+            self._unchecked.put(each)
 
         def check_all() -> None:
-            for what, version in versions.items():
-                if not stopped.is_set():
-                    _check_or_warn(version, what, scheduler)
+            while not stopped.is_set():
+                with suppress(queue.Empty):
+                    found = self._unchecked.get(timeout=_POLL_S)
+                    _check_or_warn(found.public, found.name, scheduler)
+                    if (hidden := found.hidden) and not stopped.is_set():
+                        _check_or_warn(hidden, f"{found.name}'s hidden version", scheduler)
 
         threading.Thread(target=check_all, name="assay-problems", daemon=True).start()
 
@@ -78,10 +95,27 @@ class Catalogue:
         self._listings[new.name] = added
         return added
 
+    def change(self, name: str, change: ProblemChange, scheduler: Scheduler) -> Listing:
+        """Its rules, its hidden version and its boards stay. Raises UsageError unless it can be judged."""
+        found = self._find_added(name, "changed")
+        with parsing_record():
+            stored = NewProblem.model_validate_json(self._database.read(_STORED, name)[0][0])
+        new = stored.model_copy(update=change.model_dump(exclude_none=True))
+        changed = listing.from_request(new)
+        public = found.public if new.text == stored.text else changed.public
+        if public is not found.public:
+            require_judgeable(public, "The problem", scheduler)
+        if found.hidden and (wanted := found.hidden.problem.format) != public.problem.format:
+            raise UsageError(f"The problem must have the format of its hidden version, {wanted}.")
+        with self._database.writing() as connection:
+            body = new.model_dump_json(exclude={"hidden_text"})
+            connection.execute("UPDATE problems SET body = ? WHERE name = ?", (body, name))
+            found.public, found.description = public, changed.description
+        return found
+
     def remove(self, name: str) -> None:
         """Submissions to it keep their verdicts, and those that wait still get one."""
-        if not self.find(name).is_added:
-            raise Conflict(f"{name} was not added through the API, so it cannot be removed through it.")
+        self._find_added(name, "removed")
         with self._database.writing() as connection:
             connection.execute("DELETE FROM problems WHERE name = ?", (name,))
             connection.execute("DELETE FROM rules WHERE problem = ?", (name,))
@@ -91,7 +125,7 @@ class Catalogue:
 
     def set_hidden(self, name: str, text: str | None, scheduler: Scheduler) -> None:
         """None removes it."""
-        found = self.find(name)
+        found = self.current(name)
         if found.has_hidden_folder:
             raise Conflict(
                 f"The hidden version of {name} lies in its folder {HIDDEN_FOLDER}. Change it there."
@@ -100,6 +134,11 @@ class Catalogue:
         with self._database.writing() as connection:
             _store_hidden(connection, name, text)
         found.hidden = hidden
+
+    def _find_added(self, name: str, verb: str) -> Listing:
+        if not (found := self.find(name)).is_added:
+            raise Conflict(f"{name} was not added through the API, so it cannot be {verb} through it.")
+        return found
 
     def _check_is_free(self, name: str) -> None:
         if name in self._listings:
@@ -160,7 +199,8 @@ def _checked_hidden(public: Listing, text: str, scheduler: Scheduler) -> Version
 
 def _check_or_warn(version: Version, what: str, scheduler: Scheduler) -> None:
     try:
-        version.finding = checking.check(version.template, scheduler, _AFTER_ALL_SUBMISSIONS)
+        if version.finding.health == "checking":
+            version.finding = checking.check(version.template, scheduler, _AFTER_ALL_SUBMISSIONS)
     except UsageError as error:
         version.finding = checking.Finding("broken", str(error))
     if version.finding.is_unjudgeable:

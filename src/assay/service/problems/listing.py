@@ -1,22 +1,29 @@
 """One listed problem, as it is read from the operator's folder, from the examples or from a request."""
 
+import functools
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
+from assay.errors import UsageError
 from assay.formats import open_problem, sealed
 from assay.formats.sources import is_present, read_source
 from assay.judging.job import Job
 from assay.judging.options import Options
 from assay.remote.contest import NewProblem
 from assay.service.keys import ADMINISTRATORS
-from assay.service.problems.checking import check_syntax
+from assay.service.problems.checking import Finding, check_syntax
 from assay.service.problems.statements import Description, describe
 from assay.service.problems.templates import JobTemplate, edition_of
 
 HIDDEN_FOLDER = "hidden"
 _STATEMENT_FILES = ("statement.md", "problem.md")
 _EXAMPLES = resources.files("assay.service") / "examples"
+_LOG = logging.getLogger("assay")
+_UNREADABLE = Finding("broken", "Its files cannot be read. The server's log has the cause.")
+"""The cause may name a path, or quote the hidden version."""
 
 
 class Version:
@@ -35,6 +42,9 @@ class Version:
         self.edition = edition_of(job)
         return job
 
+    def differs_from(self, other: "Version | None") -> bool:
+        return not other or (self.problem, self.template.hide) != (other.problem, other.template.hide)
+
 
 @dataclass
 class Listing:
@@ -44,6 +54,27 @@ class Listing:
     hidden: Version | None = None
     has_hidden_folder: bool = False
     is_added: bool = False
+    read_again: Callable[[], "Listing"] | None = None
+    """Set if it lies in the operator's files."""
+    is_unreadable: bool = False
+
+    def follow_files(self) -> bool:
+        """Takes over what has changed in them. Returns whether there is a new version to check."""
+        try:
+            new = self.read_again() if self.read_again else self
+        except UsageError as error:
+            if not self.is_unreadable:
+                _LOG.warning("%s cannot be read any more. %s", self.name, error)
+            self.public.finding, self.is_unreadable = _UNREADABLE, True
+            return False
+        before = self.public, self.hidden
+        if self.is_unreadable or new.public.differs_from(self.public):
+            self.public = new.public
+        if new.hidden.differs_from(self.hidden) if new.hidden else self.has_hidden_folder:
+            self.hidden = new.hidden
+        self.description, self.has_hidden_folder = new.description, new.has_hidden_folder
+        self.is_unreadable = False
+        return (self.public, self.hidden) != before
 
     def hidden_version(self, text: str) -> Version:
         return Version(JobTemplate.of_text(text, self.public.template.options, ADMINISTRATORS))
@@ -56,10 +87,12 @@ def from_request(new: NewProblem) -> Listing:
 
 def from_file(path: Path, options: Options) -> Listing:
     public = Version(JobTemplate(open_problem(path), options))
-    return Listing(path.stem, public, describe(public.problem, _first_text(path.with_suffix(".md"))))
+    description = describe(public.problem, _first_text(path.with_suffix(".md")))
+    return Listing(path.stem, public, description, read_again=functools.partial(from_file, path, options))
 
 
 def from_folder(folder: Path, options: Options) -> Listing:
+    again = functools.partial(from_folder, folder, options)
     if is_present(folder / sealed.MANIFEST):
         options = options.model_copy(update={"baseline": str(folder)})
     hidden = folder / HIDDEN_FOLDER
@@ -71,7 +104,7 @@ def from_folder(folder: Path, options: Options) -> Listing:
     if starters:
         description = replace(description, candidate_file=f"candidate{starters[0].suffix}")
     private = Version(JobTemplate(open_problem(hidden), options)) if has_hidden else None
-    return Listing(folder.name, public, description, private, has_hidden_folder=has_hidden)
+    return Listing(folder.name, public, description, private, has_hidden_folder=has_hidden, read_again=again)
 
 
 def example_names() -> list[str]:

@@ -70,6 +70,8 @@ export const post = (path, body) => request(path, { method: "POST", body, read: 
 
 export const put = (path, body) => request(path, { method: "PUT", body, read: json });
 
+export const patch = (path, body) => request(path, { method: "PATCH", body, read: json });
+
 export const remove = (path) => request(path, { method: "DELETE" });
 
 /** Tries again while there is no answer. Under one `idempotencyKey`, the server enters it only once. */

@@ -74,7 +74,8 @@ class ProblemPage {
     const source = await get(`${path}/source`, this.#signal);
     if (isToEdit) {
       const lost = Object.keys(source.files).length ? "Its other files are not sent from here." : "";
-      this.#workbench.replace(source, `the source of ${submission.name}`, lost);
+      const name = this.#server.has_keys ? source.name : source.file;
+      this.#workbench.replace({ name, text: source.text }, `the source of ${submission.name}`, lost);
     }
     this.#show(submission, source);
     openAt(isToEdit ? this.#workbench.element : this.#verdict);

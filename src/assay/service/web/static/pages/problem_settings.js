@@ -1,9 +1,9 @@
 // What the organiser can do with one problem.
 
 import { to } from "../lib/addresses.js";
-import { get, post, put, remove } from "../lib/api.js";
+import { get, patch, post, put, remove } from "../lib/api.js";
 import { button, form, Status, submitButton } from "../lib/controls.js";
-import { card, dim, element, facts, fill, link, note, row } from "../lib/dom.js";
+import { card, dim, element, facts, field, fill, folded, link, note, row } from "../lib/dom.js";
 import { poll } from "../lib/live.js";
 import { requireAdmin } from "../lib/roles.js";
 import { navigate } from "../lib/router.js";
@@ -13,6 +13,9 @@ import { problemHeading } from "../parts/problem_heading.js";
 import { availability, deadline } from "../parts/rules.js";
 import { rulesForm } from "../parts/rules_form.js";
 import { sourceField } from "../parts/source_field.js";
+
+const WHAT_GOES =
+  "Its deadline, quota and hidden workloads go with it, and its final board no longer counts.";
 
 export default async function problemSettingsPage({ server, parameter: name, signal }) {
   requireAdmin(server);
@@ -29,7 +32,13 @@ export default async function problemSettingsPage({ server, parameter: name, sig
       "div",
       { class: "columns" },
       element("div", {}, rules, judgingCard(name), exportCard(name)),
-      element("div", {}, hiddenCard(problem, hidden, server, signal), removalCard(problem, signal)),
+      element(
+        "div",
+        {},
+        problem.removable && editingCard(problem, server, signal),
+        hiddenCard(problem, hidden, server, signal),
+        removalCard(problem, signal),
+      ),
     ),
   ];
 }
@@ -70,23 +79,59 @@ function judgingCard(name) {
   );
 }
 
+function editingCard(problem, server, signal) {
+  const statement = element("textarea", { rows: 6 }, problem.statement);
+  const text = sourceField({ title: "Problem", text: problem.text, server, signal });
+  const starter = sourceField({ title: "Starter", text: problem.starter, server, signal });
+  const status = new Status();
+  let saved = problem;
+
+  async function action() {
+    status.show("busy", "Checking the problem…");
+    // A statement that was not touched may be the file's docstring, which it then goes on following.
+    saved = await patch(`problems/${problem.name}`, {
+      statement: statement.value === saved.statement ? null : statement.value,
+      text: text.editor.holds(saved.text) ? null : text.editor.text,
+      starter: starter.editor.text,
+    });
+    statement.value = saved.statement;
+    status.show("good", "The problem is saved.");
+  }
+
+  const warning = "A change to the problem's text starts a new board, and does not reach its hidden version.";
+  return card(
+    "Edit",
+    form(
+      { class: "flow", action, status },
+      field("Statement", statement),
+      folded(
+        "The problem and the starter",
+        element("div", { class: "flow" }, dim(warning), text.element, starter.element),
+      ),
+      row(submitButton("Save the problem")),
+      status.element,
+    ),
+  );
+}
+
 function hiddenCard(problem, hidden, server, signal) {
   const path = `problems/${problem.name}/hidden`;
-  const listed = ({ workloads }) => `The hidden workloads are: ${workloads.join("; ")}.`;
   if (hidden && !hidden.removable) {
-    return card(
-      "Hidden workloads",
-      dim(`They come from the problem's folder, and are changed there. ${listed(hidden)}`),
-    );
+    const where = dim("They come from the problem's folder, and are changed there.");
+    return card("Hidden workloads", where, note(...hiddenFinding(hidden)));
+  }
+  if (!hidden && Object.keys(problem.files).length) {
+    const advice = "This problem has several files, so put a copy of them into hidden/ in its folder.";
+    return card("Hidden workloads", dim(advice));
   }
   const source = sourceField({ title: "Hidden version", text: (hidden ?? problem).text, server, signal });
   const status = new Status();
   const drop = button("Remove them", removeHidden, { status, hidden: !hidden });
-  if (hidden) status.show("", listed(hidden));
+  if (hidden) status.show(...hiddenFinding(hidden));
 
   async function action() {
     status.show("busy", "Running the reference, to check the workloads…");
-    status.show("good", listed(await put(path, { text: source.editor.text })));
+    status.show(...hiddenFinding(await put(path, { text: source.editor.text })));
     drop.hidden = false;
   }
 
@@ -108,6 +153,13 @@ function hiddenCard(problem, hidden, server, signal) {
   );
 }
 
+/** A tone and a text. */
+function hiddenFinding({ health, health_reason: reason, workloads }) {
+  if (["broken", "constant"].includes(health)) return ["bad", `They cannot be judged. ${reason}`];
+  if (["checking", "not_checked"].includes(health)) return ["doubt", `They are not checked yet. ${reason}`];
+  return ["good", `The hidden workloads are: ${workloads.join("; ")}.`];
+}
+
 function removalCard({ name, removable }, signal) {
   if (!removable)
     return card(
@@ -116,13 +168,13 @@ function removalCard({ name, removable }, signal) {
     );
   const status = new Status();
   async function removeProblem() {
-    if (!confirm(`Remove ${name}?`)) return;
+    if (!confirm(`Remove ${name}? ${WHAT_GOES}`)) return;
     await remove(`problems/${name}`);
     if (!signal.aborted) await navigate(to.organiser());
   }
   return card(
     "Remove",
-    dim("Submissions to it keep their sources and verdicts."),
+    dim(`${WHAT_GOES} Submissions to it keep their sources and verdicts.`),
     row(button("Remove the problem", removeProblem, { status, class: "danger" })),
     status.element,
   );

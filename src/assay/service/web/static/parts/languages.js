@@ -4,6 +4,7 @@ import { cpp, gasArm, parseMixed, pythonLanguage, StreamLanguage } from "../../v
 
 const C_FILE = /\.(c|cc|cpp|cxx|cu|cuh|h)$/;
 const C_LINE = /^[ \t]*(#include\b|extern "C"|__global__ |void |(torch|at)::Tensor )/m;
+const C_FUNCTION = /\)\s*\{/;
 const PYTHON_LINE = /^(import \w|from \S+ import |def \w+\()/m;
 
 const ASSEMBLY = StreamLanguage.define(gasArm);
@@ -20,7 +21,15 @@ function embeddedC({ name, from, to }, input) {
 
 const PYTHON = pythonLanguage.configure({ wrap: parseMixed(embeddedC) });
 
-export const isPython = (text) => PYTHON_LINE.test(text);
+const isPython = (text) => PYTHON_LINE.test(text);
+
+/** The name that a problem proposes, with the suffix that the text needs. */
+export function fittingFile(proposed, text) {
+  if (isPython(text)) return withSuffix(proposed, ".py");
+  return proposed.endsWith(".c") && !C_FUNCTION.test(text) ? withSuffix(proposed, ".s") : proposed;
+}
+
+export const withSuffix = (file, suffix) => file.replace(/\.\w+$/, suffix);
 
 /** A problem may take several languages, so the text tells where it can, and the file's suffix otherwise. */
 export function languageOf(name, text) {

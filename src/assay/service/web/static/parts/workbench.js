@@ -1,16 +1,18 @@
 // The form in which a contestant writes a kernel for one problem, and sends it.
 
-import { NoAnswer, submit } from "../lib/api.js";
+import { find, NoAnswer, submit } from "../lib/api.js";
 import { button, fileButton, form, Status, submitButton } from "../lib/controls.js";
 import { element, fill, note, row } from "../lib/dom.js";
 import { Draft } from "../lib/drafts.js";
 import { readText } from "../lib/files.js";
 import { Editor } from "./editor.js";
-import { isPython } from "./languages.js";
+import { fittingFile, withSuffix } from "./languages.js";
 
 const UNCONFIRMED =
   "The server did not answer, so this may or may not have been entered. " +
   "Press Judge again: it will not be entered twice.";
+
+const SUFFIX = /\.(py|cu|c|cc|cpp|cxx|json|s|S)$/;
 
 // crypto.randomUUID is missing from pages that come over plain HTTP.
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -20,6 +22,7 @@ export class Workbench {
   #starter;
   #draft;
   #name;
+  #entrant;
   #status = new Status();
   #notice = element("div", { class: "status" });
 
@@ -35,6 +38,7 @@ export class Workbench {
       required: true,
       oninput: () => this.#save(),
     });
+    this.#entrant = server.has_keys ? null : entrantInput();
     this.editor = new Editor({
       title: "Kernel",
       name: problem.candidate_file,
@@ -52,9 +56,10 @@ export class Workbench {
         onkeydown: judgeOnShortcut,
       },
       row(
-        element("label", { class: "name" }, server.has_keys ? "Name" : "Entrant", this.#name),
+        this.#entrant && element("label", { class: "name" }, "Entrant", this.#entrant),
+        element("label", { class: "name" }, this.#entrant ? "File" : "Name", this.#name),
         fileButton((file) => this.#open(file, server.limits.source_bytes), this.#status),
-        button("Reset", () => this.replace({ name: this.name, text: this.#starter }, "the starter")),
+        button("Reset", () => this.replace({ name: this.#name.value, text: this.#starter }, "the starter")),
       ),
       this.editor.element,
       this.#notice,
@@ -66,8 +71,9 @@ export class Workbench {
     );
   }
 
+  /** Of the submission. On a server without keys, that is its entrant. */
   get name() {
-    return this.#name.value;
+    return (this.#entrant ?? this.#name).value;
   }
 
   holds({ name, text }) {
@@ -80,7 +86,7 @@ export class Workbench {
 
   /** Puts a candidate in the draft's place, and offers to bring the draft back. */
   replace(candidate, what, warning = "") {
-    const before = { name: this.name, text: this.editor.text };
+    const before = { name: this.#name.value, text: this.editor.text };
     const losesWork = !this.editor.holds(candidate.text) && !this.editor.holds(this.#starter);
     this.#show(candidate);
     this.#save();
@@ -90,25 +96,32 @@ export class Workbench {
 
   /** Resolves to the submission, and to the candidate that it was made of. */
   async send() {
-    this.#fitSuffix();
-    const candidate = { name: this.name, text: this.editor.text };
+    const file = this.#fitFile();
+    const candidate = { name: this.name, file, text: this.editor.text };
     if (!candidate.text.trim()) throw new Error("The editor is empty.");
-    // The key stays with the draft, also over a reload, until the draft changes or the server acknowledges it.
-    const key = this.#stored().key ?? randomKey();
-    this.#draft.save({ ...candidate, key });
+    // What was sent stays with the draft, also over a reload, until the draft changes.
+    const draft = { name: this.#name.value, text: candidate.text, sentAs: candidate.name };
+    const sent = this.#stored().sentAs === candidate.name ? this.#stored() : {};
+    const earlier = sent.id && (await find(`submissions/${sent.id}`));
+    if (["queued", "running"].includes(earlier?.state)) return { submission: earlier, candidate };
+    const key = sent.key ?? randomKey();
+    if (this.editor.holds(candidate.text)) this.#draft.save({ ...draft, key });
     try {
       const submission = await submit(this.#problem.name, candidate, key);
-      if (this.#stored().key === key) this.#draft.save(candidate);
+      if (this.#stored().key === key) this.#draft.save({ ...draft, id: submission.id });
       return { submission, candidate };
     } catch (error) {
       throw error instanceof NoAnswer ? new Error(UNCONFIRMED, { cause: error }) : error;
     }
   }
 
-  /** The name that the page proposed, such as solution.cu, must not have Python compiled as CUDA. */
-  #fitSuffix() {
-    if (this.name !== this.#problem.candidate_file || !isPython(this.editor.text)) return;
-    this.#name.value = this.name.replace(/\.\w+$/, ".py");
+  /** The suffix tells the language. It follows the text, unless the user has chosen one. */
+  #fitFile() {
+    const proposed = this.#problem.candidate_file;
+    const fitting = fittingFile(proposed, this.editor.text);
+    const proposals = [proposed, withSuffix(proposed, ".py"), withSuffix(proposed, ".s")];
+    if (proposals.includes(this.#name.value)) this.#name.value = fitting;
+    return SUFFIX.test(this.#name.value) ? this.#name.value : fitting;
   }
 
   async #open(file, mostBytes) {
@@ -126,8 +139,17 @@ export class Workbench {
   }
 
   #save() {
-    if (!this.holds(this.#stored())) this.#draft.save({ name: this.name, text: this.editor.text });
+    const { name, text } = this.#stored();
+    if (name === this.#name.value && this.editor.holds(text)) return;
+    this.#draft.save({ name: this.#name.value, text: this.editor.text });
   }
+}
+
+/** One name for all problems, so that the standings add up. */
+function entrantInput() {
+  const kept = new Draft("", "entrant");
+  const oninput = ({ target }) => kept.save(target.value);
+  return element("input", { value: kept.load() ?? "anonymous", maxlength: 200, required: true, oninput });
 }
 
 function judgeOnShortcut(event) {
