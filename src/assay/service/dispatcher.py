@@ -22,7 +22,7 @@ from assay.service.keys import ADMINISTRATORS
 from assay.service.metrics import Metrics
 from assay.service.progress import ProgressBroker
 from assay.service.submissions import IdempotencyRecord, NewSubmission, SubmissionStore
-from assay.verdict import Status, Verdict
+from assay.verdict import MACHINE_FAILURE, Status, Verdict
 
 _LOG = logging.getLogger("assay")
 _MOST_CRASHES = 5
@@ -197,5 +197,11 @@ def _outcome(job: Job, future: Future[Verdict]) -> Verdict:
 
 def _verdict_without_job(reason: str, target: str) -> Verdict:
     return Verdict(
-        status=Status.UNJUDGEABLE, reason=reason, target=target, rules="strict", seed=None, hashes={}
+        status=Status.UNJUDGEABLE,
+        reason=reason,
+        target=target,
+        rules="strict",
+        seed=None,
+        hashes={},
+        warnings=(MACHINE_FAILURE,),
     )

@@ -123,6 +123,8 @@ def test_a_damaged_record_costs_only_its_own_submission(tmp_path, problems):
         api = server.api()
         server.scheduler.next().finish()
         assert [api.verdict(each)["status"] for each in (damaged, whole)] == ["unjudgeable", "accepted"]
+        api.put("/v1/problems/relu/rules", json={"quota": 3})
+        assert api.get("/v1/problems/relu?entrant=candidate").json()["quota_left"] == 2
         assert "damaged" in refusal(api.get(f"/v1/submissions/{judged}"), 503)
         exported = api.get("/v1/export").json()["submissions"]
         assert ["error" in each for each in exported] == [True, True, False]
