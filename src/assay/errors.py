@@ -20,6 +20,10 @@ class UnknownConstantError(UsageError):
 class LaterSchemaError(UsageError):
     """A file is of a later Assay. Unlike a damaged one, it must not be replaced."""
 
+    @classmethod
+    def of(cls, where: object, found: int, readable: int) -> "LaterSchemaError":
+        return cls(f"{where} has schema {found}, and this Assay reads {readable}. Upgrade Assay.")
+
 
 class MachineError(AssayError):
     """This machine lacks something that the job needs, or failed while doing it."""

@@ -81,7 +81,7 @@ def read_manifest(folder: Path, remedy: str = _REWRITE) -> RunManifest | None:
 def _refusal(where: str, what: str, error: ValidationError, remedy: str) -> UsageError:
     fault = error.errors()[0]
     if fault["loc"] == ("schema",) and isinstance(version := fault["input"], int) and version > 1:
-        return LaterSchemaError(f"{where} has schema {version}, and this Assay reads 1. Upgrade Assay.")
+        return LaterSchemaError.of(where, version, 1)
     if fault["type"] == "json_invalid" and not fault["input"].strip():
         return UsageError(f"{where} is empty. {remedy}")
     cause = ": ".join([*map(str, fault["loc"][:3]), fault["msg"]])

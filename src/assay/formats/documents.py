@@ -1,6 +1,7 @@
 """Reads other tools' JSON and YAML into typed records, and names the file and the field that is wrong."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from assay.errors import LaterSchemaError, UsageError
 from assay.text import encodable, shortened
 
+FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---\n?", re.DOTALL)
+"""The YAML at the start of a Markdown file."""
 MAX_DEPTH = 32
 _MOST_VALUES = 1_000_000
 
@@ -40,7 +43,7 @@ def parse_versioned_json(text: str, where: str, schema: int = 1) -> Any:
     """For Assay's own files."""
     fields = parse_json(text, where)
     if isinstance(fields, dict) and isinstance(version := fields.get("schema"), int) and version > schema:
-        raise LaterSchemaError(f"{where} has schema {version}, and this Assay reads {schema}. Upgrade Assay.")
+        raise LaterSchemaError.of(where, version, schema)
     return fields
 
 

@@ -57,7 +57,7 @@ function diffOf(mutant) {
   return element("pre", {}, lines.map((line) => element("span", { className: tones[line[0]] ?? "dim" }, `${line}\n`)));
 }
 
-function storyOf(mutant) {
+function detailsOf(mutant) {
   const item = (title, text, className = "") => element("li", { className }, element("b", {}, title), `: ${text}`);
   const kills = mutant.kills.map((kill) => item(kill.suites.join(", ") || `The search (${kill.case})`, kill.reason || spaced(kill.status)));
   const untried = [...new Set(Object.values(mutant.untried))].map((reason) => {
@@ -85,7 +85,7 @@ function matrixOf(problem) {
   const kernel = row("The unmutated kernel", suites.map((suite) => cell(suite, outcomeOfKernel(problem, suite))), element("td"));
   const mutants = problem.mutants.map((mutant) =>
     row(
-      disclosure(titleOf(mutant), () => storyOf(mutant)),
+      disclosure(titleOf(mutant), () => detailsOf(mutant)),
       suites.map((suite) => cell(suite, outcomeOfMutant(problem, mutant, suite), () => diffOf(mutant))),
       element("td", { className: `short ${FATE_TONES[mutant.fate] ?? "dim"}` }, spaced(mutant.fate)),
     ),

@@ -73,10 +73,10 @@ class Keys:
         if self.exist():
             raise Unauthorized("The API key is not valid." if key else "This server needs an API key.")
         if key:
-            self._object_to(key)
+            self._warn_or_refuse(key)
         return LOCAL
 
-    def _object_to(self, key: str) -> None:
+    def _warn_or_refuse(self, key: str) -> None:
         """Whoever holds one of Assay's keys expects its role to be enforced. Other text is a placeholder."""
         if not self._has_warned:
             self._has_warned = True

@@ -120,7 +120,7 @@ def _delete(connection: sqlite3.Connection, submission: str) -> None:
     for table in ("verdicts", "jobs", "submissions"):
         connection.execute(f"DELETE FROM {table} WHERE id = ?", (submission,))
     if row["is_best"]:
-        entries.fill_vacancy(connection, dict(row))
+        entries.promote_next_best(connection, dict(row))
 
 
 def _delete_orphans(database: Database) -> None:

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from assay.errors import UsageError
+from assay.errors import LaterSchemaError, UsageError
 
 _APPLICATION_ID = 0x41535359
 
@@ -90,7 +90,7 @@ def version_of(connection: sqlite3.Connection, path: Path) -> int:
     if tables and owner != _APPLICATION_ID:
         raise UsageError(f"{path} is not Assay's database. Choose another folder.")
     if version > VERSION:
-        raise UsageError(f"{path} has schema {version}, and this Assay reads {VERSION}. Upgrade Assay.")
+        raise LaterSchemaError.of(path, version, VERSION)
     return int(version)
 
 

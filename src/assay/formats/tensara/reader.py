@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from assay import languages
-from assay.formats.documents import Document, parse_yaml, validate
+from assay.formats.documents import FRONT_MATTER, Document, parse_yaml, validate
 from assay.formats.reading import NEEDS_GPU, InputFile, ProblemOptions, Unjudgeable, is_installed
 from assay.formats.sources import is_present, parse_python, read_source
 from assay.problem import Problem, Source
@@ -91,5 +91,5 @@ def _packages() -> dict[str, str]:
 def _front_matter(definition: Path | None) -> FrontMatter:
     if definition is None or not is_present(path := definition.with_name("problem.md")):
         return FrontMatter()
-    found = re.match(r"\s*---\n(.*?)\n---", read_source(path, "description").text, re.DOTALL)
+    found = FRONT_MATTER.match(read_source(path, "description").text)
     return validate(FrontMatter, parse_yaml(found[1], str(path)) or {}, str(path)) if found else FrontMatter()

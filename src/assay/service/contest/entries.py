@@ -36,7 +36,7 @@ def place(connection: sqlite3.Connection, submission: str) -> None:
         _mark_best(connection, new | {"device": device})
 
 
-def fill_vacancy(connection: sqlite3.Connection, deleted: dict[str, object]) -> None:
+def promote_next_best(connection: sqlite3.Connection, deleted: dict[str, object]) -> None:
     """For one that was on a board. Its entrant's next best takes its place."""
     _mark_best(connection, deleted)
     _count_change(connection, deleted)

@@ -20,7 +20,7 @@ class PrecedenceMiddleware:
         self._submitting = 0
         self._none_submits = asyncio.Event()
         self._none_submits.set()
-        self._turnstile = asyncio.Lock()
+        self._reader_lock = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "POST" and _SUBMITS.fullmatch(scope["path"]):
@@ -42,6 +42,6 @@ class PrecedenceMiddleware:
 
     async def _wait_for_turn(self) -> None:
         with anyio.move_on_after(_LONGEST_WAIT_S):
-            async with self._turnstile:
+            async with self._reader_lock:
                 await asyncio.sleep(0)  # one reader for each pass
                 await self._none_submits.wait()

@@ -25,7 +25,6 @@ from assay.service.problems.listing import HIDDEN_FOLDER, Listing, Version
 _LOG = logging.getLogger("assay")
 _AFTER_ALL_SUBMISSIONS = sys.maxsize
 _POLL_S = 1.0
-_STORED = "SELECT body FROM problems WHERE name = ?"
 
 
 class Catalogue:
@@ -59,7 +58,7 @@ class Catalogue:
         """As its files are now, so that what is shown, checked and judged is the same."""
         found = self.find(name)
         with self._changing:
-            if found.follow_files():
+            if found.reload():
                 self._unchecked.put(found)
         return found
 
@@ -98,8 +97,7 @@ class Catalogue:
     def change(self, name: str, change: ProblemChange, scheduler: Scheduler) -> Listing:
         """Its rules, its hidden version and its boards stay. Raises UsageError unless it can be judged."""
         found = self._find_added(name, "changed")
-        with parsing_record():
-            stored = NewProblem.model_validate_json(self._database.read(_STORED, name)[0][0])
+        stored = _parsed(self._database.read("SELECT body FROM problems WHERE name = ?", name)[0][0])
         new = stored.model_copy(update=change.model_dump(exclude_none=True))
         changed = listing.from_request(new)
         public = found.public if new.text == stored.text else changed.public
@@ -184,9 +182,12 @@ def require_judgeable(version: Version, what: str, scheduler: Scheduler) -> None
 
 
 def _stored(body: str) -> Listing:
+    return listing.from_request(_parsed(body))
+
+
+def _parsed(body: str) -> NewProblem:
     with parsing_record():
-        new = NewProblem.model_validate_json(body)
-    return listing.from_request(new)
+        return NewProblem.model_validate_json(body)
 
 
 def _checked_hidden(public: Listing, text: str, scheduler: Scheduler) -> Version:

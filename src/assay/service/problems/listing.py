@@ -58,10 +58,12 @@ class Listing:
     """Set if it lies in the operator's files."""
     is_unreadable: bool = False
 
-    def follow_files(self) -> bool:
-        """Takes over what has changed in them. Returns whether there is a new version to check."""
+    def reload(self) -> bool:
+        """Takes over what has changed in its files. Returns whether there is a new version to check."""
+        if not self.read_again:
+            return False
         try:
-            new = self.read_again() if self.read_again else self
+            new = self.read_again()
         except UsageError as error:
             if not self.is_unreadable:
                 _LOG.warning("%s cannot be read any more. %s", self.name, error)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from assay.errors import UsageError
 from assay.formats.cfunction import reader as cfunction
 from assay.formats.cfunction.signature import Signature, without_comments
-from assay.formats.documents import parse_json, parse_yaml
+from assay.formats.documents import FRONT_MATTER, parse_json, parse_yaml
 from assay.formats.flashinfer_trace import reader as flashinfer_trace
 from assay.formats.flashinfer_trace.definition import ProblemDetails, TensorSpec
 from assay.formats.gpumode import reader as gpumode
@@ -21,7 +21,6 @@ from assay.formats.tensara import reader as tensara
 from assay.problem import Problem
 from assay.text import encodable, one_line, shortened
 
-_FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---\n?", re.DOTALL)
 _LEADING_COMMENT = re.compile(r"\s*(?:/\*+(.*?)\*/|((?://[^\n]*\n)+))", re.DOTALL)
 _LONGEST_SUMMARY = 200
 _CUDA_FILE = "solution.cu"
@@ -74,7 +73,7 @@ def describe(problem: Problem, statement: str = "", starter: str = "") -> Descri
 
 def _split_front_matter(statement: str) -> tuple[str, str]:
     """Its title, and the rest."""
-    if found := _FRONT_MATTER.match(statement):
+    if found := FRONT_MATTER.match(statement):
         with suppress(UsageError):
             if isinstance(fields := parse_yaml(found[1], "the statement"), dict):
                 return str(fields.get("title", "")), statement[found.end() :]

@@ -10,7 +10,7 @@ import { navigate } from "../lib/router.js";
 import { counted, spaced } from "../lib/wording.js";
 import { exportCard } from "../parts/downloads.js";
 import { problemHeading } from "../parts/problem_heading.js";
-import { availability, deadline } from "../parts/rules.js";
+import { availability, deadline, isBroken } from "../parts/rules.js";
 import { rulesForm } from "../parts/rules_form.js";
 import { sourceField } from "../parts/source_field.js";
 
@@ -155,7 +155,7 @@ function hiddenCard(problem, hidden, server, signal) {
 
 /** A tone and a text. */
 function hiddenFinding({ health, health_reason: reason, workloads }) {
-  if (["broken", "constant"].includes(health)) return ["bad", `They cannot be judged. ${reason}`];
+  if (isBroken({ health })) return ["bad", `They cannot be judged. ${reason}`];
   if (["checking", "not_checked"].includes(health)) return ["doubt", `They are not checked yet. ${reason}`];
   return ["good", `The hidden workloads are: ${workloads.join("; ")}.`];
 }

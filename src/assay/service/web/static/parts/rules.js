@@ -6,7 +6,7 @@ import { dateAndTime, timeSpan } from "../lib/wording.js";
 
 const COUNTDOWN_MS = 10_000;
 
-const isBroken = ({ health }) => ["broken", "constant"].includes(health);
+export const isBroken = ({ health }) => ["broken", "constant"].includes(health);
 
 export function availability(problem) {
   if (isBroken(problem)) return badge("broken", "bad");

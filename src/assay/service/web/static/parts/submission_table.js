@@ -8,7 +8,7 @@ import { dateAndTime, spaced, speed } from "../lib/wording.js";
 
 const TONES = { accepted: "good", unjudgeable: "doubt", running: "busy", queued: "", cancelled: "" };
 
-const isUnfinished = ({ state }) => ["queued", "running"].includes(state);
+export const isUnfinished = ({ state }) => ["queued", "running"].includes(state);
 
 export function outcome({ state, status }) {
   const word = status ?? state;

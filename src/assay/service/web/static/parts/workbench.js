@@ -7,6 +7,7 @@ import { Draft } from "../lib/drafts.js";
 import { readText } from "../lib/files.js";
 import { Editor } from "./editor.js";
 import { fittingFile, withSuffix } from "./languages.js";
+import { isUnfinished } from "./submission_table.js";
 
 const UNCONFIRMED =
   "The server did not answer, so this may or may not have been entered. " +
@@ -103,7 +104,7 @@ export class Workbench {
     const draft = { name: this.#name.value, text: candidate.text, sentAs: candidate.name };
     const sent = this.#stored().sentAs === candidate.name ? this.#stored() : {};
     const earlier = sent.id && (await find(`submissions/${sent.id}`));
-    if (["queued", "running"].includes(earlier?.state)) return { submission: earlier, candidate };
+    if (earlier && isUnfinished(earlier)) return { submission: earlier, candidate };
     const key = sent.key ?? randomKey();
     if (this.editor.holds(candidate.text)) this.#draft.save({ ...draft, key });
     try {
